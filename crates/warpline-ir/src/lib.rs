@@ -1,0 +1,28 @@
+//! Warpline's intermediate representation.
+//!
+//! A [`Module`] holds functions in SSA form: an arbitrary control-flow graph of blocks with
+//! parameters, over scalar values, with calls and byte-addressed memory spaces. Each function
+//! describes what one thread does. [`Op`] gives the meaning of every instruction, and [`evaluate`]
+//! is the reference for the pure ones, which every back end must match bit for bit.
+//!
+//! This crate is an implementation detail of `warpline` and has no stable interface.
+
+mod builder;
+mod entities;
+pub mod evaluate;
+mod function;
+mod module;
+mod op;
+mod types;
+
+pub use builder::Builder;
+pub use entities::{BlockId, FunctionId, GlobalId, LocationId, MessageId, SlotId, Table, Value};
+pub use function::{
+    Block, Edge, Function, Inline, Instruction, LaunchBounds, Slot, Terminator, Unroll, Values,
+};
+pub use module::{Global, Location, Module};
+pub use op::{
+    Access, Approximation, Assembly, AtomicOp, BinaryOp, Comparison, Conversion, MatrixInput, Op, Scope,
+    ShuffleMode, Special, UnaryOp, VoteMode,
+};
+pub use types::{Axis, Space, Type, WARP_SIZE};
