@@ -101,6 +101,18 @@ impl<K: From<usize> + Into<usize>, V> Table<K, V> {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (K, &V)> {
         self.items.iter().enumerate().map(|(index, item)| (K::from(index), item))
     }
+
+    /// Keeps the items whose flag is set, and returns the new handle of each of those.
+    pub(crate) fn retain(&mut self, keep: &[bool]) -> Table<K, K> {
+        let mut flags = keep.iter();
+        self.items.retain(|_| flags.next() == Some(&true));
+        let mut next = 0;
+        let number = |&kept: &bool| {
+            next += usize::from(kept);
+            K::from(next - usize::from(kept))
+        };
+        keep.iter().map(number).collect()
+    }
 }
 
 impl<K, V> Default for Table<K, V> {

@@ -23,6 +23,9 @@ pub struct Function {
     pub blocks: Table<BlockId, Block>,
     /// The stack frame, whose contents are unspecified on entry.
     pub slots: Table<SlotId, Slot>,
+    /// The parameters of a kernel that are `Global` addresses of memory that nothing writes during
+    /// the launch.
+    pub read_only: Vec<Value>,
     values: Table<Value, (Type, Option<u64>)>,
     constants: FxHashMap<(Type, u64), Value>,
 }
@@ -40,6 +43,7 @@ impl Function {
             results: Vec::new(),
             blocks: vec![Block::default()].into(),
             slots: Table::default(),
+            read_only: Vec::new(),
             values: Table::default(),
             constants: FxHashMap::default(),
         }
@@ -80,6 +84,17 @@ impl Function {
     /// Every instruction, in no particular order of blocks.
     pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
         self.blocks.values().flat_map(|block| &block.instructions)
+    }
+
+    /// The number of instructions and terminators.
+    pub fn size(&self) -> usize {
+        self.blocks.values().map(|block| block.instructions.len() + 1).sum()
+    }
+
+    /// Forgets every value, for a caller that is about to number them afresh.
+    pub(crate) fn take_values(&mut self) -> Table<Value, (Type, Option<u64>)> {
+        self.constants.clear();
+        std::mem::take(&mut self.values)
     }
 }
 

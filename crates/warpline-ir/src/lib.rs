@@ -10,10 +10,14 @@
 mod builder;
 mod entities;
 pub mod evaluate;
+pub mod flow;
 mod function;
 mod module;
 mod op;
+mod passes;
+pub mod text;
 mod types;
+mod verify;
 
 pub use builder::Builder;
 pub use entities::{BlockId, FunctionId, GlobalId, LocationId, MessageId, SlotId, Table, Value};
@@ -25,4 +29,7 @@ pub use op::{
     Access, Approximation, Assembly, AtomicOp, BinaryOp, Comparison, Conversion, MatrixInput, Op, Scope,
     ShuffleMode, Special, UnaryOp, VoteMode,
 };
+pub use passes::{optimize, prepare};
+pub use text::ParseError;
 pub use types::{Axis, Space, Type, WARP_SIZE};
+pub use verify::{Verified, VerifyError, verify};

@@ -1,0 +1,100 @@
+//! The edits that every pass makes: replacing values, and dropping or renumbering blocks and values.
+
+use crate::flow::reverse_postorder;
+use crate::{BlockId, Function, Table, Value};
+
+/// Values that stand for other values.
+#[derive(Default)]
+pub(super) struct Substitution {
+    /// Values beyond the end stand for themselves.
+    targets: Vec<Value>,
+}
+
+impl Substitution {
+    pub fn replace(&mut self, from: Value, to: Value) {
+        let index = usize::from(from);
+        if index >= self.targets.len() {
+            self.targets.extend((self.targets.len()..(2 * index).max(64)).map(Value::from));
+        }
+        self.targets[index] = self.resolve(to);
+    }
+
+    /// The end of the chain of replacements that starts at `value`.
+    pub fn resolve(&mut self, mut value: Value) -> Value {
+        let step =
+            |targets: &[Value], value: Value| targets.get(usize::from(value)).copied().unwrap_or(value);
+        loop {
+            let next = step(&self.targets, value);
+            if next == value {
+                return value;
+            }
+            let after = step(&self.targets, next);
+            self.targets[usize::from(value)] = after;
+            value = after;
+        }
+    }
+
+    pub fn resolve_all(&mut self, values: &mut [Value]) {
+        values.iter_mut().for_each(|value| *value = self.resolve(*value));
+    }
+
+    /// Rewrites every use in the function.
+    pub fn apply(&mut self, function: &mut Function) {
+        if self.targets.is_empty() {
+            return;
+        }
+        for block in function.blocks.values_mut() {
+            block
+                .instructions
+                .iter_mut()
+                .for_each(|instruction| self.resolve_all(&mut instruction.arguments));
+            block.terminator.map_uses(|value| self.resolve(value));
+        }
+    }
+}
+
+/// Keeps only these blocks, in this order. No edge may lead from them to any other.
+pub(super) fn reorder_blocks(function: &mut Function, order: &[BlockId]) {
+    if function.blocks.keys().eq(order.iter().copied()) {
+        return;
+    }
+    let mut numbers: Table<BlockId, BlockId> = vec![Function::ENTRY; function.blocks.len()].into();
+    for (index, &block) in order.iter().enumerate() {
+        numbers[block] = index.into();
+    }
+    function.blocks = order.iter().map(|&block| std::mem::take(&mut function.blocks[block])).collect();
+    for edge in function.blocks.values_mut().flat_map(|block| block.terminator.edges_mut()) {
+        edge.block = numbers[edge.block];
+    }
+}
+
+/// Drops the unreachable blocks, and puts the rest in reverse postorder.
+pub(super) fn remove_unreachable(function: &mut Function) {
+    if function.blocks.len() > 1 {
+        reorder_blocks(function, &reverse_postorder(function));
+    }
+}
+
+/// Numbers the values densely, so that tables indexed by them are small.
+pub(super) fn compact_values(function: &mut Function) {
+    let old = function.take_values();
+    let mut numbers: Table<Value, Option<Value>> = vec![None; old.len()].into();
+    let (mut blocks, mut read_only) =
+        (std::mem::take(&mut function.blocks), std::mem::take(&mut function.read_only));
+    let mut renumber = |value: Value| {
+        *numbers[value].get_or_insert_with(|| match old[value] {
+            (ty, Some(bits)) => function.constant(ty, bits),
+            (ty, None) => function.new_value(ty),
+        })
+    };
+    for block in blocks.values_mut() {
+        block.parameters.iter_mut().for_each(|value| *value = renumber(*value));
+        for instruction in &mut block.instructions {
+            instruction.arguments.iter_mut().for_each(|value| *value = renumber(*value));
+            instruction.results.iter_mut().for_each(|value| *value = renumber(*value));
+        }
+        block.terminator.map_uses(&mut renumber);
+    }
+    read_only.iter_mut().for_each(|value| *value = renumber(*value));
+    (function.blocks, function.read_only) = (blocks, read_only);
+}
