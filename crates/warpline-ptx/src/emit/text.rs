@@ -1,0 +1,191 @@
+//! PTX's operands and statements as text. `std::fmt` would take most of the emitter's time.
+
+use warpline_ir::Type;
+
+/// A kind of register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Predicate,
+    /// `I16`, `F16`, `BF16`, and `I8` with unspecified bits above it.
+    Bits16,
+    Bits32,
+    Bits64,
+    Float32,
+    Float64,
+}
+
+impl Class {
+    pub const ALL: [Self; 6] =
+        [Self::Predicate, Self::Bits16, Self::Bits32, Self::Bits64, Self::Float32, Self::Float64];
+
+    pub fn of(ty: Type) -> Self {
+        match ty {
+            Type::Bool => Self::Predicate,
+            Type::I8 | Type::I16 | Type::F16 | Type::BF16 => Self::Bits16,
+            Type::I32 => Self::Bits32,
+            Type::I64 => Self::Bits64,
+            Type::F32 => Self::Float32,
+            Type::F64 => Self::Float64,
+        }
+    }
+
+    /// The type that declares and moves these registers.
+    pub fn ty(self) -> &'static str {
+        ["pred", "b16", "b32", "b64", "f32", "f64"][self as usize]
+    }
+
+    pub fn prefix(self) -> &'static str {
+        ["%p", "%rs", "%r", "%rd", "%f", "%fd"][self as usize]
+    }
+}
+
+/// The type of an access to memory that holds this type.
+pub fn stored(ty: Type) -> &'static str {
+    match ty {
+        Type::F16 | Type::BF16 => "b16",
+        _ => exact(ty, false),
+    }
+}
+
+/// The type of the value itself, as conversions name it.
+pub fn exact(ty: Type, signed: bool) -> &'static str {
+    let integer = |names: [&'static str; 2]| names[usize::from(signed)];
+    match ty {
+        Type::Bool | Type::I8 => integer(["u8", "s8"]),
+        Type::I16 => integer(["u16", "s16"]),
+        Type::I32 => integer(["u32", "s32"]),
+        Type::I64 => integer(["u64", "s64"]),
+        Type::F16 => "f16",
+        Type::BF16 => "bf16",
+        Type::F32 => "f32",
+        Type::F64 => "f64",
+    }
+}
+
+/// The type of arithmetic on the register that holds this type.
+pub fn arithmetic(ty: Type, signed: bool) -> &'static str {
+    exact(if ty == Type::I8 { Type::I16 } else { ty }, signed)
+}
+
+/// The type of bitwise operations on the register that holds this type.
+pub fn bitwise(ty: Type) -> &'static str {
+    Class::of(if ty == Type::Bool { ty } else { ty.as_integer() }).ty()
+}
+
+/// A virtual register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Register(pub Class, pub u32);
+
+/// An instruction's operand.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operand<'a> {
+    Register(Register),
+    Integer(i64),
+    Float32(u32),
+    Float64(u64),
+    Name(&'a str),
+    /// A label or a variable with a number after its name.
+    Numbered(&'a str, u32),
+    /// `[base+offset]`
+    Address(&'a Operand<'a>, i32),
+    /// `{a, b}`, or a single value as it is.
+    Vector(&'a [Operand<'a>]),
+    /// A part of a matrix, which is in braces even if it is one register.
+    Fragment(&'a [Operand<'a>]),
+    /// `(a, b)`
+    List(&'a [Operand<'a>]),
+}
+
+impl Operand<'_> {
+    pub fn constant(ty: Type, bits: u64) -> Self {
+        match ty {
+            Type::F32 => Self::Float32(bits as u32),
+            Type::F64 => Self::Float64(bits),
+            _ => Self::Integer(ty.signed(bits)),
+        }
+    }
+}
+
+/// PTX text under construction.
+#[derive(Default)]
+pub struct Text(pub String);
+
+impl Text {
+    pub fn push(&mut self, text: &str) -> &mut Self {
+        self.0.push_str(text);
+        self
+    }
+
+    pub fn number(&mut self, mut number: u64) -> &mut Self {
+        let mut digits = [0; 20];
+        let mut start = digits.len();
+        while start == digits.len() || number != 0 {
+            start -= 1;
+            digits[start] = b'0' + (number % 10) as u8;
+            number /= 10;
+        }
+        digits[start..].iter().for_each(|&digit| self.0.push(char::from(digit & 0x7f)));
+        self
+    }
+
+    fn hexadecimal(&mut self, number: u64, digits: u32) -> &mut Self {
+        for digit in (0..digits).rev() {
+            self.0.push(char::from(b"0123456789ABCDEF"[(number >> (4 * digit)) as usize % 16]));
+        }
+        self
+    }
+
+    /// Text from the source, made fit for a comment or a string.
+    pub fn printable(&mut self, text: &str) -> &mut Self {
+        self.0.extend(text.chars().map(|character| match character {
+            '\\' => '/',
+            '"' => '\'',
+            ' '..='~' => character,
+            _ => '?',
+        }));
+        self
+    }
+
+    pub fn operand(&mut self, operand: &Operand) -> &mut Self {
+        match *operand {
+            Operand::Register(Register(class, number)) => self.push(class.prefix()).number(number.into()),
+            // A minus sign is an operator, so the least integer has no decimal form.
+            Operand::Integer(i64::MIN) => self.push("0x8000000000000000"),
+            Operand::Integer(value @ ..0) => self.push("-").number(value.unsigned_abs()),
+            Operand::Integer(value) => self.number(value.unsigned_abs()),
+            Operand::Float32(bits) => self.push("0f").hexadecimal(bits.into(), 8),
+            Operand::Float64(bits) => self.push("0d").hexadecimal(bits, 16),
+            Operand::Name(name) => self.push(name),
+            Operand::Numbered(name, number) => self.push(name).number(number.into()),
+            Operand::Address(base, 0) => self.push("[").operand(base).push("]"),
+            Operand::Address(base, offset) => {
+                self.push("[").operand(base).push("+").operand(&Operand::Integer(offset.into())).push("]")
+            }
+            Operand::Vector([only]) => self.operand(only),
+            Operand::Vector(items) | Operand::Fragment(items) => self.push("{").operands(items).push("}"),
+            Operand::List(items) => self.push("(").operands(items).push(")"),
+        }
+    }
+
+    fn operands(&mut self, operands: &[Operand]) -> &mut Self {
+        for (index, operand) in operands.iter().enumerate() {
+            if index > 0 {
+                self.push(", ");
+            }
+            self.operand(operand);
+        }
+        self
+    }
+
+    /// One instruction. Empty parts of the opcode are left out.
+    pub fn instruction(&mut self, opcode: &[&str], operands: &[Operand]) {
+        self.push("\t").push(opcode[0]);
+        for part in opcode[1..].iter().filter(|part| !part.is_empty()) {
+            self.push(".").push(part);
+        }
+        if !operands.is_empty() {
+            self.push(" ").operands(operands);
+        }
+        self.push(";\n");
+    }
+}

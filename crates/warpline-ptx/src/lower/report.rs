@@ -1,0 +1,226 @@
+//! Turns failures and prints into the device's side of the [`mailbox`] protocol.
+
+use warpline_ir::{
+    Access, AtomicOp, Axis, BinaryOp, BlockId, Builder, Comparison, Function, FunctionId, Instruction,
+    MessageId, Op, Scope, Space, Special, Table, Terminator, Type, Value, Values,
+};
+
+use super::scalar::extend;
+use super::{Functions, callees, rewrite, waiting};
+use crate::FailureSite;
+use crate::mailbox::{self, record};
+
+/// What a kernel can tell the host.
+pub(crate) struct Reports {
+    pub sites: Vec<FailureSite>,
+    pub prints: bool,
+    /// For each function that can fail, the block that all its failures lead to.
+    pub tails: Table<FunctionId, Option<BlockId>>,
+}
+
+/// The two parameters that a function gains.
+#[derive(Clone, Copy)]
+struct Channel {
+    mailbox: Value,
+    ticket: Value,
+}
+
+fn failing_blocks(function: &Function) -> impl Iterator<Item = (BlockId, MessageId, &Values)> {
+    function.blocks.iter().filter_map(|(id, block)| match &block.terminator {
+        Terminator::Fail(message, values) => Some((id, *message, values)),
+        _ => None,
+    })
+}
+
+/// Spreads a property of functions to all that call them, directly or not.
+pub fn spread_to_callers(functions: &Functions, mut has: Table<FunctionId, bool>) -> Table<FunctionId, bool> {
+    let calls: Vec<_> =
+        functions.iter().flat_map(|(id, caller)| callees(caller).map(move |callee| (id, callee))).collect();
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for &(caller, callee) in calls.iter().rev() {
+            changed |= has[callee] && !std::mem::replace(&mut has[caller], true);
+        }
+    }
+    has
+}
+
+pub fn lower(functions: &mut Functions) -> Reports {
+    let fails = |function: &Function| failing_blocks(function).next().is_some();
+    let prints = |function: &Function| {
+        function.instructions().any(|instruction| matches!(instruction.op, Op::Print(_)))
+    };
+    let printers: Table<FunctionId, bool> = functions.values().map(prints).collect();
+    let waits = match functions.values().any(fails) {
+        true => waiting::back_edges(functions),
+        false => vec![Vec::new(); functions.len()].into(),
+    };
+    let reports =
+        functions.iter().map(|(id, function)| fails(function) || printers[id] || !waits[id].is_empty());
+    let connected = spread_to_callers(functions, reports.collect());
+
+    let mut reports = Reports {
+        sites: Vec::new(),
+        prints: printers.values().any(|&prints| prints),
+        tails: vec![None; functions.len()].into(),
+    };
+    for id in functions.keys().filter(|&id| connected[id]) {
+        let function = &mut functions[id];
+        let channel = rewrite::with_builder(function, |builder| {
+            let [mailbox, ticket] = [Type::I64, Type::I32].map(|ty| builder.parameter(Function::ENTRY, ty));
+            let channel = Channel { mailbox, ticket };
+            waits[id].iter().for_each(|&(latch, side)| channel.poll(builder, latch, side));
+            reports.tails[id] = channel.fail(builder, &mut reports.sites);
+            channel
+        });
+        for instruction in function.blocks.values_mut().flat_map(|block| &mut block.instructions) {
+            if matches!(instruction.op, Op::Call(callee) if connected[callee]) {
+                instruction.arguments.extend([channel.mailbox, channel.ticket]);
+            }
+        }
+        if printers[id] {
+            rewrite::instructions(function, |builder, instruction| channel.print(builder, instruction));
+        }
+    }
+    reports
+}
+
+fn store(builder: &mut Builder, base: Value, offset: usize, value: Value) {
+    let address = builder.offset_constant(base, offset as u64);
+    builder.store(Space::Global, address, value);
+}
+
+/// Goes on in a new block if the condition holds, and else goes to `otherwise`.
+fn go_on_if(builder: &mut Builder, condition: Value, otherwise: BlockId) {
+    let next = builder.new_block();
+    builder.branch(condition, next, otherwise);
+    builder.block = next;
+}
+
+fn exit_block(builder: &mut Builder) -> BlockId {
+    let block = builder.new_block();
+    builder.function.blocks[block].terminator = Terminator::Exit;
+    block
+}
+
+impl Channel {
+    fn header_word(self, builder: &mut Builder, offset: usize) -> Value {
+        let address = builder.offset_constant(self.mailbox, offset as u64);
+        builder.load(Space::Global, Type::I64, address)
+    }
+
+    /// The address of this launch's item in an array of items of this size.
+    fn in_slot(self, builder: &mut Builder, array: Value, size: usize) -> Value {
+        let slot = builder.binary_constant(BinaryOp::And, self.ticket, mailbox::SLOTS as u64 - 1);
+        let slot = extend(builder, slot, Type::I64, false);
+        let bytes = builder.binary_constant(BinaryOp::Mul, slot, size as u64);
+        builder.offset(array, bytes)
+    }
+
+    /// Leaves for `exit` if some thread of the launch has failed. Gives the claim word's address.
+    fn leave_if_claimed(self, builder: &mut Builder, exit: BlockId) -> Value {
+        let claim = self.in_slot(builder, self.mailbox, 4);
+        let claim = builder.offset_constant(claim, mailbox::HEADER_BYTES as u64);
+        let owner = builder.value(Op::Load(Space::Global, Access::Volatile), &[claim], Type::I32);
+        let unclaimed = builder.compare(Comparison::NotEqual, owner, self.ticket);
+        go_on_if(builder, unclaimed, exit);
+        claim
+    }
+
+    /// The check is on the back edge, so that a thread that need not wait does not pay for it.
+    fn poll(self, builder: &mut Builder, latch: BlockId, side: usize) {
+        let (check, exit) = (builder.new_block(), exit_block(builder));
+        let latch = &mut builder.function.blocks[latch];
+        let back = std::mem::replace(&mut latch.terminator.edges_mut()[side], check.into());
+        (builder.block, builder.location) = (check, latch.location);
+        self.leave_if_claimed(builder, exit);
+        builder.terminate(Terminator::Jump(back));
+    }
+
+    /// Sends all of a function's failures to one tail, and returns it.
+    fn fail(self, builder: &mut Builder, sites: &mut Vec<FailureSite>) -> Option<BlockId> {
+        let kept = |values: &Values| Values::from_slice(&values[..values.len().min(mailbox::MAX_VALUES)]);
+        let failures: Vec<_> = failing_blocks(&builder.function)
+            .map(|(block, message, values)| (block, message, kept(values)))
+            .collect();
+        let most = failures.iter().map(|(_, _, values)| values.len()).max()?;
+        let tail = builder.new_block();
+        for (block, message, values) in failures {
+            (builder.block, builder.location) = (block, builder.function.blocks[block].location);
+            let site = (sites.len() << record::COUNT_BITS | values.len()) as u64;
+            sites.push(FailureSite { message, location: builder.location });
+            let mut arguments = Values::from_slice(&[builder.constant(Type::I32, site)]);
+            arguments.extend(values.into_iter().map(|value| extend(builder, value, Type::I64, false)));
+            arguments.resize(1 + most, builder.constant(Type::I64, 0));
+            builder.jump(tail, &arguments);
+        }
+
+        (builder.block, builder.location) = (tail, None);
+        let site = builder.parameter(tail, Type::I32);
+        let values: Vec<_> = (0..most).map(|_| builder.parameter(tail, Type::I64)).collect();
+        self.write_record(builder, site, &values);
+        Some(tail)
+    }
+
+    fn write_record(self, builder: &mut Builder, site: Value, values: &[Value]) {
+        let exit = exit_block(builder);
+        // Reading first spares a million failing threads a million atomics on one word.
+        let claim = self.leave_if_claimed(builder, exit);
+        let swap = Op::Atomic(AtomicOp::Swap, Space::Global, Scope::Device);
+        let owner = builder.value(swap, &[claim, self.ticket], Type::I32);
+        let won = builder.compare(Comparison::NotEqual, owner, self.ticket);
+        go_on_if(builder, won, exit);
+
+        let records = self.header_word(builder, mailbox::RECORDS_OFFSET);
+        let record = self.in_slot(builder, records, mailbox::RECORD_BYTES);
+        for (index, &value) in values.iter().enumerate() {
+            store(builder, record, record::VALUES + 8 * index, value);
+        }
+        store(builder, record, record::SITE, site);
+        store(builder, record, record::TICKET, self.ticket);
+        for (index, axis) in Axis::ALL.into_iter().enumerate() {
+            for (offset, special) in
+                [(record::BLOCK, Special::BlockIndex(axis)), (record::THREAD, Special::ThreadIndex(axis))]
+            {
+                let value = builder.value(Op::Special(special), &[], Type::I32);
+                store(builder, record, offset + 4 * index, value);
+            }
+        }
+        builder.jump(exit, &[]);
+    }
+
+    fn print(self, builder: &mut Builder, instruction: &Instruction) -> Option<Values> {
+        let Op::Print(message) = instruction.op else { return None };
+        let count = instruction.arguments.len() as u64;
+        let length = builder.constant(Type::I64, mailbox::PRINT_HEAD_WORDS as u64 + count);
+        let cursor = builder.offset_constant(self.mailbox, mailbox::CURSOR_OFFSET as u64);
+        let start = builder.value(
+            Op::Atomic(AtomicOp::Add, Space::Global, Scope::Device),
+            &[cursor, length],
+            Type::I64,
+        );
+        let capacity = self.header_word(builder, mailbox::CAPACITY_OFFSET);
+        let after = builder.new_block();
+        let starts_inside = builder.compare(Comparison::LessUnsigned, start, capacity);
+        go_on_if(builder, starts_inside, after);
+
+        let buffer = self.header_word(builder, mailbox::PRINTS_OFFSET);
+        let bytes = builder.binary_constant(BinaryOp::ShiftLeft, start, 3);
+        let entry = builder.offset(buffer, bytes);
+        let end = builder.binary(BinaryOp::Add, start, length);
+        let fits = builder.compare(Comparison::LessEqualUnsigned, end, capacity);
+        let [head, end_mark] = [count << 32 | u64::from(message.0), mailbox::END_OF_PRINTS]
+            .map(|word| builder.constant(Type::I64, word));
+        let first = builder.select(fits, head, end_mark);
+        store(builder, entry, 0, first);
+        go_on_if(builder, fits, after);
+
+        for (index, &value) in (1..).zip([self.ticket].iter().chain(&instruction.arguments)) {
+            let word = extend(builder, value, Type::I64, false);
+            store(builder, entry, 8 * index, word);
+        }
+        builder.jump(after, &[]);
+        builder.block = after;
+        Some(Values::new())
+    }
+}

@@ -1,0 +1,93 @@
+//! Replaces instructions with longer code, and builds the control flow that such code needs.
+
+use warpline_ir::{Builder, Edge, Function, Instruction, Table, Terminator, Type, Value, Values};
+
+/// Runs `edit` on a function with a builder.
+pub fn with_builder<T>(function: &mut Function, edit: impl FnOnce(&mut Builder) -> T) -> T {
+    let mut builder = Builder::new(std::mem::replace(function, Function::new("")));
+    let result = edit(&mut builder);
+    *function = builder.function;
+    result
+}
+
+/// Offers each instruction to `replace`, which either builds nothing and returns `None`, or builds
+/// code in its place, with any control flow, and returns the new results. Tells whether any did.
+pub fn instructions(
+    function: &mut Function,
+    mut replace: impl FnMut(&mut Builder, &Instruction) -> Option<Values>,
+) -> bool {
+    let (mut changed, mut replaced) = (false, Vec::new());
+    with_builder(function, |builder| {
+        for id in builder.function.blocks.keys() {
+            let block = &mut builder.function.blocks[id];
+            let fresh = Vec::with_capacity(block.instructions.len());
+            let instructions = std::mem::replace(&mut block.instructions, fresh);
+            let (terminator, location) = (std::mem::take(&mut block.terminator), block.location);
+            builder.block = id;
+            for instruction in instructions {
+                builder.location = instruction.location;
+                if let Some(results) = replace(builder, &instruction) {
+                    replaced.extend(instruction.results.into_iter().zip(results));
+                    changed = true;
+                } else {
+                    builder.function.blocks[builder.block].instructions.push(instruction);
+                }
+            }
+            builder.location = location;
+            builder.terminate(terminator);
+        }
+    });
+    if !replaced.is_empty() {
+        substitute(function, &replaced);
+    }
+    changed
+}
+
+/// No new value may be among the old ones.
+fn substitute(function: &mut Function, replaced: &[(Value, Value)]) {
+    let mut current: Table<Value, Value> = (0..function.value_count()).map(Value::from).collect();
+    replaced.iter().for_each(|&(old, new)| current[old] = new);
+    for block in function.blocks.values_mut() {
+        let arguments = block.instructions.iter_mut().flat_map(|instruction| &mut instruction.arguments);
+        arguments.for_each(|value| *value = current[*value]);
+        block.terminator.map_uses(|value| current[value]);
+    }
+}
+
+/// Builds a loop that runs at least once. `body` takes the state, and gives the next state and
+/// whether to go on. The result is the last state that it gave.
+pub fn repeat<const N: usize>(
+    builder: &mut Builder,
+    initial: [Value; N],
+    body: impl FnOnce(&mut Builder, [Value; N]) -> ([Value; N], Value),
+) -> [Value; N] {
+    let (header, after) = (builder.new_block(), builder.new_block());
+    // Stand-ins are rarely hot, and unrolling them costs compile time.
+    builder.function.blocks[header].unroll = warpline_ir::Unroll::By(1);
+    let state = initial.map(|value| builder.parameter(header, builder.type_of(value)));
+    builder.jump(header, &initial);
+    builder.block = header;
+    let (next, again) = body(builder, state);
+    let back = Edge { block: header, arguments: Values::from_slice(&next) };
+    builder.terminate(Terminator::Branch(again, [back, after.into()]));
+    builder.block = after;
+    next
+}
+
+/// Builds a value of type `ty` in one of two ways: `arm` is called for `true`, then for `false`.
+pub fn choose(
+    builder: &mut Builder,
+    condition: Value,
+    ty: Type,
+    mut arm: impl FnMut(&mut Builder, bool) -> Value,
+) -> Value {
+    let [if_true, if_false, after] = [(); 3].map(|()| builder.new_block());
+    builder.branch(condition, if_true, if_false);
+    for (block, side) in [(if_true, true), (if_false, false)] {
+        builder.block = block;
+        let value = arm(builder, side);
+        builder.jump(after, &[value]);
+    }
+    builder.block = after;
+    builder.parameter(after, ty)
+}
