@@ -1,0 +1,128 @@
+//! A GPU, and what can be asked of it without a context.
+
+use std::ffi::{c_char, c_int, c_uint};
+use std::fmt;
+
+use crate::api::{self, Api, CUdevice};
+use crate::health::Health;
+use crate::loading::declare::Outcome;
+use crate::{Attribute, Capability, Driver, Error, Result, Status};
+
+/// One of a driver's GPUs.
+#[derive(Clone, Copy)]
+pub struct Device {
+    pub(crate) driver: &'static Driver,
+    pub(crate) health: &'static Health,
+    pub(crate) ordinal: usize,
+    pub(crate) handle: CUdevice,
+}
+
+/// A GPU's unique identifier. It displays as `nvidia-smi -L` shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Uuid(pub [u8; 16]);
+
+impl Device {
+    /// The driver that it belongs to.
+    pub fn driver(&self) -> &'static Driver {
+        self.driver
+    }
+
+    /// Its number among the GPUs that the process sees.
+    pub fn ordinal(&self) -> usize {
+        self.ordinal
+    }
+
+    /// The product's name, such as `NVIDIA H100 80GB HBM3`.
+    pub fn name(&self) -> Result<String> {
+        // SAFETY: the buffer has the capacity given.
+        self.text(|api, buffer, capacity| unsafe { api.cuDeviceGetName(buffer, capacity, self.handle) })
+    }
+
+    /// The place on the PCI bus, as `domain:bus:device.function`.
+    pub fn pci_id(&self) -> Result<String> {
+        // SAFETY: the buffer has the capacity given.
+        self.text(|api, buffer, capacity| unsafe { api.cuDeviceGetPCIBusId(buffer, capacity, self.handle) })
+    }
+
+    /// The identifier of the GPU, or of its MIG instance. Since CUDA 9.2.
+    pub fn uuid(&self) -> Result<Uuid> {
+        let mut bytes = [0; 16];
+        // SAFETY: the output is valid.
+        self.driver.call(|api| unsafe { api.cuDeviceGetUuid(&mut bytes, self.handle) })?;
+        Ok(Uuid(bytes))
+    }
+
+    /// The compute capability.
+    pub fn capability(&self) -> Result<Capability> {
+        let major = self.attribute(Attribute::CapabilityMajor)?.unwrap_or_default();
+        let minor = self.attribute(Attribute::CapabilityMinor)?.unwrap_or_default();
+        if (1..100).contains(&major) && minor < 10 {
+            Ok(Capability { major, minor })
+        } else {
+            Err(Error::nonsense("cuDeviceGetAttribute", format_args!("compute capability {major}.{minor}")))
+        }
+    }
+
+    /// The size of its memory in bytes. What is free takes a context: [`Context::memory`](crate::Context::memory).
+    pub fn total_memory(&self) -> Result<usize> {
+        let mut bytes = 0;
+        // SAFETY: the output is valid.
+        self.driver.call(|api| unsafe { api.cuDeviceTotalMem(&mut bytes, self.handle) })?;
+        Ok(bytes)
+    }
+
+    /// An attribute's value, or `None` if the driver is too old to know it.
+    pub fn attribute(&self, attribute: Attribute) -> Result<Option<u32>> {
+        let mut value = 0;
+        // SAFETY: the output is valid.
+        let call =
+            |api: &Api| unsafe { api.cuDeviceGetAttribute(&mut value, attribute as c_uint, self.handle) };
+        match self.driver.call(call) {
+            Ok(()) => u32::try_from(value).map(Some).map_err(|_| {
+                Error::nonsense("cuDeviceGetAttribute", format_args!("{value} for {attribute:?}"))
+            }),
+            Err(error) if error.status() == Some(Status::INVALID_VALUE) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether kernels on this GPU can be given access to `peer`'s memory.
+    pub fn can_access_peer(&self, peer: &Self) -> Result<bool> {
+        let mut answer = 0;
+        self.driver
+            // SAFETY: the output is valid.
+            .call(|api| unsafe { api.cuDeviceCanAccessPeer(&mut answer, self.handle, peer.handle) })?;
+        Ok(answer != 0)
+    }
+
+    fn text(&self, call: impl FnOnce(&Api, *mut c_char, c_int) -> Outcome) -> Result<String> {
+        let mut buffer = [0_u8; 256];
+        // One byte is held back for a driver that puts its terminator after the capacity.
+        self.driver.call(|api| call(api, buffer.as_mut_ptr().cast(), buffer.len() as c_int - 1))?;
+        Ok(api::text(&buffer))
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.health, other.health)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Device({})", self.ordinal)
+    }
+}
+
+impl fmt::Display for Uuid {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("GPU")?;
+        self.0.iter().enumerate().try_for_each(|(index, byte)| {
+            let dash = if matches!(index, 0 | 4 | 6 | 8 | 10) { "-" } else { "" };
+            write!(formatter, "{dash}{byte:02x}")
+        })
+    }
+}

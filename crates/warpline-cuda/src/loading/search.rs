@@ -1,0 +1,134 @@
+//! Looks for a shared library place by place, and keeps a record of what each place held.
+
+use std::path::{Path, PathBuf};
+
+use super::library::{self, Defect, Library};
+
+/// One place to look.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// This very file.
+    File(PathBuf),
+    /// Any of the library's names in this folder.
+    Folder(PathBuf),
+    /// Wherever the system's loader finds any of the names.
+    Loader,
+}
+
+/// A library's names, and the places to try, in order.
+pub(crate) struct Search {
+    pub names: &'static [&'static str],
+    /// A symbol of the library, by which to learn which file the loader chose.
+    pub landmark: &'static str,
+    pub places: Vec<Place>,
+}
+
+/// Why a file that was found was not taken.
+pub(crate) enum Rejection<R> {
+    /// It lies in a toolkit's `stubs` folder: it exists for the linker and does nothing.
+    Stub,
+    Unloadable(Defect),
+    /// It loaded, and the caller turned it down.
+    Refused(R),
+}
+
+/// The files that were found and not taken, in order.
+pub(crate) type Rejections<R> = Vec<(PathBuf, Rejection<R>)>;
+
+impl Search {
+    /// The loader's path. Its folders are tried one by one first: the loader itself stops at a stub
+    /// or a broken file that hides a good one.
+    pub(crate) fn loader_places() -> Vec<Place> {
+        let list = std::env::var_os("LD_LIBRARY_PATH").filter(|_| cfg!(unix)).unwrap_or_default();
+        let folders = std::env::split_paths(&list).filter(|folder| !folder.as_os_str().is_empty());
+        folders.map(Place::Folder).chain([Place::Loader]).collect()
+    }
+
+    /// Offers each library that loads to `accept`, with its real path, until one is taken. No file is
+    /// offered twice.
+    ///
+    /// # Safety
+    /// Whatever library has one of these names in one of these places is loaded, so its code runs.
+    pub(crate) unsafe fn run<T, R>(
+        &self,
+        mut accept: impl FnMut(Library, &Path) -> Result<T, R>,
+    ) -> Result<T, Rejections<R>> {
+        let mut rejections = Rejections::new();
+        for place in &self.places {
+            for name in self.candidates(place) {
+                // SAFETY: the caller trusts these places.
+                let found = unsafe {
+                    match place {
+                        Place::Loader => self.ask_loader(&name, &rejections),
+                        Place::File(_) | Place::Folder(_) => open_file(&name),
+                    }
+                };
+                let Some((path, library)) = found else { continue };
+                if rejections.iter().any(|(seen, _)| *seen == path) {
+                    continue;
+                }
+                let rejection = match library {
+                    _ if path.parent().is_some_and(|folder| folder.ends_with("stubs")) => Rejection::Stub,
+                    Err(defect) => Rejection::Unloadable(defect),
+                    Ok(library) => match accept(library, &path) {
+                        Ok(taken) => return Ok(taken),
+                        Err(reason) => Rejection::Refused(reason),
+                    },
+                };
+                rejections.push((path, rejection));
+            }
+        }
+        Err(rejections)
+    }
+
+    fn candidates(&self, place: &Place) -> Vec<PathBuf> {
+        match place {
+            Place::File(path) => vec![path.clone()],
+            Place::Folder(folder) => self.names.iter().map(|name| folder.join(name)).collect(),
+            Place::Loader => self.names.iter().map(PathBuf::from).collect(),
+        }
+    }
+
+    unsafe fn ask_loader<R>(&self, name: &Path, rejections: &Rejections<R>) -> Option<Found> {
+        // The loader would come to the same truncated file, and die on it.
+        if rejections.iter().any(|(_, why)| matches!(why, Rejection::Unloadable(Defect::Truncated))) {
+            return None;
+        }
+        // SAFETY: the caller trusts the loader's path.
+        match unsafe { Library::open(name) } {
+            Ok(library) => {
+                let path = library.file_of(self.landmark).and_then(|path| path.canonicalize().ok());
+                Some((path.unwrap_or_else(|| name.into()), Ok(library)))
+            }
+            // glibc starts its message with a full path only if it found a file.
+            Err(message) => {
+                let path = Path::new(message.split_once(": ")?.0);
+                let path = path.is_absolute().then(|| path.canonicalize().ok())??;
+                let defect = library::inspect(&path).err().unwrap_or(Defect::Refused(message));
+                Some((path, Err(defect)))
+            }
+        }
+    }
+
+    /// The names and places, for an error.
+    pub(crate) fn describe(&self) -> String {
+        let places: Vec<_> = (self.places.iter())
+            .map(|place| match place {
+                Place::File(path) | Place::Folder(path) => path.display().to_string(),
+                Place::Loader => "the loader's path".to_owned(),
+            })
+            .collect();
+        format!("{} in {}", self.names.join(" or "), places.join(", "))
+    }
+}
+
+/// A file's real path, and what came of loading it.
+type Found = (PathBuf, Result<Library, Defect>);
+
+unsafe fn open_file(path: &Path) -> Option<Found> {
+    let path = path.canonicalize().ok()?;
+    // SAFETY: the caller trusts the file.
+    let library =
+        library::inspect(&path).and_then(|()| unsafe { Library::open(&path) }.map_err(Defect::Refused));
+    Some((path, library))
+}
