@@ -1,0 +1,166 @@
+//! The compiled form of a kernel: one list of steps for all its functions.
+
+use warpline_ir::{Axis, LocationId, MessageId, Op, Space, Type};
+
+use crate::memory::{Bytes, Transfer, Update};
+use crate::simd::{Loops, Operation};
+
+/// A kernel and all that it calls.
+pub struct Code {
+    /// Within a function, each loop's steps are adjacent, and only its back edges lead backwards.
+    pub steps: Vec<Step>,
+    /// What is known about each step.
+    pub sites: Vec<Site>,
+    /// The kernel first.
+    pub routines: Vec<Routine>,
+    pub parameters: Vec<Type>,
+    /// The values that [`Operand::Fixed`] names after the kernel's parameters.
+    pub constants: Vec<u64>,
+    /// Where dynamic shared memory starts.
+    pub static_shared_bytes: u32,
+    pub constant_memory: Bytes,
+    /// The `Global` variables, whose addresses are among the constants.
+    pub _global_memory: Vec<Bytes>,
+    /// Whether a thread's work may exceed the number of steps.
+    pub repeats: bool,
+    /// Whether a thread could be waiting for another by watching memory.
+    pub polls: bool,
+    pub loops: Loops,
+    /// `<=` and `+` on 64 bits, for checking addresses and translating them.
+    pub at_most: Operation,
+    pub add: Operation,
+}
+
+/// A function.
+pub struct Routine {
+    pub entry: u32,
+    pub registers: usize,
+    /// The register of each parameter that is used, and none for the kernel's.
+    pub parameters: Vec<Option<Slot>>,
+    pub frame_size: u64,
+    pub frame_align: u64,
+}
+
+/// The number of one of a function's registers.
+pub type Slot = u32;
+
+/// What the engine needs about a step besides its work.
+#[derive(Default)]
+pub struct Site {
+    pub location: Option<LocationId>,
+    /// The type in each register that is live before the step. Only steps where groups can merge
+    /// have this: a block's first, and those after calls and meetings.
+    pub live: Box<[Option<Type>]>,
+}
+
+/// Where a step finds an argument.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operand {
+    Register(Slot),
+    /// A value that is the same throughout the launch: a parameter of the kernel, or a constant.
+    Fixed(u32),
+}
+
+/// Arguments whose types the step does not imply.
+pub type Typed = Box<[(Operand, Type)]>;
+
+/// An instruction or a terminator. Each reads all its arguments before it writes a result.
+pub enum Step {
+    Compute {
+        operation: Operation,
+        arguments: [Operand; 3],
+        result: Slot,
+    },
+    Copy {
+        from: Operand,
+        result: Slot,
+    },
+    Identity {
+        fact: Identity,
+        result: Slot,
+    },
+    SlotAddress {
+        offset: u64,
+        result: Slot,
+    },
+    Load {
+        transfer: Transfer,
+        space: Space,
+        address: Operand,
+        results: [Slot; 4],
+        polls: bool,
+    },
+    Store {
+        transfer: Transfer,
+        space: Space,
+        address: Operand,
+        values: [Operand; 4],
+    },
+    CopyAsync {
+        transfers: Box<[Transfer; 2]>,
+        to: Operand,
+        from: Operand,
+    },
+    Atomic {
+        update: Update,
+        space: Space,
+        address: Operand,
+        operands: [Operand; 2],
+        result: Slot,
+        polls: bool,
+    },
+    Fence,
+    Barrier,
+    ActiveMask {
+        result: Slot,
+    },
+    Warp(Box<WarpStep>),
+    Clock {
+        result: Slot,
+    },
+    Sleep,
+    Print(MessageId, Typed),
+    Call {
+        routine: usize,
+        arguments: Box<[Operand]>,
+        results: Box<[Slot]>,
+    },
+    Jump(Edge),
+    Branch(Operand, Box<[Edge; 2]>),
+    /// From a function that is not the kernel.
+    Return(Box<[Operand]>),
+    Exit,
+    Fail(MessageId, Typed),
+}
+
+/// A fact about a thread or its launch.
+#[derive(Clone, Copy)]
+pub enum Identity {
+    ThreadIndex(Axis),
+    /// The thread's place in its block, counted along all axes.
+    ThreadRank,
+    BlockIndex(Axis),
+    BlockSize(Axis),
+    GridSize(Axis),
+    DynamicSharedSize,
+}
+
+/// An instruction that lanes of a warp wait for each other to reach.
+pub struct WarpStep {
+    pub op: Op,
+    /// The lanes to wait for; `None` for the whole warp, at this very step.
+    pub members: Option<Operand>,
+    pub arguments: Typed,
+    pub results: Box<[Slot]>,
+    /// For [`Op::LoadMatrix`], the load of one row.
+    pub row: Option<Transfer>,
+}
+
+/// A jump.
+pub struct Edge {
+    pub target: u32,
+    /// Copies that all happen at once.
+    pub moves: Box<[(Operand, Slot)]>,
+    /// Whether it leads straight to a panic.
+    pub fails: bool,
+}

@@ -1,0 +1,66 @@
+//! Turns a kernel and its callees into steps.
+
+mod code;
+mod lower;
+mod registers;
+mod variables;
+
+use std::collections::HashMap;
+
+use warpline_ir::flow::callees_first;
+use warpline_ir::{BinaryOp, Comparison, FunctionId, Op, Type, Verified};
+
+pub use code::{Code, Edge, Identity, Operand, Slot, Step, WarpStep};
+
+use crate::simd::{Loops, Operation};
+use crate::{InstructionSet, Unsupported};
+use variables::Variables;
+
+/// What the functions of one kernel share while they are lowered.
+struct Compiler {
+    code: Code,
+    set: InstructionSet,
+    addresses: warpline_ir::Table<warpline_ir::GlobalId, u64>,
+    routines: HashMap<FunctionId, usize>,
+    constants: HashMap<u64, Operand>,
+}
+
+impl Compiler {
+    fn constant(&mut self, bits: u64) -> Operand {
+        *self.constants.entry(bits).or_insert_with(|| {
+            self.code.constants.push(bits);
+            Operand::Fixed((self.code.parameters.len() + self.code.constants.len() - 1) as u32)
+        })
+    }
+}
+
+/// Compiles a kernel of the module.
+pub fn compile(module: &Verified, kernel: FunctionId, set: InstructionSet) -> Result<Code, Unsupported> {
+    let entry = &module.functions[kernel];
+    assert!(entry.kernel.is_some(), "`{}` is not a kernel", entry.name);
+    let functions: Vec<_> =
+        callees_first(module, [kernel].into_iter()).into_iter().rev().map(|(id, _)| id).collect();
+    let variables = Variables::new(module, &functions)?;
+    let code = Code {
+        steps: Vec::new(),
+        sites: Vec::new(),
+        routines: Vec::new(),
+        parameters: entry.parameters().iter().map(|&value| entry.type_of(value)).collect(),
+        constants: Vec::new(),
+        static_shared_bytes: variables.static_shared_bytes,
+        constant_memory: variables.constant_memory,
+        _global_memory: variables.global_memory,
+        repeats: functions.len() > 1,
+        polls: false,
+        loops: Loops::new(set),
+        at_most: Operation::new(&Op::Compare(Comparison::LessEqualUnsigned), Type::I64, Type::Bool, set),
+        add: Operation::new(&Op::Binary(BinaryOp::Add), Type::I64, Type::I64, set),
+    };
+    let routines = functions.iter().enumerate().map(|(index, &id)| (id, index)).collect();
+    let mut compiler =
+        Compiler { code, set, addresses: variables.addresses, routines, constants: HashMap::new() };
+    for id in functions {
+        lower::function(&mut compiler, &module.functions[id])?;
+    }
+    Ok(compiler.code)
+}

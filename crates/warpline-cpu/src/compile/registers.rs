@@ -1,0 +1,131 @@
+//! Gives each value of a function a register, using as few as can be.
+//!
+//! In SSA form that takes one walk, with dominators first: a value gets any register that is free at
+//! its definition (Hack, "Register Allocation for Programs in SSA Form").
+
+use warpline_ir::flow::Flow;
+use warpline_ir::{BlockId, Function, Op, Table, Type, Value};
+
+use super::code::Slot;
+
+/// The type in each register, or `None` where it holds nothing that is needed.
+pub type Live = Box<[Option<Type>]>;
+
+pub struct Registers {
+    /// The register of each value; none for constants, the kernel's parameters and unused parameters.
+    pub of: Table<Value, Option<Slot>>,
+    pub count: usize,
+    /// For each block, what is live at its start and then after each instruction that [`suspends`].
+    pub live: Table<BlockId, Vec<Live>>,
+}
+
+/// Whether lanes may leave off at this instruction, and so find others just after it.
+pub fn suspends(op: &Op) -> bool {
+    op.is_collective() || matches!(op, Op::Call(_))
+}
+
+/// Allocates registers. `order` has the reachable blocks, each after its dominators.
+pub fn allocate(function: &Function, flow: &Flow, order: &[BlockId]) -> Registers {
+    let homes = homes(function, order);
+    let inherited = inherited(function, flow, &homes);
+    let mut registers = Registers {
+        of: vec![None; function.value_count()].into(),
+        count: 0,
+        live: vec![Vec::new(); function.blocks.len()].into(),
+    };
+    // The last instruction of the current block to use each value; past the end if it lives on.
+    let mut last_use: Table<Value, Option<usize>> = vec![None; function.value_count()].into();
+    for &id in order {
+        let block = &function.blocks[id];
+        block.parameters.iter().for_each(|&value| last_use[value] = None);
+        for (index, instruction) in block.instructions.iter().enumerate() {
+            instruction
+                .arguments
+                .iter()
+                .chain(&instruction.results)
+                .for_each(|&value| last_use[value] = Some(index));
+        }
+        let passed_on = block.terminator.edges().iter().flat_map(|edge| &inherited[edge.block]).copied();
+        block.terminator.uses().chain(passed_on).for_each(|value| last_use[value] = Some(usize::MAX));
+
+        let mut held = vec![None; registers.count];
+        for &value in &inherited[id] {
+            held[registers.of[value].expect("a definition dominates its uses") as usize] =
+                Some(function.type_of(value));
+        }
+        for &value in &block.parameters {
+            if homes[value].is_some() && last_use[value].is_some() {
+                registers.of[value] = Some(take_free(&mut held, function.type_of(value)));
+            }
+        }
+        registers.live[id].push(held[..].into());
+        for (index, instruction) in block.instructions.iter().enumerate() {
+            let release = |held: &mut [Option<Type>], of: &Table<Value, Option<Slot>>, values: &[Value]| {
+                let dying = values.iter().filter(|&&value| last_use[value] == Some(index));
+                dying.filter_map(|&value| of[value]).for_each(|slot| held[slot as usize] = None);
+            };
+            release(&mut held, &registers.of, &instruction.arguments);
+            for &value in &instruction.results {
+                registers.of[value] = Some(take_free(&mut held, function.type_of(value)));
+            }
+            release(&mut held, &registers.of, &instruction.results);
+            if suspends(&instruction.op) {
+                registers.live[id].push(held[..].into());
+            }
+        }
+        registers.count = held.len();
+    }
+    registers
+}
+
+fn take_free(held: &mut Vec<Option<Type>>, ty: Type) -> Slot {
+    let slot = held.iter().position(Option::is_none).unwrap_or_else(|| {
+        held.push(None);
+        held.len() - 1
+    });
+    held[slot] = Some(ty);
+    slot as Slot
+}
+
+/// The block that defines each value that needs a register.
+fn homes(function: &Function, order: &[BlockId]) -> Table<Value, Option<BlockId>> {
+    let mut homes: Table<Value, _> = vec![None; function.value_count()].into();
+    for &id in order {
+        let block = &function.blocks[id];
+        let results = block.instructions.iter().flat_map(|instruction| &instruction.results);
+        block.parameters.iter().chain(results).for_each(|&value| homes[value] = Some(id));
+    }
+    if function.kernel.is_some() {
+        function.parameters().iter().for_each(|&value| homes[value] = None);
+    }
+    homes
+}
+
+/// The values of other blocks that are live at the start of each block, found by walking back from
+/// each use to the definition.
+fn inherited(
+    function: &Function,
+    flow: &Flow,
+    homes: &Table<Value, Option<BlockId>>,
+) -> Table<BlockId, Vec<Value>> {
+    let mut uses = Vec::new();
+    for &id in flow.order() {
+        let block = &function.blocks[id];
+        let arguments = block.instructions.iter().flat_map(|instruction| &instruction.arguments).copied();
+        let foreign = |&value: &Value| homes[value].is_some_and(|home| home != id);
+        uses.extend(arguments.chain(block.terminator.uses()).filter(foreign).map(|value| (value, id)));
+    }
+    uses.sort_unstable();
+    let mut inherited: Table<BlockId, Vec<Value>> = vec![Vec::new(); function.blocks.len()].into();
+    let mut pending = Vec::new();
+    for (value, user) in uses {
+        pending.push(user);
+        while let Some(block) = pending.pop() {
+            if homes[value] != Some(block) && inherited[block].last() != Some(&value) {
+                inherited[block].push(value);
+                pending.extend(flow.predecessors(block));
+            }
+        }
+    }
+    inherited
+}

@@ -1,0 +1,200 @@
+//! The steps that access memory. Every address of every lane passes through [`Batch::locate`].
+
+use warpline_ir::{Space, Type};
+
+use super::group::Group;
+use super::{Batch, Context};
+use crate::Fault;
+use crate::compile::Step;
+use crate::lanes::{Affine, Mask, Register, Vector};
+use crate::memory::{Window, generic_base};
+
+/// One step's access to memory, by some lanes of a group.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub group: &'a Group,
+    pub lanes: &'a Mask,
+    pub bytes: u32,
+    pub writes: bool,
+}
+
+impl Batch {
+    /// # Safety
+    ///
+    /// As for [`Batch::resume`].
+    pub(super) unsafe fn access(
+        &mut self,
+        context: &Context<'_>,
+        group: &mut Group,
+        step: &Step,
+    ) -> Result<(), Box<Fault>> {
+        let (fixed, loops, shape, lanes) = (context.fixed, &context.code.loops, &self.shape, &group.mask);
+        let locate = |space, address, bytes, writes| {
+            self.locate(context, Request { group, lanes, bytes, writes }, space, group.get(address, fixed))
+        };
+        // In each case `locate` has checked the addresses, but for `Global` ones, which the caller
+        // vouches for.
+        let polls = match *step {
+            Step::Load { ref transfer, space, address, ref results, polls } => {
+                let addresses = locate(space, address, transfer.bytes(), false)?;
+                // SAFETY: see above.
+                let values = unsafe { transfer.load(&addresses, lanes, shape) };
+                results[..transfer.count]
+                    .iter()
+                    .zip(values)
+                    .for_each(|(&slot, value)| group.set(slot, value));
+                polls
+            }
+            Step::Store { ref transfer, space, address, ref values } => {
+                let addresses = locate(space, address, transfer.bytes(), true)?;
+                let value =
+                    |index: usize| loops.vector(group.get(values[index], fixed), transfer.ty, lanes, shape);
+                // SAFETY: see above.
+                unsafe { transfer.store(&addresses, lanes, shape, value) };
+                false
+            }
+            Step::CopyAsync { ref transfers, to, from } => {
+                let [load, store] = &**transfers;
+                let from = locate(Space::Global, from, load.bytes(), false)?;
+                let to = locate(Space::Shared, to, store.bytes(), true)?;
+                // SAFETY: see above.
+                unsafe {
+                    let words = load.load(&from, lanes, shape);
+                    store.store(&to, lanes, shape, |index| {
+                        loops.vector(&words[index], store.ty, lanes, shape)
+                    });
+                }
+                false
+            }
+            Step::Atomic { update, space, address, operands, result, polls } => {
+                let addresses =
+                    loops.expand(&locate(space, address, update.ty.size(), true)?, Type::I64, lanes, shape);
+                let operands =
+                    operands.map(|operand| loops.expand(group.get(operand, fixed), update.ty, lanes, shape));
+                // SAFETY: see above.
+                let olds = unsafe { update.apply(&addresses, &operands, lanes, shape) };
+                group.set(result, Register::Vector(olds));
+                polls
+            }
+            _ => unreachable!("no other step accesses memory"),
+        };
+        if polls {
+            self.poll();
+        }
+        Ok(())
+    }
+
+    /// Turns addresses in a space into the host's, or gives the fault of the lowest lane out of bounds.
+    #[inline(always)]
+    pub(super) fn locate(
+        &self,
+        context: &Context<'_>,
+        request: Request<'_>,
+        space: Space,
+        addresses: &Register,
+    ) -> Result<Register, Box<Fault>> {
+        match space {
+            Space::Global => Ok(addresses.clone()),
+            Space::Generic => self.locate_generic(context, request, addresses),
+            _ => self.locate_in(context, request, &self.window(context, request, space), addresses),
+        }
+    }
+
+    #[inline(always)]
+    fn window(&self, context: &Context<'_>, request: Request<'_>, space: Space) -> Window {
+        match space {
+            Space::Shared => self.spaces.shared(&self.shape),
+            Space::Local => self.spaces.local(&self.shape, request.group.call.frame.1),
+            _ => {
+                let memory = &context.code.constant_memory;
+                let size = if request.writes { 0 } else { memory.size() as u64 };
+                Window { space, start: Affine { base: memory.address(), strides: [0; 4] }, size }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn locate_in(
+        &self,
+        context: &Context<'_>,
+        request: Request<'_>,
+        window: &Window,
+        offsets: &Register,
+    ) -> Result<Register, Box<Fault>> {
+        if let Some(offsets) = offsets.as_affine()
+            && let Some((_, greatest)) = offsets.range(Type::I64, &self.shape)
+            && window.holds(greatest, request.bytes)
+            && let Some(addresses) = offsets.combine(window.start, Type::I64, i64::wrapping_add)
+        {
+            return Ok(addresses.into());
+        }
+        self.locate_each(context, request, window, offsets)
+    }
+
+    /// Checks each active lane. Affine offsets stay affine, whatever the inactive lanes hold.
+    fn locate_each(
+        &self,
+        context: &Context<'_>,
+        request: Request<'_>,
+        window: &Window,
+        offsets: &Register,
+    ) -> Result<Register, Box<Fault>> {
+        let (code, shape, lanes) = (context.code, &self.shape, request.lanes);
+        let outside = window.size.checked_sub(request.bytes.into()).map_or(*lanes, |last| {
+            let fits = code.at_most.apply(
+                [offsets, &Register::Uniform(last), &Register::UNUSED],
+                lanes,
+                shape,
+                &code.loops,
+            );
+            code.loops.partition(&code.loops.vector(&fits, Type::Bool, lanes, shape), &mut lanes.clone())
+        });
+        if let Some(lane) = outside.lanes().next() {
+            let kind = window.fault(offsets.lane(lane, Type::I64, shape), request.bytes);
+            return Err(self.fault(context, request.group, lane, kind));
+        }
+        Ok(code.add.apply([offsets, &window.start.into(), &Register::UNUSED], lanes, shape, &code.loops))
+    }
+
+    fn locate_generic(
+        &self,
+        context: &Context<'_>,
+        request: Request<'_>,
+        generic: &Register,
+    ) -> Result<Register, Box<Fault>> {
+        let (loops, shape) = (&context.code.loops, &self.shape);
+        if let Some(affine) = generic.as_affine()
+            && let Some(space) = Window::space_of_all(&affine, shape)
+        {
+            let offsets = Affine { base: affine.base - generic_base(space), ..affine };
+            return self.locate(context, request, space, &offsets.into());
+        }
+        let generic = loops.vector(generic, Type::I64, request.lanes, shape);
+        let space_of = |lane| Window::space_of(generic.get(lane, 8));
+        if request.lanes.lanes().all(|lane| space_of(lane) == Space::Global) {
+            return Ok(Register::Vector(generic));
+        }
+        let windows = [Space::Shared, Space::Local, Space::Constant].map(|space| {
+            let window = self.window(context, request, space);
+            (window, loops.expand(&window.start.into(), Type::I64, request.lanes, shape))
+        });
+        let mut addresses = Vector::stale();
+        for lane in request.lanes.lanes() {
+            let mut address = generic.get(lane, 8);
+            if let Some((window, start)) = windows.iter().find(|(window, _)| window.space == space_of(lane)) {
+                let offset = address - generic_base(window.space);
+                if !window.holds(offset, request.bytes) {
+                    return Err(self.fault(
+                        context,
+                        request.group,
+                        lane,
+                        window.fault(offset, request.bytes),
+                    ));
+                }
+                address = start.lane(lane, Type::I64, shape) + offset;
+            }
+            addresses.set(lane, 8, address);
+        }
+        Ok(Register::Vector(addresses))
+    }
+}

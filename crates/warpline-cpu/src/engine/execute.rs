@@ -1,0 +1,239 @@
+//! Runs a group's steps until it ends, waits or gives way to another.
+
+use std::rc::Rc;
+use std::sync::LazyLock;
+use std::sync::atomic::{Ordering, fence};
+use std::time::Instant;
+
+use warpline_ir::{Axis, Type};
+
+use super::group::{Call, Caller, Group};
+use super::{Batch, Context, warp};
+use crate::compile::{Edge, Identity, Operand, Step};
+use crate::lanes::{Register, Vector};
+use crate::{Fault, FaultKind, MAX_CALL_DEPTH, MAX_LOCAL_BYTES};
+
+impl Batch {
+    /// # Safety
+    ///
+    /// As for [`Batch::resume`].
+    pub(super) unsafe fn execute(
+        &mut self,
+        context: &Context<'_>,
+        mut group: Box<Group>,
+    ) -> Result<(), Box<Fault>> {
+        let (code, fixed, shape) = (context.code, context.fixed, self.shape);
+        loop {
+            let step = &code.steps[group.step as usize];
+            let next = match step {
+                Step::Compute { operation, arguments: [a, b, c], result } => {
+                    let arguments = [group.get(*a, fixed), group.get(*b, fixed), group.get(*c, fixed)];
+                    let value = operation.apply(arguments, &group.mask, &shape, &code.loops);
+                    group.set(*result, value);
+                    group.step += 1;
+                    continue;
+                }
+                Step::Jump(edge) => self.jump(context, group, edge),
+                Step::Branch(condition, edges) => match group.get(*condition, fixed) {
+                    &Register::Uniform(holds) => self.jump(context, group, &edges[usize::from(holds == 0)]),
+                    condition => {
+                        let condition = code.loops.vector(condition, Type::Bool, &group.mask, &shape);
+                        self.branch(context, group, condition, edges)
+                    }
+                },
+                Step::Barrier | Step::Warp(_) => {
+                    // Even if it needs none of the others, going on would keep the groups apart.
+                    if group.mask != self.alive {
+                        self.waiting.push(group);
+                        return Ok(());
+                    }
+                    self.meet(context, std::slice::from_mut(&mut group))?;
+                    continue;
+                }
+                Step::Call { routine, arguments, .. } => {
+                    self.call(context, &mut group, *routine, arguments)?;
+                    self.reschedule(context, group, true)
+                }
+                Step::Return(values) => {
+                    self.leave(context, &mut group, values);
+                    self.reschedule(context, group, false)
+                }
+                Step::Exit => {
+                    self.retire(&group.mask);
+                    self.recycle(group);
+                    None
+                }
+                Step::Fail(message, values) => {
+                    let lane = group.mask.span().start;
+                    let values = self.lane_values(context, &group, values, lane).collect();
+                    return Err(self.fault(
+                        context,
+                        &group,
+                        lane,
+                        FaultKind::Panic { message: *message, values },
+                    ));
+                }
+                _ => {
+                    // SAFETY: the contract is the caller's.
+                    unsafe { self.perform(context, &mut group, step) }?;
+                    group.step += 1;
+                    continue;
+                }
+            };
+            let Some(next) = next else { return Ok(()) };
+            group = next;
+        }
+    }
+
+    /// Does a step after which the whole group goes on to the next.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Batch::resume`].
+    #[inline(always)]
+    unsafe fn perform(
+        &mut self,
+        context: &Context<'_>,
+        group: &mut Group,
+        step: &Step,
+    ) -> Result<(), Box<Fault>> {
+        match step {
+            Step::Copy { from, result } => group.set(*result, group.get(*from, context.fixed).clone()),
+            Step::Identity { fact, result } => group.set(*result, self.identity(context, *fact)),
+            Step::SlotAddress { offset, result } => {
+                group.set(*result, Register::Uniform(group.call.frame.0 + offset))
+            }
+            Step::Load { .. } | Step::Store { .. } | Step::CopyAsync { .. } | Step::Atomic { .. } => {
+                // SAFETY: the contract is the caller's.
+                unsafe { self.access(context, group, step) }?;
+            }
+            Step::Fence => fence(Ordering::SeqCst),
+            Step::ActiveMask { result } => group.set(*result, warp::active_mask(&group.mask, &self.shape)),
+            Step::Clock { result } => {
+                static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+                group.set(*result, Register::Uniform(EPOCH.elapsed().as_nanos() as u64));
+            }
+            Step::Sleep => self.poll(),
+            Step::Print(message, values) => {
+                for lane in group.mask.lanes() {
+                    let values: Vec<u64> = self.lane_values(context, group, values, lane).collect();
+                    (context.launch.print)(*message, &values);
+                }
+            }
+            _ => unreachable!("`execute` does the steps that may not lead to the next"),
+        }
+        Ok(())
+    }
+
+    fn lane_values<'a>(
+        &'a self,
+        context: &'a Context<'_>,
+        group: &'a Group,
+        values: &'a [(Operand, Type)],
+        lane: usize,
+    ) -> impl Iterator<Item = u64> + 'a {
+        values.iter().map(move |&(operand, ty)| group.get(operand, context.fixed).lane(lane, ty, &self.shape))
+    }
+
+    #[inline]
+    fn identity(&self, context: &Context<'_>, fact: Identity) -> Register {
+        let (launch, [x, y, ..]) = (context.launch, self.shape.extents.map(|extent| extent as i32));
+        // A block with one axis may be laid out along two of the batch's.
+        let is_line = launch.block[1..] == [1, 1];
+        let (base, strides) = match fact {
+            Identity::ThreadRank => (0, [1, x, x * y, 0]),
+            Identity::ThreadIndex(Axis::X) if is_line => (0, [1, x, 0, 0]),
+            Identity::ThreadIndex(_) if is_line => (0, [0; 4]),
+            Identity::ThreadIndex(axis) => (0, std::array::from_fn(|index| (index == axis as usize).into())),
+            Identity::BlockIndex(axis) => {
+                (self.first_block[axis as usize], [0, 0, 0, (axis == context.axis).into()])
+            }
+            Identity::BlockSize(axis) => return Register::Uniform(launch.block[axis as usize].into()),
+            Identity::GridSize(axis) => return Register::Uniform(launch.grid[axis as usize].into()),
+            Identity::DynamicSharedSize => return Register::Uniform(launch.dynamic_shared_bytes.into()),
+        };
+        self.shape.affine(base.into(), strides).into()
+    }
+
+    #[inline(always)]
+    fn jump(&mut self, context: &Context<'_>, mut group: Box<Group>, edge: &Edge) -> Option<Box<Group>> {
+        let backward = edge.target <= group.step;
+        group.follow(edge, context.fixed, &mut self.scratch);
+        if edge.fails { Some(group) } else { self.reschedule(context, group, backward) }
+    }
+
+    /// Takes a branch on which the lanes may disagree.
+    fn branch(
+        &mut self,
+        context: &Context<'_>,
+        mut group: Box<Group>,
+        condition: Vector,
+        edges: &[Edge; 2],
+    ) -> Option<Box<Group>> {
+        let mut others = context.code.loops.partition(&condition, &mut group.mask);
+        drop(condition);
+        // `group` takes the edge that should run first, so that the fork is the one to wait.
+        let [mut edge, mut other_edge] = edges.each_ref();
+        let urgency = |edge: &Edge| (!edge.fails, edge.target);
+        if group.mask.is_empty() || (!others.is_empty() && urgency(other_edge) < urgency(edge)) {
+            std::mem::swap(&mut group.mask, &mut others);
+            std::mem::swap(&mut edge, &mut other_edge);
+        }
+        if others.is_empty() {
+            return self.jump(context, group, edge);
+        }
+        if matches!(context.code.steps[other_edge.target as usize], Step::Exit) {
+            self.retire(&others);
+        } else {
+            let fork = self.fork(&group, &others);
+            if let Some(fork) = self.jump(context, fork, other_edge) {
+                self.enqueue(context, fork);
+            }
+        }
+        self.jump(context, group, edge)
+    }
+
+    fn call(
+        &mut self,
+        context: &Context<'_>,
+        group: &mut Group,
+        routine: usize,
+        arguments: &[Operand],
+    ) -> Result<(), Box<Fault>> {
+        let routine = &context.code.routines[routine];
+        let start = group.call.frame.1.next_multiple_of(routine.frame_align);
+        let (depth, frame) = (group.call.depth + 1, (start, start + routine.frame_size));
+        if depth > MAX_CALL_DEPTH || frame.1 > MAX_LOCAL_BYTES {
+            return Err(self.fault(context, group, group.mask.span().start, FaultKind::StackOverflow));
+        }
+        self.spaces.reserve_local(&self.shape, frame.1 as usize);
+        let mut registers = vec![Register::UNUSED; routine.registers];
+        for (&argument, slot) in arguments.iter().zip(&routine.parameters) {
+            if let Some(slot) = slot {
+                registers[*slot as usize] = group.get(argument, context.fixed).clone();
+            }
+        }
+        let caller = Caller {
+            step: std::mem::replace(&mut group.step, routine.entry),
+            registers: std::mem::replace(&mut group.registers, registers),
+            call: std::mem::take(&mut group.call),
+        };
+        group.call = Call { caller: Some(Rc::new(caller)), depth, frame };
+        Ok(())
+    }
+
+    /// Returns from a call. The last lanes to leave take the caller's registers, and others copy them.
+    fn leave(&mut self, context: &Context<'_>, group: &mut Group, values: &[Operand]) {
+        self.scratch.extend(values.iter().map(|&value| group.get(value, context.fixed).clone()));
+        let mut caller = group.call.caller.take().expect("only a function that was called returns");
+        let Step::Call { results, .. } = &context.code.steps[caller.step as usize] else {
+            unreachable!("a caller is at a call")
+        };
+        (group.step, group.call) = (caller.step + 1, caller.call.clone());
+        match Rc::get_mut(&mut caller) {
+            Some(caller) => group.registers = std::mem::take(&mut caller.registers),
+            None => group.registers.clone_from(&caller.registers),
+        }
+        results.iter().zip(self.scratch.drain(..)).for_each(|(&slot, value)| group.set(slot, value));
+    }
+}

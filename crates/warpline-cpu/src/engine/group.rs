@@ -1,0 +1,119 @@
+//! Lanes that are at the same step of the same call, with their registers.
+
+use std::rc::Rc;
+
+use crate::compile::{Code, Edge, Operand, Slot};
+use crate::lanes::{Mask, Register, Shape};
+
+/// Lanes that run together. Its registers describe these lanes alone, so a value that is uniform
+/// among them stays cheap however the rest of the batch has diverged.
+#[derive(Clone)]
+pub struct Group {
+    pub mask: Mask,
+    /// The next step.
+    pub step: u32,
+    pub registers: Vec<Register>,
+    pub call: Call,
+}
+
+/// A call in progress, or the kernel itself.
+#[derive(Clone, Default)]
+pub struct Call {
+    /// Shared by every group that the call's lanes split into.
+    pub caller: Option<Rc<Caller>>,
+    pub depth: u32,
+    /// The `Local` addresses at which the frame starts and ends.
+    pub frame: (u64, u64),
+}
+
+/// A group as it was when it made a call.
+pub struct Caller {
+    /// The step of the call.
+    pub step: u32,
+    pub registers: Vec<Register>,
+    pub call: Call,
+}
+
+impl Drop for Caller {
+    /// Frees a chain of calls in a loop, so that deep recursion in a kernel needs none on the host.
+    fn drop(&mut self) {
+        let mut next = self.call.caller.take();
+        while let Some(mut caller) = next.and_then(Rc::into_inner) {
+            next = caller.call.caller.take();
+        }
+    }
+}
+
+impl Call {
+    /// The steps of the calls in progress, innermost first.
+    pub fn steps(&self) -> impl Iterator<Item = u32> + '_ {
+        std::iter::successors(self.caller.as_deref(), |caller| caller.call.caller.as_deref())
+            .map(|caller| caller.step)
+    }
+}
+
+impl Group {
+    pub fn empty() -> Self {
+        Self { mask: Mask::EMPTY, step: 0, registers: Vec::new(), call: Call::default() }
+    }
+
+    #[inline(always)]
+    pub fn get<'a>(&'a self, operand: Operand, fixed: &'a [Register]) -> &'a Register {
+        match operand {
+            Operand::Register(slot) => &self.registers[slot as usize],
+            Operand::Fixed(index) => &fixed[index as usize],
+        }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, slot: Slot, value: Register) {
+        self.registers[slot as usize] = value;
+    }
+
+    /// Moves along an edge. `scratch` is empty before and after.
+    #[inline(always)]
+    pub fn follow(&mut self, edge: &Edge, fixed: &[Register], scratch: &mut Vec<Register>) {
+        self.step = edge.target;
+        match *edge.moves {
+            [] => {}
+            [(from, to)] => self.set(to, self.get(from, fixed).clone()),
+            _ => {
+                scratch.extend(edge.moves.iter().map(|&(from, _)| self.get(from, fixed).clone()));
+                edge.moves.iter().zip(scratch.drain(..)).for_each(|(&(_, to), value)| self.set(to, value));
+            }
+        }
+    }
+
+    /// The group with the least rank runs first: calls finish before their callers go on, and within
+    /// a function the lanes that are behind catch up with those ahead.
+    #[inline(always)]
+    pub fn rank(&self) -> u64 {
+        u64::from(!self.call.depth) << 32 | u64::from(self.step)
+    }
+
+    /// Whether the groups are at the same step of the same call.
+    pub fn is_with(&self, other: &Self) -> bool {
+        let caller = |group: &Self| group.call.caller.as_ref().map(Rc::as_ptr);
+        self.step == other.step && caller(self) == caller(other)
+    }
+
+    /// Takes in the lanes of a group that [`Group::is_with`] this one, and spoils its registers.
+    pub fn absorb(&mut self, other: &mut Self, code: &Code, shape: &Shape) {
+        let live = &code.sites[self.step as usize].live;
+        // A dead copy of a vector would keep it from being blended in place.
+        for (slot, (ours, theirs)) in self.registers.iter_mut().zip(&mut other.registers).enumerate() {
+            if live.get(slot).is_none_or(Option::is_none) {
+                (*ours, *theirs) = (Register::UNUSED, Register::UNUSED);
+            }
+        }
+        for ((ours, theirs), ty) in self.registers.iter_mut().zip(&mut other.registers).zip(live) {
+            if let Some(ty) = *ty
+                && ours != theirs
+            {
+                let theirs = std::mem::replace(theirs, Register::UNUSED);
+                code.loops.merge((ours, &self.mask), (theirs, &other.mask), ty, shape);
+            }
+        }
+        self.mask.add(&other.mask);
+    }
+}

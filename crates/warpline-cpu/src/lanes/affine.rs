@@ -1,0 +1,224 @@
+//! Integers that are affine in a lane's coordinates, and the rules that keep them so.
+//!
+//! Every rule is exact: where wrapping or rounding could break the pattern in any lane of the batch,
+//! it declines, and the instruction runs over vectors instead.
+
+use warpline_ir::{BinaryOp, Comparison, Conversion, Op, Type};
+
+use super::{Register, Shape};
+
+/// `base` plus each stride times the lane's coordinate on that axis, wrapped to the value's type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Affine {
+    /// The zero-extended value of the first lane.
+    pub base: u64,
+    pub strides: [i32; 4],
+}
+
+impl Affine {
+    /// One lane's value, before it is cut to its type.
+    pub fn lane(&self, lane: usize, shape: &Shape) -> u64 {
+        let mut rest = lane as u32;
+        self.strides.into_iter().zip(shape.extents).fold(self.base, |value, (stride, extent)| {
+            let coordinate = rest % extent;
+            rest /= extent;
+            value.wrapping_add_signed(i64::from(stride) * i64::from(coordinate))
+        })
+    }
+
+    /// The least and the greatest unsigned value, if no lane wraps.
+    #[inline(always)]
+    pub fn range(&self, ty: Type, shape: &Shape) -> Option<(u64, u64)> {
+        let (mut down, mut up) = (0, 0);
+        for (stride, extent) in self.strides.into_iter().zip(shape.extents) {
+            let reach = i64::from(stride) * i64::from(extent - 1);
+            down += reach.min(0);
+            up += reach.max(0);
+        }
+        let greatest = self.base.checked_add_signed(up).filter(|&greatest| greatest <= ty.mask())?;
+        Some((self.base.checked_add_signed(down)?, greatest))
+    }
+
+    /// The value with the sign bit flipped if it is `signed`, which turns signed order into unsigned.
+    #[inline(always)]
+    fn biased(self, ty: Type, signed: bool) -> Self {
+        Self { base: self.base ^ u64::from(signed) << (ty.bits() - 1), ..self }
+    }
+
+    /// Applies a linear function to two values, if the strides still fit.
+    #[inline(always)]
+    pub fn combine(self, other: Self, ty: Type, linear: impl Fn(i64, i64) -> i64) -> Option<Self> {
+        let mut strides = [0; 4];
+        for (axis, stride) in strides.iter_mut().enumerate() {
+            let wide = linear(self.strides[axis].into(), other.strides[axis].into());
+            *stride = ty.signed(wide as u64).try_into().ok()?;
+        }
+        Some(Self { base: linear(self.base as i64, other.base as i64) as u64 & ty.mask(), strides })
+    }
+
+    #[inline(always)]
+    fn scale(self, factor: u64, ty: Type) -> Option<Self> {
+        self.combine(self, ty, |value, _| value.wrapping_mul(factor as i64))
+    }
+
+    /// The unsigned quotient and remainder. Strides that the divisor divides go to the quotient, and
+    /// the others must not carry into it.
+    fn divide(self, divisor: u64, ty: Type, shape: &Shape) -> Option<[Self; 2]> {
+        self.range(ty, shape)?;
+        let mut quotient = Self { base: self.base.checked_div(divisor)?, strides: [0; 4] };
+        let mut remainder = Self { base: self.base % divisor, ..self };
+        if let Ok(divisor) = i32::try_from(divisor) {
+            for (whole, rest) in quotient.strides.iter_mut().zip(&mut remainder.strides) {
+                if rest.unsigned_abs() >= divisor as u32 && *rest % divisor == 0 {
+                    (*whole, *rest) = (*rest / divisor, 0);
+                }
+            }
+        }
+        (remainder.range(ty, shape)?.1 < divisor).then_some([quotient, remainder])
+    }
+
+    /// Whether the value is at least zero in every lane, read as signed.
+    fn is_natural(&self, ty: Type, shape: &Shape) -> bool {
+        self.range(ty, shape).is_some_and(|(_, greatest)| greatest <= ty.mask() >> 1)
+    }
+
+    /// The low bits that are the same in every lane.
+    fn fixed_bits(&self) -> u64 {
+        let any = self.strides.into_iter().fold(0, |any, stride| any | i64::from(stride)) as u64;
+        any.wrapping_sub(1) & !any
+    }
+
+    /// A comparison's result, if all lanes agree on it.
+    #[inline(always)]
+    fn compare(self, other: Self, comparison: Comparison, ty: Type, shape: &Shape) -> Option<bool> {
+        use Comparison::*;
+        let signed = matches!(comparison, LessSigned | LessEqualSigned);
+        let (a, b) = (self.biased(ty, signed), other.biased(ty, signed));
+        let (mut left, mut right) = (a.range(ty, shape)?, b.range(ty, shape)?);
+        if a.strides == b.strides {
+            (left, right) = ((a.base, a.base), (b.base, b.base));
+        }
+        let (always, never) = match comparison {
+            Equal | NotEqual => (a == b, left.1 < right.0 || right.1 < left.0),
+            LessSigned | LessUnsigned => (left.1 < right.0, left.0 >= right.1),
+            _ => (left.1 <= right.0, left.0 > right.1),
+        };
+        (always || never).then_some(always != (comparison == NotEqual))
+    }
+}
+
+/// How an instruction whose arguments are not all uniform may still avoid a loop over the lanes.
+#[derive(Clone, Copy)]
+pub enum Rule {
+    Never,
+    Add(Type),
+    Mul(Type),
+    /// Any other integer operation.
+    Binary(BinaryOp, Type),
+    Compare(Comparison, Type),
+    Extend {
+        from: Type,
+        to: Type,
+        signed: bool,
+    },
+    Truncate(Type),
+    /// A `Bool` operation that this value of either argument decides, and the other leaves alone.
+    DecidedBy(u64),
+    Select,
+}
+
+impl Rule {
+    /// The rule for an instruction whose first argument has type `input`.
+    pub fn of(op: &Op, input: Type, output: Type) -> Self {
+        match (op, input) {
+            (Op::Select, _) => Self::Select,
+            (Op::Binary(BinaryOp::And), Type::Bool) => Self::DecidedBy(0),
+            (Op::Binary(BinaryOp::Or), Type::Bool) => Self::DecidedBy(1),
+            _ if !input.is_integer() => Self::Never,
+            (Op::Binary(BinaryOp::Add), _) => Self::Add(input),
+            (Op::Binary(BinaryOp::Mul), _) => Self::Mul(input),
+            (Op::Binary(op), _) => Self::Binary(*op, input),
+            (Op::Compare(comparison), _) => Self::Compare(*comparison, input),
+            (Op::Convert(Conversion::ZeroExtend), _) => {
+                Self::Extend { from: input, to: output, signed: false }
+            }
+            (Op::Convert(Conversion::SignExtend), _) => {
+                Self::Extend { from: input, to: output, signed: true }
+            }
+            (Op::Convert(Conversion::Truncate), _) => Self::Truncate(output),
+            _ => Self::Never,
+        }
+    }
+
+    /// The instruction's result, if the rule can tell it.
+    #[inline(always)]
+    pub fn apply(self, [a, b, c]: [&Register; 3], shape: &Shape) -> Option<Register> {
+        let affine = match (self, a, b) {
+            (Self::Add(ty), ..) => a.as_affine()?.combine(b.as_affine()?, ty, i64::wrapping_add)?,
+            (Self::Mul(ty), Register::Affine(value), &Register::Uniform(factor))
+            | (Self::Mul(ty), &Register::Uniform(factor), Register::Affine(value)) => {
+                value.scale(factor, ty)?
+            }
+            (Self::Binary(op, ty), ..) => binary(op, ty, a.as_affine()?, b.as_affine()?, shape)?,
+            (Self::Compare(comparison, ty), ..) => {
+                let holds = a.as_affine()?.compare(b.as_affine()?, comparison, ty, shape)?;
+                return Some(Register::Uniform(holds.into()));
+            }
+            (Self::Extend { from, to, signed }, Register::Affine(value), _) => {
+                value.biased(from, signed).range(from, shape)?;
+                let base = if signed { from.signed(value.base) as u64 & to.mask() } else { value.base };
+                Affine { base, ..*value }
+            }
+            (Self::Truncate(to), Register::Affine(value), _) => value.scale(1, to)?,
+            (Self::DecidedBy(decisive), &Register::Uniform(known), other)
+            | (Self::DecidedBy(decisive), other, &Register::Uniform(known)) => {
+                return Some(if known == decisive { Register::Uniform(known) } else { other.clone() });
+            }
+            (Self::Select, &Register::Uniform(condition), _) => {
+                return Some(if condition != 0 { b.clone() } else { c.clone() });
+            }
+            _ => return None,
+        };
+        Some(affine.into())
+    }
+}
+
+fn binary(op: BinaryOp, ty: Type, a: Affine, b: Affine, shape: &Shape) -> Option<Affine> {
+    use BinaryOp::*;
+    let is_uniform = |value: Affine| value.strides == [0; 4];
+    let amount = b.base & u64::from(ty.bits() - 1);
+    let quotient = |divisor| Some(a.divide(divisor, ty, shape)?[0]);
+    let remainder = |divisor| Some(a.divide(divisor, ty, shape)?[1]);
+    match op {
+        Sub => a.combine(b, ty, i64::wrapping_sub),
+        MinSigned | MinUnsigned | MaxSigned | MaxUnsigned => {
+            let signed = matches!(op, MinSigned | MaxSigned);
+            let comparison = if signed { Comparison::LessEqualSigned } else { Comparison::LessEqualUnsigned };
+            let first_is_least = a.compare(b, comparison, ty, shape)?;
+            Some(if first_is_least == matches!(op, MinSigned | MinUnsigned) { a } else { b })
+        }
+        And | Or | Xor | MulHighUnsigned if is_uniform(a) && !is_uniform(b) => binary(op, ty, b, a, shape),
+        _ if !is_uniform(b) => None,
+        ShiftLeft => a.scale(1 << amount, ty),
+        ShiftRightUnsigned => quotient(1 << amount),
+        ShiftRightSigned if a.is_natural(ty, shape) => quotient(1 << amount),
+        DivUnsigned => quotient(b.base),
+        RemUnsigned => remainder(b.base),
+        DivSigned if a.is_natural(ty, shape) && b.is_natural(ty, shape) => quotient(b.base),
+        RemSigned if a.is_natural(ty, shape) && b.is_natural(ty, shape) => remainder(b.base),
+        MulHighUnsigned => {
+            let high = |value: u64| ((u128::from(value) * u128::from(b.base)) >> ty.bits()) as u64;
+            let (least, greatest) = a.range(ty, shape)?;
+            (high(least) == high(greatest)).then(|| Affine { base: high(least), strides: [0; 4] })
+        }
+        Or if b.base & !a.fixed_bits() == 0 => Some(Affine { base: a.base | b.base, ..a }),
+        Xor if b.base & !a.fixed_bits() == 0 => Some(Affine { base: a.base ^ b.base, ..a }),
+        And if b.base & !a.fixed_bits() == 0 => Some(Affine { base: a.base & b.base, strides: [0; 4] }),
+        And if b.base.wrapping_add(1).is_power_of_two() => remainder(b.base + 1),
+        And if (b.base.wrapping_neg() & ty.mask()).is_power_of_two() => {
+            let unit = b.base.wrapping_neg() & ty.mask();
+            quotient(unit)?.scale(unit, ty)
+        }
+        _ => None,
+    }
+}

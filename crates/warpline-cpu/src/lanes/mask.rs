@@ -1,0 +1,134 @@
+//! A set of a batch's lanes.
+
+use std::ops::Range;
+
+use super::{CHUNK, MAX_LANES};
+
+const WORDS: usize = MAX_LANES / CHUNK;
+
+/// The positions of the set bits, lowest first.
+#[inline(always)]
+pub fn set_bits(mut bits: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(position)
+    })
+}
+
+/// A set of lanes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Mask {
+    /// A word for each chunk, and a clear one so that a window may overhang the end.
+    words: [u32; WORDS + 1],
+    /// A bit for each word that is not zero.
+    chunks: u32,
+}
+
+impl Mask {
+    pub const EMPTY: Self = Self { words: [0; WORDS + 1], chunks: 0 };
+
+    /// The lanes in a range.
+    pub fn of(lanes: Range<usize>) -> Self {
+        let mut mask = Self::EMPTY;
+        for chunk in lanes.start / CHUNK..lanes.end.div_ceil(CHUNK) {
+            let below = |lane: usize| ((1u64 << lane.saturating_sub(chunk * CHUNK).min(CHUNK)) - 1) as u32;
+            mask.add_word(chunk, below(lanes.end) & !below(lanes.start));
+        }
+        mask
+    }
+
+    /// A bit for each chunk that has a lane in the set.
+    #[inline(always)]
+    pub fn chunks(&self) -> u32 {
+        self.chunks
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.chunks == 0
+    }
+
+    /// The lanes of one chunk.
+    #[inline(always)]
+    pub fn word(&self, chunk: usize) -> u32 {
+        self.words[chunk % WORDS]
+    }
+
+    /// Adds lanes of one chunk.
+    #[inline(always)]
+    pub fn add_word(&mut self, chunk: usize, word: u32) {
+        self.words[chunk % WORDS] |= word;
+        self.chunks |= u32::from(word != 0) << chunk;
+    }
+
+    /// The `count` lanes from `start` on, 32 at most, in the low bits.
+    #[inline(always)]
+    pub fn window(&self, start: usize, count: usize) -> u32 {
+        let chunk = start / CHUNK % WORDS;
+        let pair = u64::from(self.words[chunk]) | u64::from(self.words[chunk + 1]) << CHUNK;
+        (pair >> (start % CHUNK) & ((1 << count) - 1)) as u32
+    }
+
+    pub fn insert(&mut self, lane: usize) {
+        self.add_word(lane / CHUNK, 1 << (lane % CHUNK));
+    }
+
+    pub fn contains(&self, lane: usize) -> bool {
+        self.window(lane, 1) != 0
+    }
+
+    /// The least range that holds every lane.
+    #[inline(always)]
+    pub fn span(&self) -> Range<usize> {
+        if self.is_empty() {
+            return 0..0;
+        }
+        let (first, last) = (self.chunks.trailing_zeros() as usize, self.chunks.ilog2() as usize);
+        let start = first * CHUNK + self.word(first).trailing_zeros() as usize;
+        start..(last + 1) * CHUNK - self.word(last).leading_zeros() as usize
+    }
+
+    /// The lanes, lowest first.
+    #[inline(always)]
+    pub fn lanes(&self) -> impl Iterator<Item = usize> + '_ {
+        set_bits(self.chunks).flat_map(|chunk| set_bits(self.word(chunk)).map(move |bit| chunk * CHUNK + bit))
+    }
+
+    /// Adds the lanes of another set.
+    pub fn add(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+        self.chunks |= other.chunks;
+    }
+
+    /// Takes out the lanes of another set.
+    pub fn remove(&mut self, other: &Self) {
+        for chunk in set_bits(self.chunks & other.chunks) {
+            let word = &mut self.words[chunk];
+            *word &= !other.word(chunk);
+            self.chunks ^= u32::from(*word == 0) << chunk;
+        }
+    }
+
+    /// Keeps the lanes that `kept` gives for each chunk, and moves the rest to an empty set.
+    #[inline(always)]
+    pub fn split_off(&mut self, rest: &mut Self, kept: impl Fn(usize) -> u32) {
+        let (mut kept_chunks, mut rest_chunks) = (0, 0);
+        for chunk in set_bits(self.chunks) {
+            let (word, kept) = (self.word(chunk), kept(chunk));
+            (self.words[chunk], rest.words[chunk]) = (word & kept, word & !kept);
+            kept_chunks |= u32::from(word & kept != 0) << chunk;
+            rest_chunks |= u32::from(word & !kept != 0) << chunk;
+        }
+        (self.chunks, rest.chunks) = (kept_chunks, rest_chunks);
+    }
+
+    /// The lanes that are in both sets.
+    pub fn common(&self, other: &Self) -> Self {
+        let mut both = Self::EMPTY;
+        for chunk in set_bits(self.chunks & other.chunks) {
+            both.add_word(chunk, self.word(chunk) & other.word(chunk));
+        }
+        both
+    }
+}

@@ -1,0 +1,47 @@
+//! A value across the lanes of a group, in the cheapest form that holds it.
+
+use warpline_ir::Type;
+
+use super::{Affine, Shape, Vector};
+
+/// A value in each lane of a group. Its type is known from the code.
+#[derive(Clone, PartialEq)]
+pub enum Register {
+    /// The same zero-extended bits in every lane.
+    Uniform(u64),
+    /// An integer with at least one stride.
+    Affine(Affine),
+    Vector(Vector),
+}
+
+impl Register {
+    /// What a register holds when it holds nothing.
+    pub const UNUSED: Self = Self::Uniform(0);
+
+    /// The value as an affine one, perhaps with no strides.
+    #[inline(always)]
+    pub fn as_affine(&self) -> Option<Affine> {
+        match self {
+            Self::Uniform(bits) => Some(Affine { base: *bits, strides: [0; 4] }),
+            Self::Affine(affine) => Some(*affine),
+            Self::Vector(_) => None,
+        }
+    }
+
+    /// One lane's zero-extended bits. For many lanes of an affine value, expand it first.
+    #[inline(always)]
+    pub fn lane(&self, lane: usize, ty: Type, shape: &Shape) -> u64 {
+        match self {
+            Self::Uniform(bits) => *bits,
+            Self::Affine(affine) => affine.lane(lane, shape) & ty.mask(),
+            Self::Vector(vector) => vector.get(lane, ty.size()),
+        }
+    }
+}
+
+impl From<Affine> for Register {
+    #[inline(always)]
+    fn from(affine: Affine) -> Self {
+        if affine.strides == [0; 4] { Self::Uniform(affine.base) } else { Self::Affine(affine) }
+    }
+}

@@ -1,0 +1,107 @@
+//! How a batch's lanes are laid out, and how to walk an affine value over them.
+
+use std::ops::Range;
+
+use super::{Affine, Mask};
+
+/// A batch as a box of lanes. The first three axes span a block, fastest first, and the last counts
+/// the blocks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Shape {
+    pub extents: [u32; 4],
+}
+
+impl Shape {
+    /// The lanes in each block.
+    pub fn threads(&self) -> usize {
+        self.extents[..3].iter().product::<u32>() as usize
+    }
+
+    pub fn blocks(&self) -> usize {
+        self.extents[3] as usize
+    }
+
+    pub fn lanes(&self) -> usize {
+        self.threads() * self.blocks()
+    }
+
+    /// The lanes of one block.
+    pub fn block(&self, index: usize) -> Range<usize> {
+        index * self.threads()..(index + 1) * self.threads()
+    }
+
+    /// The lanes of each warp. A block's last may have fewer than 32.
+    pub fn warps(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (threads, size) = (self.threads(), warpline_ir::WARP_SIZE as usize);
+        (1..=self.blocks()).flat_map(move |block| {
+            let end = block * threads;
+            (end - threads..end).step_by(size).map(move |start| start..end.min(start + size))
+        })
+    }
+
+    /// An affine value in its one form: with no stride along an axis that has a single lane.
+    #[inline]
+    pub fn affine(&self, base: u64, strides: [i32; 4]) -> Affine {
+        Affine {
+            base,
+            strides: std::array::from_fn(|axis| strides[axis] * i32::from(self.extents[axis] > 1)),
+        }
+    }
+
+    /// `base + stride * lane`.
+    pub fn linear(&self, base: u64, stride: i32) -> Affine {
+        let [x, y, z, _] = self.extents.map(|extent| extent as i32);
+        self.affine(base, [stride, stride * x, stride * x * y, stride * x * y * z])
+    }
+}
+
+/// An affine value, as rows of adjacent lanes that are as long as one stride allows.
+pub struct Rows {
+    /// The step from one lane of a row to the next.
+    pub stride: i64,
+    base: u64,
+    length: usize,
+    /// The count and the stride of the rows along each remaining axis.
+    outer: [(usize, i64); 3],
+}
+
+impl Rows {
+    #[inline(always)]
+    pub fn new(affine: &Affine, shape: &Shape) -> Self {
+        let mut rows = Self { stride: 0, base: affine.base, length: 1, outer: [(1, 0); 3] };
+        let mut used = 0;
+        for (extent, stride) in shape.extents.into_iter().zip(affine.strides) {
+            let (extent, stride) = (extent as usize, i64::from(stride));
+            if rows.length == 1 {
+                (rows.length, rows.stride) = (extent, stride);
+            } else if extent == 1 || (used == 0 && stride == rows.stride * rows.length as i64) {
+                rows.length *= extent;
+            } else {
+                rows.outer[used] = (extent, stride);
+                used += 1;
+            }
+        }
+        rows
+    }
+
+    /// Visits, in order, the part of each row within the mask's span, with its first lane's value.
+    #[inline(always)]
+    pub fn for_each(&self, mask: &Mask, mut visit: impl FnMut(Range<usize>, u64)) {
+        let span = mask.span();
+        let [(rows, row_stride), (planes, plane_stride), (boxes, box_stride)] = self.outer;
+        let mut lane = 0;
+        for outer in 0..boxes as i64 {
+            for plane in 0..planes as i64 {
+                let mut value = self.base.wrapping_add_signed(outer * box_stride + plane * plane_stride);
+                for _ in 0..rows {
+                    let (start, end) = (lane.max(span.start), (lane + self.length).min(span.end));
+                    if start < end {
+                        visit(start..end, value.wrapping_add_signed((start - lane) as i64 * self.stride));
+                    }
+                    lane += self.length;
+                    value = value.wrapping_add_signed(row_stride);
+                }
+            }
+        }
+    }
+}

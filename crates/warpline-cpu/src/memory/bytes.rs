@@ -1,0 +1,70 @@
+//! Memory that the engine owns and that kernels know by its address.
+
+use std::alloc::{Layout, alloc_zeroed, dealloc, handle_alloc_error};
+use std::ptr::NonNull;
+
+/// An allocation that starts as zeros. No reference to its contents ever exists.
+pub struct Bytes {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: the allocation is owned, and sharing it gives out no more than an address.
+unsafe impl Send for Bytes {}
+// SAFETY: as above.
+unsafe impl Sync for Bytes {}
+
+impl Bytes {
+    /// No bytes.
+    pub const fn empty() -> Self {
+        Self { start: NonNull::dangling(), layout: Layout::new::<()>() }
+    }
+
+    /// `size` bytes that begin with `data`, aligned to `align` and to a cache line.
+    pub fn new(size: usize, align: usize, data: &[u8]) -> Self {
+        assert!(data.len() <= size);
+        if size == 0 {
+            return Self::empty();
+        }
+        let layout = Layout::from_size_align(size, align.max(64)).expect("memory fits the address space");
+        // SAFETY: the size is not zero.
+        let start =
+            NonNull::new(unsafe { alloc_zeroed(layout) }).unwrap_or_else(|| handle_alloc_error(layout));
+        // SAFETY: the data fits the fresh allocation.
+        unsafe { start.as_ptr().copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+        Self { start, layout }
+    }
+
+    /// A copy of `count` rows of `old` bytes each, as rows of `new` bytes, which is no less.
+    ///
+    /// # Safety
+    ///
+    /// Nothing is writing the bytes.
+    pub unsafe fn widen_rows(&self, count: usize, old: usize, new: usize) -> Self {
+        assert!(old <= new && count * old <= self.size());
+        let wider = Self::new(count * new, 1, &[]);
+        for row in 0..count {
+            // SAFETY: each row is within its allocation.
+            unsafe { wider.start.add(row * new).copy_from_nonoverlapping(self.start.add(row * old), old) };
+        }
+        wider
+    }
+
+    pub fn size(&self) -> usize {
+        self.layout.size()
+    }
+
+    /// The host address of the first byte.
+    pub fn address(&self) -> u64 {
+        self.start.as_ptr().expose_provenance() as u64
+    }
+}
+
+impl Drop for Bytes {
+    fn drop(&mut self) {
+        if self.size() != 0 {
+            // SAFETY: `new` allocated this with this layout.
+            unsafe { dealloc(self.start.as_ptr(), self.layout) }
+        }
+    }
+}
