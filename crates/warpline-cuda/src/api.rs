@@ -81,12 +81,15 @@ functions! {
     cuDeviceGetAttribute(value: *mut c_int, attribute: CUdevice_attribute, device: CUdevice)
         = "cuDeviceGetAttribute", essential;
     cuDeviceTotalMem(bytes: *mut usize, device: CUdevice) = "cuDeviceTotalMem_v2", essential;
-    cuDeviceGetUuid(uuid: *mut CUuuid, device: CUdevice) = "cuDeviceGetUuid_v2" | "cuDeviceGetUuid", since(9, 2);
-    cuDeviceGetPCIBusId(id: *mut c_char, capacity: c_int, device: CUdevice) = "cuDeviceGetPCIBusId", since(4, 1);
+    cuDeviceGetUuid(uuid: *mut CUuuid, device: CUdevice)
+        = "cuDeviceGetUuid_v2" | "cuDeviceGetUuid", since(9, 2);
+    cuDeviceGetPCIBusId(id: *mut c_char, capacity: c_int, device: CUdevice)
+        = "cuDeviceGetPCIBusId", since(4, 1);
     cuDeviceCanAccessPeer(answer: *mut c_int, device: CUdevice, peer: CUdevice)
         = "cuDeviceCanAccessPeer", since(4, 0);
 
-    cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice) = "cuDevicePrimaryCtxRetain", essential;
+    cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice)
+        = "cuDevicePrimaryCtxRetain", essential;
     cuDevicePrimaryCtxRelease(device: CUdevice)
         = "cuDevicePrimaryCtxRelease_v2" | "cuDevicePrimaryCtxRelease", essential;
     cuCtxGetCurrent(context: *mut CUcontext) = "cuCtxGetCurrent", essential;
@@ -130,7 +133,8 @@ functions! {
     cuMemFreeHost(pointer: *mut c_void) = "cuMemFreeHost", essential;
     cuMemHostGetDevicePointer(address: *mut CUdeviceptr, pointer: *mut c_void, flags: c_uint)
         = "cuMemHostGetDevicePointer_v2", essential;
-    cuMemAllocManaged(address: *mut CUdeviceptr, bytes: usize, flags: c_uint) = "cuMemAllocManaged", since(6, 0);
+    cuMemAllocManaged(address: *mut CUdeviceptr, bytes: usize, flags: c_uint)
+        = "cuMemAllocManaged", since(6, 0);
     cuMemPrefetchAsync(address: CUdeviceptr, bytes: usize, device: CUdevice, stream: CUstream)
         = "cuMemPrefetchAsync", since(8, 0);
 
@@ -144,10 +148,12 @@ functions! {
         to: CUdeviceptr, to_context: CUcontext, from: CUdeviceptr, from_context: CUcontext, bytes: usize,
         stream: CUstream,
     ) = "cuMemcpyPeerAsync", since(4, 0);
-    cuMemsetD8Async(to: CUdeviceptr, value: c_uchar, count: usize, stream: CUstream) = "cuMemsetD8Async", essential;
+    cuMemsetD8Async(to: CUdeviceptr, value: c_uchar, count: usize, stream: CUstream)
+        = "cuMemsetD8Async", essential;
     cuMemsetD16Async(to: CUdeviceptr, value: c_ushort, count: usize, stream: CUstream)
         = "cuMemsetD16Async", essential;
-    cuMemsetD32Async(to: CUdeviceptr, value: c_uint, count: usize, stream: CUstream) = "cuMemsetD32Async", essential;
+    cuMemsetD32Async(to: CUdeviceptr, value: c_uint, count: usize, stream: CUstream)
+        = "cuMemsetD32Async", essential;
 
     cuLinkCreate(count: c_uint, options: *mut CUjit_option, values: *mut *mut c_void, state: *mut CUlinkState)
         = "cuLinkCreate_v2", essential;
@@ -155,7 +161,8 @@ functions! {
         state: CUlinkState, kind: CUjitInputType, data: *mut c_void, bytes: usize, name: *const c_char,
         count: c_uint, options: *mut CUjit_option, values: *mut *mut c_void,
     ) = "cuLinkAddData_v2", essential;
-    cuLinkComplete(state: CUlinkState, cubin: *mut *mut c_void, bytes: *mut usize) = "cuLinkComplete", essential;
+    cuLinkComplete(state: CUlinkState, cubin: *mut *mut c_void, bytes: *mut usize)
+        = "cuLinkComplete", essential;
     cuLinkDestroy(state: CUlinkState) = "cuLinkDestroy", essential;
 
     cuModuleLoadDataEx(
@@ -172,7 +179,8 @@ functions! {
         = "cuFuncGetAttribute", essential;
     cuFuncSetAttribute(function: CUfunction, attribute: CUfunction_attribute, value: c_int)
         = "cuFuncSetAttribute", since(9, 0);
-    cuFuncSetCacheConfig(function: CUfunction, preference: CUfunc_cache) = "cuFuncSetCacheConfig", since(3, 0);
+    cuFuncSetCacheConfig(function: CUfunction, preference: CUfunc_cache)
+        = "cuFuncSetCacheConfig", since(3, 0);
     cuOccupancyMaxPotentialBlockSize(
         blocks: *mut c_int, threads: *mut c_int, function: CUfunction, shared_of_threads: CUoccupancyB2DSize,
         shared_bytes: usize, thread_limit: c_int,
@@ -190,7 +198,8 @@ functions! {
         block_z: c_uint, shared_bytes: c_uint, stream: CUstream, parameters: *mut *mut c_void,
     ) = "cuLaunchCooperativeKernel", since(9, 0);
 
-    cuStreamBeginCapture(stream: CUstream, mode: CUstreamCaptureMode) = "cuStreamBeginCapture_v2", since(10, 1);
+    cuStreamBeginCapture(stream: CUstream, mode: CUstreamCaptureMode)
+        = "cuStreamBeginCapture_v2", since(10, 1);
     cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph) = "cuStreamEndCapture", since(10, 0);
     cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode)
         = "cuThreadExchangeStreamCaptureMode", since(10, 1);
@@ -198,7 +207,8 @@ functions! {
     cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: c_ulonglong)
         = "cuGraphInstantiateWithFlags", since(11, 4);
     cuGraphInstantiate(
-        executable: *mut CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode, log: *mut c_char, capacity: usize,
+        executable: *mut CUgraphExec, graph: CUgraph, culprit: *mut CUgraphNode, log: *mut c_char,
+        capacity: usize,
     ) = "cuGraphInstantiate_v2" | "cuGraphInstantiate", since(10, 0);
     cuGraphLaunch(executable: CUgraphExec, stream: CUstream) = "cuGraphLaunch", since(10, 0);
     cuGraphExecDestroy(executable: CUgraphExec) = "cuGraphExecDestroy", since(10, 0);

@@ -63,7 +63,8 @@ impl Device {
         }
     }
 
-    /// The size of its memory in bytes. What is free takes a context: [`Context::memory`](crate::Context::memory).
+    /// The size of its memory in bytes. What is free takes a context:
+    /// [`Context::memory`](crate::Context::memory).
     pub fn total_memory(&self) -> Result<usize> {
         let mut bytes = 0;
         // SAFETY: the output is valid.

@@ -57,6 +57,7 @@ struct Report {
 
 /// How much of a compiler's log is displayed.
 const LOG_LINES: usize = 6;
+const LOG_COLUMNS: usize = 300;
 
 impl Error {
     /// The kind of failure.
@@ -133,7 +134,11 @@ impl Error {
         if self.kind() != ErrorKind::Call || self.is_sticky() || self.is_out_of_memory() {
             return self;
         }
-        let mut shown: Vec<_> = log.lines().take(LOG_LINES).map(str::to_owned).collect();
+        let mut shown: Vec<_> = log
+            .lines()
+            .take(LOG_LINES)
+            .map(|line| line.chars().take(LOG_COLUMNS).collect::<String>())
+            .collect();
         match log.lines().count() - shown.len() {
             0 => {}
             more => shown.push(format!("(and {more} more)")),

@@ -1,11 +1,8 @@
 //! Launching a kernel. The path that succeeds takes no lock, and for up to 64 parameters allocates nothing.
 
-use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 
-use crate::api::Api;
-use crate::loading::declare::Outcome;
 use crate::{Error, Function, Result, Stream};
 
 #[cfg(target_endian = "big")]
@@ -33,6 +30,13 @@ impl LaunchConfig {
     }
 }
 
+/// Which blocks must be on the GPU at the same time.
+#[derive(Clone, Copy)]
+enum Residency {
+    Any,
+    AllBlocks,
+}
+
 impl Function {
     /// Queues the kernel on `stream`. Each parameter is one word, holding its bits zero-extended.
     ///
@@ -42,23 +46,8 @@ impl Function {
     /// uses, must stay alive until it has run.
     #[inline]
     pub unsafe fn launch(&self, stream: &Stream, config: &LaunchConfig, parameters: &[u64]) -> Result<()> {
-        let &LaunchConfig { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes } = config;
-        // SAFETY: the caller vouches for the kernel and its parameters, which the driver copies at once.
-        self.launch_with(stream, config, parameters, |api, pointers| unsafe {
-            api.cuLaunchKernel(
-                self.raw(),
-                gx,
-                gy,
-                gz,
-                bx,
-                by,
-                bz,
-                shared_bytes,
-                stream.raw(),
-                pointers,
-                null_mut(),
-            )
-        })
+        // SAFETY: the caller vouches for the kernel and its parameters.
+        unsafe { self.queue(stream, config, parameters, Residency::Any) }
     }
 
     /// Queues the kernel with all its blocks resident at once, so that they may wait for each other.
@@ -71,31 +60,17 @@ impl Function {
         config: &LaunchConfig,
         parameters: &[u64],
     ) -> Result<()> {
-        let &LaunchConfig { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes } = config;
-        // SAFETY: the caller vouches for the kernel and its parameters, which the driver copies at once.
-        self.launch_with(stream, config, parameters, |api, pointers| unsafe {
-            api.cuLaunchCooperativeKernel(
-                self.raw(),
-                gx,
-                gy,
-                gz,
-                bx,
-                by,
-                bz,
-                shared_bytes,
-                stream.raw(),
-                pointers,
-            )
-        })
+        // SAFETY: the caller vouches for the kernel and its parameters.
+        unsafe { self.queue(stream, config, parameters, Residency::AllBlocks) }
     }
 
     #[inline]
-    fn launch_with(
+    unsafe fn queue(
         &self,
         stream: &Stream,
         config: &LaunchConfig,
         parameters: &[u64],
-        call: impl FnOnce(&Api, *mut *mut c_void) -> Outcome,
+        residency: Residency,
     ) -> Result<()> {
         let mut inline = [MaybeUninit::uninit(); INLINE_PARAMETERS];
         let mut spilled;
@@ -111,7 +86,20 @@ impl Function {
         let pointers = if parameters.is_empty() { null_mut() } else { pointers.as_mut_ptr().cast() };
 
         let context = self.context();
-        context.call(|api| call(api, pointers)).map_err(|error| self.explain(error, stream, config))?;
+        let &LaunchConfig { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: shared } = config;
+        let (kernel, queue) = (self.raw(), stream.raw());
+        // SAFETY: the caller vouches for the kernel and its parameters, which the driver copies at once.
+        let queued = context.call(|api| unsafe {
+            match residency {
+                Residency::Any => {
+                    api.cuLaunchKernel(kernel, gx, gy, gz, bx, by, bz, shared, queue, pointers, null_mut())
+                }
+                Residency::AllBlocks => {
+                    api.cuLaunchCooperativeKernel(kernel, gx, gy, gz, bx, by, bz, shared, queue, pointers)
+                }
+            }
+        });
+        queued.map_err(|error| self.explain(error, stream, config))?;
         context.device().health.launched_kernel(self.handle);
         Ok(())
     }
@@ -121,7 +109,8 @@ impl Function {
         let LaunchConfig { grid, block, shared_bytes } = config;
         let error = error.detail("while", || {
             format!(
-                "launching `{}` with grid {grid:?}, block {block:?} and {shared_bytes} bytes of dynamic shared memory",
+                "launching `{}` with grid {grid:?}, block {block:?} \
+                 and {shared_bytes} bytes of dynamic shared memory",
                 self.name
             )
         });

@@ -34,6 +34,8 @@ mod error;
 mod fork;
 mod function;
 mod graph;
+#[cfg(test)]
+mod headers;
 mod health;
 mod jit;
 mod launch;

@@ -8,8 +8,8 @@ impl Stream {
     /// Queues a copy from the host.
     ///
     /// # Safety
-    /// Both ranges must be allocated, and `from` unchanged, until the copy has run. Pageable memory
-    /// has been read by the time this returns, unless the stream is being captured.
+    /// Both ranges must be allocated, and `from` unchanged, until the copy has run. That holds for
+    /// pageable memory too: most drivers have read it by the time this returns, but none promises to.
     pub unsafe fn copy_to_device(&self, to: DeviceAddress, from: *const u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller vouches for both ranges.
         self.transfer(bytes, |api| unsafe { api.cuMemcpyHtoDAsync(to, from.cast(), bytes, self.raw()) })

@@ -67,3 +67,37 @@ impl Machine {
         }
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    fn machine_with(files: &[(&str, &str)]) -> Machine {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in files {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        Machine::under(root.path())
+    }
+
+    #[test]
+    fn a_gpu_shows_as_a_device_node_or_on_the_bus() {
+        let found = machine_with(&[("dev/nvidia3", ""), ("sys/module/nvidia/version", "580.65.06\n")]);
+        assert_eq!(found.gpu.as_deref(), Some("/dev/nvidia3"));
+        assert_eq!(found.kernel_module.as_deref(), Some("580.65.06"));
+
+        let card = |vendor, class| {
+            machine_with(&[
+                ("dev/nvidiactl", ""),
+                ("sys/bus/pci/devices/0000:01:00.0/vendor", vendor),
+                ("sys/bus/pci/devices/0000:01:00.0/class", class),
+            ])
+        };
+        assert_eq!(card("0x10de\n", "0x030200\n").gpu.as_deref(), Some("PCI 0000:01:00.0"));
+        // Another maker's GPU, and NVIDIA's audio controller.
+        assert_eq!(card("0x1002\n", "0x030000\n"), Machine::default());
+        assert_eq!(card("0x10de\n", "0x040300\n"), Machine::default());
+    }
+}

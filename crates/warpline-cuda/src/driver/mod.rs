@@ -2,6 +2,8 @@
 
 mod diagnosis;
 mod machine;
+#[cfg(all(test, target_os = "linux"))]
+mod mock;
 
 use std::ffi::c_int;
 use std::fmt;

@@ -84,7 +84,9 @@ macro_rules! functions {
 
             $(
                 #[inline]
-                pub(crate) unsafe fn $name(&self, $($parameter: $type),*) -> $crate::loading::declare::Outcome {
+                pub(crate) unsafe fn $name(
+                    &self, $($parameter: $type),*
+                ) -> $crate::loading::declare::Outcome {
                     // SAFETY: the caller keeps the C function's contract.
                     let status = self.$name.map(|function| unsafe { function($($parameter),*) });
                     $crate::loading::declare::Outcome { function: &declarations::$name, status }

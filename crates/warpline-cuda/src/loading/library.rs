@@ -155,3 +155,32 @@ fn inspect_elf(head: &[u8], length: u64) -> Result<(), Defect> {
     });
     if ends.any(|end| end > length) { Err(Defect::Truncated) } else { Ok(()) }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn a_header_is_judged_whatever_is_in_it() {
+        let mut head = vec![0; 1024];
+        let mut program = File::open(std::env::current_exe().unwrap()).unwrap();
+        program.read_exact(&mut head).unwrap();
+        let length = program.metadata().unwrap().len();
+        assert_eq!(inspect_elf(&head, length), Ok(()));
+
+        let mut random = SmallRng::seed_from_u64(1);
+        for _ in 0..2000 {
+            let cut = random.random_range(4..head.len());
+            assert_eq!(inspect_elf(&head[..cut], cut as u64), Err(Defect::Truncated));
+
+            let mut damaged = head.clone();
+            for _ in 0..20 {
+                damaged[random.random_range(20..200)] = if random.random() { 0xff } else { random.random() };
+            }
+            assert!(matches!(inspect_elf(&damaged, length), Ok(()) | Err(Defect::Truncated)));
+        }
+    }
+}

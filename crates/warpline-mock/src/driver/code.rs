@@ -143,7 +143,9 @@ export! {
     }
     fn cuLinkDestroy(link: usize) { call.destroy(link) }
 
-    fn cuModuleLoadDataEx(output: *mut usize, image: *const c_char, count: u32, keys: *const u32, values: *const usize) {
+    fn cuModuleLoadDataEx(
+        output: *mut usize, image: *const c_char, count: u32, keys: *const u32, values: *const usize,
+    ) {
         let ptx = CStr::from_ptr(image).to_string_lossy().into_owned();
         if ptx.starts_with(HEADER) {
             require(call.count("cubins") > SETTINGS.number("rejected cubins").unwrap_or(0), INVALID_IMAGE)?;
@@ -184,7 +186,8 @@ export! {
     fn cuFuncSetAttribute(function: usize, number: u32, value: i32) {
         let Object::Function(kernel) = call.object(function)? else { return Err(INVALID_HANDLE) };
         match number {
-            8 => require((0..=attribute(97)).contains(&value), INVALID_VALUE).map(|()| kernel.max_dynamic_shared = value),
+            8 => require((0..=attribute(97)).contains(&value), INVALID_VALUE)
+                .map(|()| kernel.max_dynamic_shared = value),
             _ => require(number == 9 && (-1..=100).contains(&value), INVALID_VALUE),
         }
     }

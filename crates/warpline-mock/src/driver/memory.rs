@@ -105,7 +105,9 @@ export! {
     fn cuMemcpyDtoDAsync_v2(to: usize, from: usize, bytes: usize, stream: usize) {
         call.copy(to, from, bytes, stream, &[to, from])
     }
-    fn cuMemcpyPeerAsync(to: usize, to_context: usize, from: usize, from_context: usize, bytes: usize, stream: usize) {
+    fn cuMemcpyPeerAsync(
+        to: usize, to_context: usize, from: usize, from_context: usize, bytes: usize, stream: usize,
+    ) {
         for (address, context) in [(to, to_context), (from, from_context)] {
             let owner = call.state.allocations.range(..=address).next_back().and_then(|(_, found)| found.owner);
             require(owner.is_none_or(|owner| owner + 1 == context), INVALID_VALUE)?;
