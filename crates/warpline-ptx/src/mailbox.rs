@@ -5,7 +5,7 @@
 //!
 //! | Memory | Size | Contents |
 //! |---|---|---|
-//! | mailbox, on the device | [`BYTES`] | the [`header`], then [`SLOTS`] claim words, zero at first |
+//! | mailbox, on the device | [`BYTES`] | the [`header`], [`SLOTS`] claim words and as many alarm words, zero at first |
 //! | records, mapped from the host | [`RECORDS_BYTES`] | [`SLOTS`] records, zero at first |
 //! | print buffer | the host's choice | 64-bit words |
 //!
@@ -14,11 +14,15 @@
 //! the record; all of them exit. Nothing is reset between launches, so the host must
 //! - read a record only after its launch has finished,
 //! - not start a launch whose slot belongs to one that is running or whose record it has yet to read,
-//! - zero the claim words and the records before it uses a ticket for the second time.
+//! - zero all after the header, and the records, before it uses a ticket for the second time.
+//!
+//! **Waits.** A loop that waits on other threads exits once the claim word holds its ticket. Before
+//! sm_70, a failing lane may not get as far as the claim until the rest of its warp stops waiting. There
+//! the warp writes the ticket to the alarm word before it splits, and the loops watch that instead.
 //!
 //! **Prints.** A thread reserves words by adding to the cursor. If they fit, it writes one word with
-//! the message and the number of values, and then the values. The host decodes the buffer while no
-//! kernel that prints is running, and then zeroes the cursor.
+//! the message and the number of values, one with the ticket, and then the values. The host decodes the
+//! buffer while no kernel that prints is running, and then zeroes the cursor.
 
 use warpline_ir::MessageId;
 
@@ -27,7 +31,7 @@ pub const SLOTS: usize = 1024;
 /// The size of the mailbox's header.
 pub const HEADER_BYTES: usize = 32;
 /// The size of the mailbox, which must be aligned to 8 bytes.
-pub const BYTES: usize = HEADER_BYTES + 4 * SLOTS;
+pub const BYTES: usize = ALARMS_OFFSET + 4 * SLOTS;
 /// The size of one failure record.
 pub const RECORD_BYTES: usize = 256;
 /// The size of all records together, which must be aligned to 8 bytes.
@@ -40,6 +44,8 @@ pub(crate) const PRINTS_OFFSET: usize = 8;
 pub(crate) const CAPACITY_OFFSET: usize = 16;
 /// Where the mailbox holds the cursor: a `u64` count of the words that prints have asked for.
 pub const CURSOR_OFFSET: usize = 24;
+pub(crate) const CLAIMS_OFFSET: usize = HEADER_BYTES;
+pub(crate) const ALARMS_OFFSET: usize = CLAIMS_OFFSET + 4 * SLOTS;
 
 /// The offsets of a record's fields.
 pub(crate) mod record {

@@ -7,6 +7,12 @@ use super::text::{Operand, bitwise};
 use crate::feature::Feature;
 
 impl Writer<'_, '_> {
+    /// A barrier counts only the threads that have not exited, on every target, so a thread that fails
+    /// holds nobody up: from sm_70 on, its warp waits for it to exit, and before, a warp arrives as one.
+    ///
+    /// The IR has all other threads meet at the same instruction, which is what `bar.sync` and CUDA's
+    /// `__syncthreads` ask. `barrier.sync` would add a test for divergence and a slow path to each.
+    /// Only in a called function can lanes meet from different call sites, so it is used there.
     pub fn barrier(&mut self) {
         let unaligned = self.function.kernel.is_none() && self.context.uses(Feature::IndependentLanes);
         self.put(&[if unaligned { "barrier.sync" } else { "bar.sync" }], &[Operand::Integer(0)]);

@@ -12,25 +12,30 @@ const BLOCK: &str = "$block";
 /// The second edge of a block, when both have copies.
 const ELSE: &str = "$else";
 
-/// The reachable blocks, each after its dominators, with those on the way to a failure at the end.
-///
-/// `tail` is where the function reports its failures.
-pub fn layout(function: &Function, tail: Option<BlockId>) -> Vec<BlockId> {
-    let flow = Flow::new(function);
-    let mut order = Loops::new(function, &flow).contiguous_order(&flow);
-    let Some(tail) = tail else { return order };
+/// The reachable blocks, each after its dominators, with each loop in one piece and the way to a
+/// failure at the end. `tail` is where the function reports its failures. The function ends up unchanged.
+pub fn layout(function: &mut Function, tail: Option<BlockId>) -> Vec<BlockId> {
+    // The tail is cut off meanwhile: finding the dominator of a block with that many edges is quadratic.
     let mut cold = Table::<BlockId, bool>::from(vec![false; function.blocks.len()]);
-    cold[tail] = true;
-    for &block in &order {
-        if cold[block] {
-            function.blocks[block].terminator.edges().iter().for_each(|edge| cold[edge.block] = true);
+    let mut cut = Vec::new();
+    for id in function.blocks.keys() {
+        let terminator = &mut function.blocks[id].terminator;
+        if matches!(terminator, Terminator::Jump(edge) if Some(edge.block) == tail) {
+            cold[id] = true;
+            cut.push((id, std::mem::take(terminator)));
         }
     }
+    let flow = Flow::new(function);
+    let mut order = Loops::new(function, &flow).contiguous_order(&flow);
     for &block in order.iter().rev() {
         let edges = function.blocks[block].terminator.edges();
         cold[block] |= !edges.is_empty() && edges.iter().all(|edge| cold[edge.block]);
     }
+    cut.into_iter().for_each(|(id, terminator)| function.blocks[id].terminator = terminator);
+
     order.sort_by_key(|&block| cold[block]);
+    let onward = |&block: &BlockId| Some(function.blocks[block].terminator.edges().first()?.block);
+    order.extend(std::iter::successors(tail, onward));
     order
 }
 
@@ -68,11 +73,11 @@ impl Writer<'_, '_> {
             }
             for instruction in &block.instructions {
                 if self.selection.is_needed(instruction) {
-                    self.context.lines.mark(&mut self.text, instruction.location);
+                    self.context.lines.mark(self.text, instruction.location);
                     self.instruction(instruction);
                 }
             }
-            self.context.lines.mark(&mut self.text, block.location);
+            self.context.lines.mark(self.text, block.location);
             match &block.terminator {
                 Terminator::Jump(edge) => {
                     let copies = self.copies(edge);

@@ -1,11 +1,11 @@
 //! Writes one function: its registers and frame, and the case for each instruction.
 
 use smallvec::SmallVec;
-use warpline_ir::{Axis, Function, FunctionId, Instruction, Op, Special, Table, Type, Value};
+use warpline_ir::{Axis, BlockId, Function, FunctionId, Instruction, Op, Special, Table, Type, Value};
 
 use super::selection::Selection;
 use super::text::{Class, Operand, Register, Text};
-use super::{Context, call, control};
+use super::{Context, call};
 use crate::feature::Feature;
 
 /// The prefix of the names of a frame's slots.
@@ -18,39 +18,38 @@ pub struct Writer<'a, 'm> {
     pub context: &'a mut Context<'m>,
     pub function: &'m Function,
     pub selection: Selection<'m>,
-    pub text: Text,
+    pub text: &'a mut Text,
     registers: Table<Value, Option<Register>>,
     counts: [u32; Class::ALL.len()],
 }
 
-pub fn write(text: &mut Text, context: &mut Context, id: FunctionId) {
-    // About what an instruction takes, with its share of comments and labels.
-    const BYTES_PER_VALUE: usize = 48;
+pub fn write(text: &mut Text, context: &mut Context, id: FunctionId, order: &[BlockId]) {
     let function = &context.lowered.functions[id];
-    let order = control::layout(function, context.lowered.reports.tails[id]);
     call::signature(text, context, id);
-    context.lines.forget();
-    let mut writer = Writer {
-        context,
-        function,
-        selection: Selection::new(function, &order),
-        text: Text(String::with_capacity(BYTES_PER_VALUE * function.value_count())),
-        registers: vec![None; function.value_count()].into(),
-        counts: Default::default(),
-    };
-    writer.receive_parameters();
-    writer.blocks(&order);
-
     text.push("\n{\n");
     for (id, slot) in function.slots.iter() {
         text.push("\t.local .align ").number(slot.align.into()).push(" .b8 ").push(SLOT).number(id.0.into());
         text.push("[").number(slot.size.max(1).into()).push("];\n");
     }
+    let before_code = text.end();
+
+    context.lines.forget();
+    let mut writer = Writer {
+        context,
+        function,
+        selection: Selection::new(function, order),
+        text: text.push("\n"),
+        registers: vec![None; function.value_count()].into(),
+        counts: Default::default(),
+    };
+    writer.receive_parameters();
+    writer.blocks(order);
+
+    let mut registers = Text::default();
     for (class, count) in Class::ALL.into_iter().zip(writer.counts).filter(|&(_, count)| count > 0) {
-        text.push("\t.reg .").push(class.ty()).push(" ").push(class.prefix());
-        text.push("<").number(count.into()).push(">;\n");
+        registers.declare(class, count);
     }
-    text.push("\n").push(&writer.text.0).push("}\n");
+    text.push("}\n").insert(before_code, &registers);
 }
 
 impl Writer<'_, '_> {
@@ -74,20 +73,23 @@ impl Writer<'_, '_> {
 
     /// A value as a register or a literal, fit for `mov`.
     pub fn source(&mut self, value: Value) -> Operand<'static> {
+        if let Some(register) = self.registers[value] {
+            return Operand::Register(register);
+        }
         let ty = self.type_of(value);
         if let Some(bits) = self.function.as_constant(value) {
             return Operand::constant(ty, bits);
         }
-        let register = self.registers[value].unwrap_or_else(|| self.new_register(ty));
+        let register = self.new_register(ty);
         self.registers[value] = Some(register);
         Operand::Register(register)
     }
 
     /// A value as an operand of arithmetic, which takes no literal predicates or 16-bit floats.
     pub fn operand(&mut self, value: Value) -> Operand<'static> {
-        match self.type_of(value) {
-            Type::Bool | Type::F16 | Type::BF16 => self.register(value),
-            _ => self.source(value),
+        match self.source(value) {
+            Operand::Integer(_) if !self.type_of(value).is_integer() => self.register(value),
+            operand => operand,
         }
     }
 
@@ -111,8 +113,12 @@ impl Writer<'_, '_> {
     /// Writes an instruction whose operands are the IR's results and then its arguments.
     pub fn direct(&mut self, opcode: &[&str], instruction: &Instruction) {
         let values = instruction.results.iter().chain(&instruction.arguments);
-        let operands: Operands = values.map(|&value| self.operand(value)).collect();
-        self.put(opcode, &operands);
+        let (mut operands, mut count) = ([Operand::Integer(0); 4], 0);
+        for &value in values {
+            operands[count] = self.operand(value);
+            count += 1;
+        }
+        self.put(opcode, &operands[..count]);
     }
 
     pub fn instruction(&mut self, instruction: &Instruction) {
@@ -195,7 +201,7 @@ impl Writer<'_, '_> {
                 continue;
             }
             // `ptxas` refuses other characters, even in comments.
-            self.text.0.push(if character.is_ascii() && character != '\0' { character } else { '?' });
+            self.text.push(if character.is_ascii() && character != '\0' { &rest[..1] } else { "?" });
             let escaped = rest.starts_with("{{") || rest.starts_with("}}");
             rest = &rest[character.len_utf8() + usize::from(escaped)..];
         }

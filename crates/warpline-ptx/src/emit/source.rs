@@ -1,5 +1,7 @@
 //! Ties PTX to source lines: comments for people, `.file` and `.loc` for tools.
 
+use std::sync::Arc;
+
 use warpline_ir::{LocationId, Module};
 
 use super::text::Text;
@@ -10,7 +12,7 @@ pub struct SourceLines<'a> {
     directives: bool,
     files: Vec<&'a str>,
     location: Option<LocationId>,
-    line: Option<(&'a str, u32)>,
+    line: Option<(u32, &'a Arc<str>)>,
 }
 
 impl<'a> SourceLines<'a> {
@@ -29,7 +31,7 @@ impl<'a> SourceLines<'a> {
             return;
         }
         let Some(place) = self.module.blame(location) else { return };
-        let line = Some((&*place.file, place.line));
+        let line = Some((place.line, &place.file));
         if std::mem::replace(&mut self.line, line) == line {
             return;
         }

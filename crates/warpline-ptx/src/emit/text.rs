@@ -33,11 +33,10 @@ impl Class {
     pub fn ty(self) -> &'static str {
         ["pred", "b16", "b32", "b64", "f32", "f64"][self as usize]
     }
-
-    pub fn prefix(self) -> &'static str {
-        ["%p", "%rs", "%r", "%rd", "%f", "%fd"][self as usize]
-    }
 }
+
+/// How the registers of each class are named, padded with zeros.
+const PREFIXES: [[u8; 4]; 6] = [*b"%p\0\0", *b"%rs\0", *b"%r\0\0", *b"%rd\0", *b"%f\0\0", *b"%fd\0"];
 
 /// The type of an access to memory that holds this type.
 pub fn stored(ty: Type) -> &'static str {
@@ -108,47 +107,91 @@ impl Operand<'_> {
 
 /// PTX text under construction.
 #[derive(Default)]
-pub struct Text(pub String);
+pub struct Text(Vec<u8>);
 
 impl Text {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(Vec::with_capacity(bytes))
+    }
+
+    /// The place where the next text goes, for [`Text::insert`].
+    pub fn end(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Adds declarations before the code that turned out to need them.
+    pub fn insert(&mut self, place: usize, text: &Self) {
+        self.0.splice(place..place, text.0.iter().copied());
+    }
+
+    pub fn finish(mut self) -> String {
+        self.0.shrink_to_fit();
+        String::from_utf8(self.0).expect("only whole strings are pushed")
+    }
+
+    #[inline]
     pub fn push(&mut self, text: &str) -> &mut Self {
-        self.0.push_str(text);
+        self.0.extend_from_slice(text.as_bytes());
         self
     }
 
-    pub fn number(&mut self, mut number: u64) -> &mut Self {
-        let mut digits = [0; 20];
-        let mut start = digits.len();
-        while start == digits.len() || number != 0 {
-            start -= 1;
-            digits[start] = b'0' + (number % 10) as u8;
-            number /= 10;
-        }
-        digits[start..].iter().for_each(|&digit| self.0.push(char::from(digit & 0x7f)));
+    /// The first bytes of a word. Copying all eight is one store, where copying fewer is a call.
+    #[inline]
+    fn packed(&mut self, word: u64, length: usize) -> &mut Self {
+        let end = self.0.len() + length;
+        self.0.extend_from_slice(&word.to_le_bytes());
+        self.0.truncate(end);
         self
+    }
+
+    #[inline]
+    pub fn number(&mut self, number: u64) -> &mut Self {
+        let Ok(mut rest @ ..100_000_000) = u32::try_from(number) else {
+            return self.push(&number.to_string());
+        };
+        let (mut digits, mut length) = (0, 0);
+        while length == 0 || rest != 0 {
+            digits = digits << 8 | u64::from(b'0' + (rest % 10) as u8);
+            (rest, length) = (rest / 10, length + 1);
+        }
+        self.packed(digits, length)
     }
 
     fn hexadecimal(&mut self, number: u64, digits: u32) -> &mut Self {
-        for digit in (0..digits).rev() {
-            self.0.push(char::from(b"0123456789ABCDEF"[(number >> (4 * digit)) as usize % 16]));
-        }
+        self.0.extend(
+            (0..digits).rev().map(|digit| b"0123456789ABCDEF"[(number >> (4 * digit)) as usize % 16]),
+        );
         self
     }
 
     /// Text from the source, made fit for a comment or a string.
     pub fn printable(&mut self, text: &str) -> &mut Self {
-        self.0.extend(text.chars().map(|character| match character {
-            '\\' => '/',
-            '"' => '\'',
-            ' '..='~' => character,
-            _ => '?',
+        self.0.extend(text.bytes().map(|byte| match byte {
+            b'\\' => b'/',
+            b'"' => b'\'',
+            b' '..=b'~' => byte,
+            _ => b'?',
         }));
         self
     }
 
+    #[inline]
+    fn register(&mut self, Register(class, number): Register) -> &mut Self {
+        let prefix = PREFIXES[class as usize];
+        let length = 4 - u32::from_le_bytes(prefix).leading_zeros() as usize / 8;
+        self.packed(u32::from_le_bytes(prefix).into(), length).number(number.into())
+    }
+
+    /// Declares this many registers of a class.
+    pub fn declare(&mut self, class: Class, count: u32) {
+        let prefix = PREFIXES[class as usize].into_iter().take_while(|&byte| byte != 0);
+        self.push("\t.reg .").push(class.ty()).push(" ").0.extend(prefix);
+        self.push("<").number(count.into()).push(">;\n");
+    }
+
     pub fn operand(&mut self, operand: &Operand) -> &mut Self {
         match *operand {
-            Operand::Register(Register(class, number)) => self.push(class.prefix()).number(number.into()),
+            Operand::Register(register) => self.register(register),
             // A minus sign is an operator, so the least integer has no decimal form.
             Operand::Integer(i64::MIN) => self.push("0x8000000000000000"),
             Operand::Integer(value @ ..0) => self.push("-").number(value.unsigned_abs()),
@@ -172,7 +215,10 @@ impl Text {
             if index > 0 {
                 self.push(", ");
             }
-            self.operand(operand);
+            match *operand {
+                Operand::Register(register) => self.register(register),
+                _ => self.operand(operand),
+            };
         }
         self
     }

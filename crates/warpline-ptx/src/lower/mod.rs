@@ -35,6 +35,8 @@ pub(crate) struct Lowered<'a> {
     /// The variables that the functions refer to, in order.
     used_globals: Vec<GlobalId>,
     pub reports: Reports,
+    /// Whether the author wrote inline PTX in any of the functions.
+    pub has_assembly: bool,
 }
 
 impl Lowered<'_> {
@@ -53,11 +55,12 @@ pub(crate) fn kernel<'a>(
         return Err(Unsupported { feature: format!("the target {}", options.target), needs, location: None });
     }
     let mut functions = reachable(module, kernel);
-    let (mut used_globals, mut local_escapes) = (Vec::new(), false);
+    let (mut used_globals, mut local_escapes, mut has_assembly) = (Vec::new(), false, false);
     for instruction in functions.values().flat_map(Function::instructions) {
         match instruction.op {
             Op::GlobalAddress(id) => used_globals.push(id),
-            Op::ToGeneric(Space::Local) | Op::Assembly(_) => local_escapes = true,
+            Op::ToGeneric(Space::Local) => local_escapes = true,
+            Op::Assembly(_) => has_assembly = true,
             Op::Atomic(_, space, scope) => atomic::check_scope(space, scope, instruction.location, options)?,
             _ => {}
         }
@@ -66,9 +69,9 @@ pub(crate) fn kernel<'a>(
     used_globals.dedup();
 
     // This comes first, so that it sees only the author's loops and not those of the stand-ins.
-    let reports = report::lower(&mut functions);
+    let reports = report::lower(&mut functions, options);
     for function in functions.values_mut() {
-        if local_escapes {
+        if local_escapes || has_assembly {
             rewrite::instructions(function, atomic::separate_local);
         }
         // A stand-in may itself use instructions that need one.
@@ -76,7 +79,8 @@ pub(crate) fn kernel<'a>(
         {
         }
     }
-    let mut lowered = Lowered { functions, globals: Cow::Borrowed(&module.globals), used_globals, reports };
+    let mut lowered =
+        Lowered { functions, globals: Cow::Borrowed(&module.globals), used_globals, reports, has_assembly };
     spill_constants(&mut lowered);
     Ok(lowered)
 }

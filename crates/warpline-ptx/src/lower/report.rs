@@ -2,27 +2,31 @@
 
 use warpline_ir::{
     Access, AtomicOp, Axis, BinaryOp, BlockId, Builder, Comparison, Function, FunctionId, Instruction,
-    MessageId, Op, Scope, Space, Special, Table, Terminator, Type, Value, Values,
+    MessageId, Op, Scope, Space, Special, Table, Terminator, Type, UnaryOp, Value, Values, VoteMode, flow,
 };
 
 use super::scalar::extend;
 use super::{Functions, callees, rewrite, waiting};
-use crate::FailureSite;
+use crate::feature::Feature;
 use crate::mailbox::{self, record};
+use crate::{FailureSite, Options};
 
 /// What a kernel can tell the host.
 pub(crate) struct Reports {
     pub sites: Vec<FailureSite>,
     pub prints: bool,
-    /// For each function that can fail, the block that all its failures lead to.
+    /// For each function that can fail, the block that all its failures jump to. The blocks after it
+    /// form a chain along their first edges.
     pub tails: Table<FunctionId, Option<BlockId>>,
 }
 
-/// The two parameters that a function gains.
+/// A function's way to the mailbox: the two parameters that it gains.
 #[derive(Clone, Copy)]
 struct Channel {
     mailbox: Value,
     ticket: Value,
+    /// Whether waiting loops watch the alarm word, and not the claim word.
+    alarmed: bool,
 }
 
 fn failing_blocks(function: &Function) -> impl Iterator<Item = (BlockId, MessageId, &Values)> {
@@ -45,7 +49,7 @@ pub fn spread_to_callers(functions: &Functions, mut has: Table<FunctionId, bool>
     has
 }
 
-pub fn lower(functions: &mut Functions) -> Reports {
+pub fn lower(functions: &mut Functions, options: &Options) -> Reports {
     let fails = |function: &Function| failing_blocks(function).next().is_some();
     let prints = |function: &Function| {
         function.instructions().any(|instruction| matches!(instruction.op, Op::Print(_)))
@@ -57,6 +61,7 @@ pub fn lower(functions: &mut Functions) -> Reports {
     };
     let reports =
         functions.iter().map(|(id, function)| fails(function) || printers[id] || !waits[id].is_empty());
+    let alarmed = !options.has(Feature::IndependentLanes) && waits.values().any(|edges| !edges.is_empty());
     let connected = spread_to_callers(functions, reports.collect());
 
     let mut reports = Reports {
@@ -68,8 +73,11 @@ pub fn lower(functions: &mut Functions) -> Reports {
         let function = &mut functions[id];
         let channel = rewrite::with_builder(function, |builder| {
             let [mailbox, ticket] = [Type::I64, Type::I32].map(|ty| builder.parameter(Function::ENTRY, ty));
-            let channel = Channel { mailbox, ticket };
+            let channel = Channel { mailbox, ticket, alarmed };
             waits[id].iter().for_each(|&(latch, side)| channel.poll(builder, latch, side));
+            if alarmed {
+                channel.raise_alarms(builder);
+            }
             reports.tails[id] = channel.fail(builder, &mut reports.sites);
             channel
         });
@@ -117,14 +125,51 @@ impl Channel {
         builder.offset(array, bytes)
     }
 
-    /// Leaves for `exit` if some thread of the launch has failed. Gives the claim word's address.
-    fn leave_if_claimed(self, builder: &mut Builder, exit: BlockId) -> Value {
-        let claim = self.in_slot(builder, self.mailbox, 4);
-        let claim = builder.offset_constant(claim, mailbox::HEADER_BYTES as u64);
-        let owner = builder.value(Op::Load(Space::Global, Access::Volatile), &[claim], Type::I32);
-        let unclaimed = builder.compare(Comparison::NotEqual, owner, self.ticket);
-        go_on_if(builder, unclaimed, exit);
-        claim
+    /// The address of this launch's claim word or alarm word.
+    fn own_word(self, builder: &mut Builder, offset: usize) -> Value {
+        let word = self.in_slot(builder, self.mailbox, 4);
+        builder.offset_constant(word, offset as u64)
+    }
+
+    /// Leaves for `exit` if the word holds this launch's ticket.
+    fn leave_if_marked(self, builder: &mut Builder, word: Value, exit: BlockId) {
+        let mark = builder.value(Op::Load(Space::Global, Access::Volatile), &[word], Type::I32);
+        let unmarked = builder.compare(Comparison::NotEqual, mark, self.ticket);
+        go_on_if(builder, unmarked, exit);
+    }
+
+    fn raise_alarm(self, builder: &mut Builder) {
+        let alarm = self.own_word(builder, mailbox::ALARMS_OFFSET);
+        builder.effect(Op::Store(Space::Global, Access::Volatile), &[alarm, self.ticket]);
+    }
+
+    /// Raises the alarm before each branch that sends some lane to a failure. A vote makes the lanes do
+    /// it together, since which side of a split runs first is up to the hardware.
+    fn raise_alarms(self, builder: &mut Builder) {
+        let order = flow::reverse_postorder(&builder.function);
+        // A call might exit instead, and an alarm with no failure would end the waits in silence.
+        let fails = waiting::doomed(&builder.function, &order, |block| {
+            block.terminator != Terminator::Unreachable
+                && !block.instructions.iter().any(|instruction| matches!(instruction.op, Op::Call(_)))
+        });
+        for id in order {
+            let block = &builder.function.blocks[id];
+            let Terminator::Branch(condition, edges) = block.terminator.clone() else { continue };
+            (builder.block, builder.location) = (id, block.location);
+            let failing = match edges.each_ref().map(|edge| fails[edge.block]) {
+                [true, false] => condition,
+                [false, true] => builder.unary(UnaryOp::Not, condition),
+                _ => continue,
+            };
+            let lanes = builder.value(Op::ActiveMask, &[], Type::I32);
+            let any = builder.value(Op::Vote(VoteMode::Any), &[lanes, failing], Type::Bool);
+            let split = builder.new_block();
+            go_on_if(builder, any, split);
+            self.raise_alarm(builder);
+            builder.jump(split, &[]);
+            builder.block = split;
+            builder.terminate(Terminator::Branch(condition, edges));
+        }
     }
 
     /// The check is on the back edge, so that a thread that need not wait does not pay for it.
@@ -133,7 +178,9 @@ impl Channel {
         let latch = &mut builder.function.blocks[latch];
         let back = std::mem::replace(&mut latch.terminator.edges_mut()[side], check.into());
         (builder.block, builder.location) = (check, latch.location);
-        self.leave_if_claimed(builder, exit);
+        let word = self
+            .own_word(builder, if self.alarmed { mailbox::ALARMS_OFFSET } else { mailbox::CLAIMS_OFFSET });
+        self.leave_if_marked(builder, word, exit);
         builder.terminate(Terminator::Jump(back));
     }
 
@@ -164,8 +211,12 @@ impl Channel {
 
     fn write_record(self, builder: &mut Builder, site: Value, values: &[Value]) {
         let exit = exit_block(builder);
+        if self.alarmed {
+            self.raise_alarm(builder);
+        }
         // Reading first spares a million failing threads a million atomics on one word.
-        let claim = self.leave_if_claimed(builder, exit);
+        let claim = self.own_word(builder, mailbox::CLAIMS_OFFSET);
+        self.leave_if_marked(builder, claim, exit);
         let swap = Op::Atomic(AtomicOp::Swap, Space::Global, Scope::Device);
         let owner = builder.value(swap, &[claim, self.ticket], Type::I32);
         let won = builder.compare(Comparison::NotEqual, owner, self.ticket);

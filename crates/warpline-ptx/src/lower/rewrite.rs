@@ -1,6 +1,6 @@
 //! Replaces instructions with longer code, and builds the control flow that such code needs.
 
-use warpline_ir::{Builder, Edge, Function, Instruction, Table, Terminator, Type, Value, Values};
+use warpline_ir::{Builder, Edge, Function, Instruction, Table, Terminator, Type, Unroll, Value, Values};
 
 /// Runs `edit` on a function with a builder.
 pub fn with_builder<T>(function: &mut Function, edit: impl FnOnce(&mut Builder) -> T) -> T {
@@ -20,16 +20,24 @@ pub fn instructions(
     with_builder(function, |builder| {
         for id in builder.function.blocks.keys() {
             let block = &mut builder.function.blocks[id];
-            let fresh = Vec::with_capacity(block.instructions.len());
-            let instructions = std::mem::replace(&mut block.instructions, fresh);
             let (terminator, location) = (std::mem::take(&mut block.terminator), block.location);
+            let mut instructions = std::mem::take(&mut block.instructions);
             builder.block = id;
-            for instruction in instructions {
+            let mut offer = |builder: &mut Builder, instruction: &Instruction| {
                 builder.location = instruction.location;
-                if let Some(results) = replace(builder, &instruction) {
-                    replaced.extend(instruction.results.into_iter().zip(results));
-                    changed = true;
-                } else {
+                let results = replace(builder, instruction);
+                results
+                    .map(|results| replaced.extend(instruction.results.iter().copied().zip(results)))
+                    .is_some()
+            };
+            // Most blocks stay as they are, so nothing moves until something is replaced.
+            let first = instructions.iter().position(|instruction| offer(builder, instruction));
+            let rest = first.map_or_else(Vec::new, |first| instructions.drain(first..).skip(1).collect());
+            instructions.append(&mut builder.function.blocks[id].instructions);
+            builder.function.blocks[id].instructions = instructions;
+            changed |= first.is_some();
+            for instruction in rest {
+                if !offer(builder, &instruction) {
                     builder.function.blocks[builder.block].instructions.push(instruction);
                 }
             }
@@ -63,7 +71,7 @@ pub fn repeat<const N: usize>(
 ) -> [Value; N] {
     let (header, after) = (builder.new_block(), builder.new_block());
     // Stand-ins are rarely hot, and unrolling them costs compile time.
-    builder.function.blocks[header].unroll = warpline_ir::Unroll::By(1);
+    builder.function.blocks[header].unroll = Unroll::By(1);
     let state = initial.map(|value| builder.parameter(header, builder.type_of(value)));
     builder.jump(header, &initial);
     builder.block = header;

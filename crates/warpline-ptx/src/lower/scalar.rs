@@ -24,10 +24,11 @@ pub fn reinterpret(builder: &mut Builder, value: Value, to: Type) -> Value {
     if builder.type_of(value) == to { value } else { builder.convert(Conversion::Bitcast, value, to) }
 }
 
-/// PTX counts and reverses bits only in 32 and 64.
+/// PTX counts and reverses bits only in 32 and 64. And `ptxas` (seen in 11.8, 12.9 and 13.0) does not
+/// wrap `neg.s16` of the least value: a comparison or a sign extension after it sees 32768.
 pub fn unary(builder: &mut Builder, op: UnaryOp, value: Value) -> Option<Value> {
     let ty = builder.type_of(value);
-    if ty.bits() >= 32 || matches!(op, UnaryOp::Negate | UnaryOp::Not) {
+    if ty.bits() >= 32 || op == UnaryOp::Not {
         return None;
     }
     let wide = extend(builder, value, Type::I32, false);
@@ -41,10 +42,17 @@ pub fn unary(builder: &mut Builder, op: UnaryOp, value: Value) -> Option<Value> 
     Some(builder.resize(wide, ty, false))
 }
 
-/// An `I8` has unspecified bits above it, so whatever would look at them is done in 32 bits.
+/// An `I8` has unspecified bits above it, so whatever would look at them is done in 32 bits. So is
+/// a 16-bit subtraction, which `ptxas` turns into the faulty `neg.s16` if it finds a zero on the left.
 pub fn binary(builder: &mut Builder, op: BinaryOp, left: Value, right: Value) -> Option<Value> {
     use BinaryOp::*;
-    if builder.type_of(left) != Type::I8 || matches!(op, Add | Sub | Mul | And | Or | Xor | ShiftLeft) {
+    let ty = builder.type_of(left);
+    let widened = match op {
+        Sub => ty.bits() < 32,
+        Add | Mul | And | Or | Xor | ShiftLeft => false,
+        _ => ty == Type::I8,
+    };
+    if !widened {
         return None;
     }
     let signed =
@@ -64,7 +72,7 @@ pub fn binary(builder: &mut Builder, op: BinaryOp, left: Value, right: Value) ->
         }
         _ => builder.binary(op, left, right),
     };
-    Some(builder.resize(wide, Type::I8, false))
+    Some(builder.resize(wide, ty, false))
 }
 
 /// `setp` takes neither predicates nor bytes.

@@ -7,7 +7,7 @@
 //! Branches that only lead to a failure are neither steering nor exits.
 
 use warpline_ir::flow::{Flow, Loop, Loops};
-use warpline_ir::{Access, BlockId, Function, FunctionId, Op, Space, Table, Terminator, Value};
+use warpline_ir::{Access, Block, BlockId, Function, FunctionId, Op, Space, Table, Terminator, Value};
 
 use super::Functions;
 use super::report::spread_to_callers;
@@ -44,16 +44,29 @@ fn is_barrier(op: &Op) -> bool {
     matches!(op, Op::Barrier | Op::WarpBarrier)
 }
 
+/// The blocks from which every path ends in a failure, or where no thread gets, passing only `allowed`
+/// blocks. `order` is a reverse postorder.
+pub fn doomed(
+    function: &Function,
+    order: &[BlockId],
+    allowed: impl Fn(&Block) -> bool,
+) -> Table<BlockId, bool> {
+    let mut doomed = Table::<BlockId, bool>::from(vec![false; function.blocks.len()]);
+    for &id in order.iter().rev() {
+        let block = &function.blocks[id];
+        doomed[id] = allowed(block)
+            && match &block.terminator {
+                Terminator::Fail(..) | Terminator::Unreachable => true,
+                other => !other.edges().is_empty() && other.edges().iter().all(|edge| doomed[edge.block]),
+            };
+    }
+    doomed
+}
+
 fn search(function: &Function, observers: &Table<FunctionId, bool>) -> Vec<(BlockId, usize)> {
     let flow = Flow::new(function);
     let loops = Loops::new(function, &flow);
-    let mut doomed = Table::<BlockId, bool>::from(vec![false; function.blocks.len()]);
-    for &block in flow.order().iter().rev() {
-        doomed[block] = match &function.blocks[block].terminator {
-            Terminator::Fail(..) | Terminator::Unreachable => true,
-            other => !other.edges().is_empty() && other.edges().iter().all(|edge| doomed[edge.block]),
-        };
-    }
+    let doomed = doomed(function, flow.order(), |_| true);
     let analysis = Analysis { function, observers, flow: &flow, loops: &loops, doomed };
     let waits: Vec<bool> = (0..loops.loops.len()).map(|index| analysis.waits(index)).collect();
 

@@ -1,0 +1,9 @@
+//! Tests of the PTX back end.
+
+mod cases;
+mod gpu;
+mod lowering;
+mod ptxas;
+mod snapshots;
+mod targets;
+mod waiting;

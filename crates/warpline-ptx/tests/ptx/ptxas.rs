@@ -1,0 +1,193 @@
+//! NVIDIA's assembler judges the emitted text.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use warpline_ir::{Module, verify};
+use warpline_ptx::{Options, Target, Version, emit};
+
+use crate::cases::{self, Case, KERNEL, options};
+use crate::snapshots;
+
+struct Assembler {
+    path: PathBuf,
+    newest: Version,
+    /// The targets that it makes code for, oldest first.
+    targets: Vec<Target>,
+}
+
+fn ask(path: &Path, option: &str) -> String {
+    let output =
+        Command::new(path).arg(option).output().unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+fn assemblers() -> Vec<Assembler> {
+    let paths =
+        std::env::var_os("WARPLINE_TEST_PTXAS").expect("set WARPLINE_TEST_PTXAS to a list of ptxas programs");
+    let describe = |path: PathBuf| {
+        let (version, help) = (ask(&path, "--version"), ask(&path, "--help"));
+        let release =
+            version.split("release ").nth(1).and_then(|rest| rest.split(',').next()?.split_once('.'));
+        let (major, minor) = release.expect("ptxas names its release");
+        let driver = 1000 * major.parse::<i32>().unwrap() + 10 * minor.parse::<i32>().unwrap();
+        let newest = Version::newest_for_driver(driver).unwrap();
+        let known =
+            |target: &Target| help.contains(&format!("'{target}'")) && target.first_version() <= newest;
+        Assembler { targets: Target::all().filter(known).collect(), path, newest }
+    };
+    std::env::split_paths(&paths).map(describe).collect()
+}
+
+impl Assembler {
+    /// What the assembler says if it succeeds, and its complaints if not.
+    fn assemble(&self, ptx: &str, device: Target, flags: &[&str]) -> Result<String, String> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("kernel.ptx"), ptx).unwrap();
+        let mut command = Command::new(std::path::absolute(&self.path).unwrap());
+        command.current_dir(&folder).args(["kernel.ptx", "--gpu-name", &device.to_string()]).args(flags);
+        let output = command.output().unwrap();
+        let log = String::from_utf8_lossy(&output.stderr).into_owned();
+        let complaints = || log.lines().take(8).collect::<Vec<_>>().join("\n");
+        if output.status.success() {
+            Ok(log)
+        } else {
+            Err(format!("{} for {device}: {}", self.path.display(), complaints()))
+        }
+    }
+
+    fn native(&self) -> Target {
+        *self.targets.last().unwrap()
+    }
+}
+
+/// Assembles every case for each job, on all cores, and fails with every complaint.
+fn assemble_all(jobs: &[(&Assembler, Options, Target)], flags: &[&str]) {
+    assert!(!jobs.is_empty());
+    let cases = cases::all();
+    let complain = |&(assembler, options, device): &(&Assembler, Options, Target), case: &Case| {
+        let ptx = emit(&case.module, KERNEL, &options);
+        assert_eq!(ptx.is_ok(), case.first_target.runs_on(options.target.capability()), "{}", case.name);
+        let complaint = assembler.assemble(&ptx.ok()?.text, device, flags).err()?;
+        Some(format!("{}, {options:?}, {complaint}", case.name))
+    };
+    let complaints: Vec<String> = std::thread::scope(|scope| {
+        let share = jobs.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
+        let work = |jobs: &[_]| -> Vec<_> {
+            jobs.iter().flat_map(|job| cases.iter().filter_map(|case| complain(job, case))).collect()
+        };
+        let workers: Vec<_> = jobs.chunks(share).map(|jobs| scope.spawn(move || work(jobs))).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    assert!(complaints.is_empty(), "{}", complaints.join("\n"));
+}
+
+/// The module's version is the lowest that serves, so each feature's row is checked against it too.
+#[test]
+#[ignore = "needs ptxas: set WARPLINE_TEST_PTXAS"]
+fn every_case_assembles_for_every_target() {
+    let assemblers = assemblers();
+    let mut jobs = Vec::new();
+    for target in Target::all() {
+        // An assembler checks a module against the module's own target, even one that it has dropped.
+        let oldest_device = |assembler: &Assembler| {
+            let device = assembler.targets.iter().find(|device| target.runs_on(device.capability()));
+            device.copied().filter(|_| target.first_version() <= assembler.newest)
+        };
+        let able = assemblers.iter().filter_map(|assembler| Some((assembler, oldest_device(assembler)?)));
+        // The newest assembler that has the target judges it, and each also judges its first and last.
+        let best = able
+            .clone()
+            .max_by_key(|&(assembler, device)| (std::cmp::Reverse(device.capability()), assembler.newest));
+        for (assembler, device) in able {
+            let is_best = best.is_some_and(|(best, _)| best.path == assembler.path);
+            if is_best || [assembler.targets[0], assembler.native()].contains(&target) {
+                let options = Options { target, newest_version: Some(assembler.newest), line_info: true };
+                jobs.push((assembler, options, device));
+            }
+        }
+    }
+    assemble_all(&jobs, &["--opt-level", "0"]);
+}
+
+/// As a new GPU's driver would compile them, with old targets forced and with old drivers' versions.
+#[test]
+#[ignore = "needs ptxas: set WARPLINE_TEST_PTXAS"]
+fn every_case_assembles_at_the_oldest_version() {
+    let assemblers = assemblers();
+    let assembler = assemblers.iter().max_by_key(|assembler| assembler.newest).unwrap();
+    let oldest = ["sm_30", "sm_60", "sm_70", "sm_75", "sm_80"].map(|target| {
+        let options = options(target);
+        let newest_version = Some(options.target.first_version().max(Version::OLDEST));
+        (assembler, Options { newest_version, ..options }, assembler.native())
+    });
+    assemble_all(&oldest, &[]);
+}
+
+#[test]
+#[ignore = "needs ptxas: set WARPLINE_TEST_PTXAS"]
+fn awkward_names_paths_and_bounds_assemble() {
+    let names =
+        ["", "_", "7up", "é", "add", "A7", "WARP_SZ", "function_name", "inlined_at", "a$f1", "<T as U>::f"];
+    for assembler in assemblers() {
+        let options =
+            Options { target: assembler.native(), newest_version: Some(assembler.newest), line_info: true };
+        for name in names {
+            let text = format!(
+                "kernel function0 {name:?}() max_threads 128 min_blocks 2 max_registers 40 {{\nreturn\n}}"
+            );
+            let module = verify(text.parse::<Module>().unwrap()).unwrap();
+            assembler.assemble(&emit(&module, KERNEL, &options).unwrap().text, options.target, &[]).unwrap();
+        }
+        let located = emit(&snapshots::located(), KERNEL, &options).unwrap();
+        assembler.assemble(&located.text, options.target, &["--generate-line-info"]).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs ptxas: set WARPLINE_TEST_PTXAS"]
+fn every_target_and_variant_is_known_from_its_first_version() {
+    let module = verify("kernel function0 \"empty\"() {\nreturn\n}".parse::<Module>().unwrap()).unwrap();
+    for assembler in assemblers() {
+        let names = assembler
+            .targets
+            .iter()
+            .flat_map(|plain| ["", "a", "f"].map(|suffix| format!("{plain}{suffix}")));
+        let targets = names.filter_map(|name| name.parse::<Target>().ok());
+        for target in targets.filter(|target| target.first_version() <= assembler.newest) {
+            let ptx = emit(&module, KERNEL, &options(&target.to_string())).unwrap();
+            assembler.assemble(&ptx.text, target, &[]).unwrap();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ptxas: set WARPLINE_TEST_PTXAS"]
+fn the_frame_bound_covers_the_real_frames() {
+    // Many values live across the call force both saved registers and spills.
+    let loads: String = (0..300).map(|n| format!("v{n}: f64 = load.global.volatile p\n")).collect();
+    let stores: String = (0..300)
+        .map(|n| format!("q{n}: f64 = div_float v{n}, v0\nstore.global.volatile p, q{n}\n"))
+        .collect();
+    let heavy = format!(
+        "kernel function0 \"heavy\"(p: i64) {{\ncall function1, p\nreturn\n}}
+        function1 \"again\"(p: i64) {{\n{loads}more: bool = less_float v0, v1\nbranch more, deeper, done
+        deeper:\ncall function1, p\njump done\ndone:\n{stores}return\n}}"
+    );
+    for module in [cases::recursion().module, verify(heavy.parse::<Module>().unwrap()).unwrap()] {
+        for assembler in assemblers() {
+            let options = Options { target: assembler.native(), newest_version: None, line_info: false };
+            let ptx = emit(&module, KERNEL, &options).unwrap();
+            let log = assembler.assemble(&ptx.text, options.target, &["--verbose"]).unwrap();
+            let frames = log
+                .lines()
+                .filter_map(|line| line.trim().split_once(" bytes stack frame")?.0.parse::<u32>().ok());
+            let largest = frames.max().unwrap();
+            assert!(
+                0 < largest && largest <= ptx.recursive_frame_bytes.unwrap(),
+                "{:?}\n{log}",
+                ptx.recursive_frame_bytes
+            );
+        }
+    }
+}
