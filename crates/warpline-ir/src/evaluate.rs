@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use crate::{AtomicOp, BinaryOp, Comparison, Conversion, Op, Type, UnaryOp};
+use crate::{AtomicOp, BinaryOp, Comparison, Conversion, Function, Instruction, Op, Type, UnaryOp, Value};
 
 /// The result of an arithmetic instruction whose first argument has type `input`.
 ///
@@ -18,6 +18,20 @@ pub fn instruction(op: &Op, input: Type, output: Type, arguments: &[u64]) -> Opt
         (Op::Offset, &[a, b]) => a.wrapping_add(b),
         _ => return None,
     })
+}
+
+/// The result of an arithmetic instruction of a function, if `known` gives all its arguments.
+pub(crate) fn with_known(
+    function: &Function,
+    Instruction { op, arguments, results, .. }: &Instruction,
+    known: impl Fn(Value) -> Option<u64>,
+) -> Option<u64> {
+    let mut bits = [0; 3];
+    let bits = bits.get_mut(..arguments.len())?;
+    for (bits, &argument) in bits.iter_mut().zip(arguments) {
+        *bits = known(argument)?;
+    }
+    instruction(op, function.type_of(*arguments.first()?), function.type_of(*results.first()?), bits)
 }
 
 /// Widens a float of any type, which is exact.

@@ -1,7 +1,10 @@
 //! The edits that every pass makes: replacing values, and dropping or renumbering blocks and values.
 
+use rustc_hash::FxHashMap;
+
+use super::expression::Expression;
 use crate::flow::reverse_postorder;
-use crate::{BlockId, Function, Table, Value};
+use crate::{Block, BlockId, Function, Table, Terminator, Value};
 
 /// Values that stand for other values.
 #[derive(Default)]
@@ -97,4 +100,71 @@ pub(super) fn compact_values(function: &mut Function) {
     }
     read_only.iter_mut().for_each(|value| *value = renumber(*value));
     (function.blocks, function.read_only) = (blocks, read_only);
+}
+
+/// Whether any edge leads backward, as one in each cycle must.
+pub(super) fn has_cycle(function: &Function) -> bool {
+    function.blocks.iter().any(|(id, block)| block.terminator.edges().iter().any(|edge| edge.block <= id))
+}
+
+/// The number of edges into each block.
+pub(super) fn count_edges(function: &Function) -> Table<BlockId, u32> {
+    let mut counts: Table<BlockId, u32> = vec![0; function.blocks.len()].into();
+    for edge in function.blocks.values().flat_map(|block| block.terminator.edges()) {
+        counts[edge.block] += 1;
+    }
+    counts
+}
+
+/// Whether a thread that enters the block ends there.
+pub(super) fn is_dead_end(block: &Block) -> bool {
+    matches!(block.terminator, Terminator::Fail(..) | Terminator::Exit | Terminator::Unreachable)
+}
+
+/// Drops the block parameters that `keep` refuses, with their arguments. The function's own stay.
+pub(super) fn retain_parameters(function: &mut Function, keep: impl Fn(Value) -> bool) {
+    for source in function.blocks.keys() {
+        for index in 0..function.blocks[source].terminator.edges().len() {
+            let edge = &function.blocks[source].terminator.edges()[index];
+            let parameters = &function.blocks[edge.block].parameters;
+            if !parameters.iter().all(|&parameter| keep(parameter)) {
+                let pairs = parameters.iter().zip(&edge.arguments);
+                let kept =
+                    pairs.filter(|&(&parameter, _)| keep(parameter)).map(|(_, &argument)| argument).collect();
+                function.blocks[source].terminator.edges_mut()[index].arguments = kept;
+            }
+        }
+    }
+    for block in function.blocks.values_mut().skip(1) {
+        block.parameters.retain(|&parameter| keep(parameter));
+    }
+}
+
+/// Passes some block parameters in another form. `replacements` gives each one's new parameter;
+/// `encode` and `decode` take the old parameter and a value, and convert that value there and back.
+pub(super) fn recode_parameters(
+    function: &mut Function,
+    replacements: &FxHashMap<Value, Value>,
+    encode: impl Fn(Value, Value) -> Expression,
+    decode: impl Fn(Value, Value) -> Expression,
+) {
+    for source in function.blocks.keys() {
+        let mut terminator = std::mem::take(&mut function.blocks[source].terminator);
+        for edge in terminator.edges_mut() {
+            for (index, argument) in edge.arguments.iter_mut().enumerate() {
+                let parameter = function.blocks[edge.block].parameters[index];
+                if replacements.contains_key(&parameter) {
+                    *argument = encode(parameter, *argument).append(function, source);
+                }
+            }
+        }
+        function.blocks[source].terminator = terminator;
+    }
+    for block in function.blocks.values_mut() {
+        let decoded = block.parameters.iter_mut().filter_map(|parameter| {
+            let old = std::mem::replace(parameter, *replacements.get(parameter)?);
+            Some(decode(old, *parameter).instruction(old, block.location))
+        });
+        block.instructions.splice(..0, decoded);
+    }
 }

@@ -18,12 +18,12 @@ const LARGEST_CALLEE: usize = 20_000;
 /// Likewise for the function that it is copied into.
 const LARGEST_CALLER: usize = 500_000;
 
-/// Inlines from the leaves of the call graph up, and hands each function that a kernel reaches to
-/// `improve` before any copy of it is made.
+/// Inlines from the leaves of the call graph up, and drops what is then unused. Each callee goes
+/// through `improve` before any copy of it is made. The caller must finish the chains.
 pub(super) fn bottom_up(
     module: &mut Module,
     mut improve: impl FnMut(&mut Function, &Table<GlobalId, Global>),
-) {
+) -> Chains {
     module.functions.values_mut().for_each(remove_unreachable);
     let order = callees_first(module, module.kernels());
     let mut callees: Table<FunctionId, Callee> = vec![Callee::default(); module.functions.len()].into();
@@ -37,14 +37,14 @@ pub(super) fn bottom_up(
     for (id, is_recursive) in order {
         std::mem::swap(&mut function, &mut module.functions[id]);
         inliner.inline_calls(&mut function, &module.functions);
-        improve(&mut function, &module.globals);
-        if !is_recursive && function.inline == Inline::Auto {
+        if !is_recursive && function.inline == Inline::Auto && function.kernel.is_none() {
+            improve(&mut function, &module.globals);
             inliner.callees[id].size = Some(function.size());
         }
         std::mem::swap(&mut function, &mut module.functions[id]);
     }
     super::unused::remove(module);
-    inliner.chains.finish(module);
+    inliner.chains
 }
 
 #[derive(Clone, Copy, Default)]

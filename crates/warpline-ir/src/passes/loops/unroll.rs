@@ -1,0 +1,177 @@
+//! Unrolls loops: completely where the number of iterations is known, or several at a time.
+//!
+//! Threads that meet at a collective instruction must reach the same copy of it. So a loop with one
+//! is unrolled unasked only if its threads stay in the same iteration. A request to unroll says
+//! that they do.
+
+use rustc_hash::FxHashSet;
+
+use super::counted::Counted;
+use super::trips::Simulator;
+use super::{Nest, View, always_take, redirect};
+use crate::passes::copy::{Copies, Copy};
+use crate::passes::expression::{Expression, Order};
+use crate::passes::spaces::{Origin, origins};
+use crate::{
+    BinaryOp, Block, Comparison, Edge, Function, Instruction, Op, Table, Terminator, Unroll, Value, Values,
+};
+
+/// The instructions that a loop may grow to, when unrolling it only saves its counting.
+const SMALL_BUDGET: usize = 320;
+/// The same, when unrolling it may move an array into registers.
+const PROMOTION_BUDGET: usize = 8192;
+/// The largest slot, in bytes, that a thread's registers could hold.
+const LARGEST_SLOT: u32 = 1024;
+/// No unrolling takes a function beyond this size.
+const LARGEST_FUNCTION: usize = 500_000;
+
+/// Unrolls the innermost loops that can and should go completely. Returns whether there were any.
+pub(in crate::passes) fn completely(function: &mut Function) -> bool {
+    let Some(nest) = Nest::new(function) else { return false };
+    let addresses = function.instructions().filter_map(|instruction| match instruction.op {
+        Op::SlotAddress(slot) if function.slots[slot].size <= LARGEST_SLOT => {
+            Some((instruction.results[0], ()))
+        }
+        _ => None,
+    });
+    let in_slot = (!function.slots.is_empty()).then(|| origins(function, addresses));
+    let mut simulator = Simulator::new(function);
+    let mut room = LARGEST_FUNCTION.saturating_sub(function.size());
+    let mut has_changed = vec![false; nest.loops.loops.len()];
+    let mut copies = None;
+    for view in nest.iter() {
+        if has_changed[view.index] {
+            continue;
+        }
+        let (size, request) = (view.size(function), function.blocks[view.header].unroll);
+        let (most_trips, budget) = match request {
+            Unroll::Full => (usize::MAX, usize::MAX),
+            Unroll::By(0 | 1) => continue,
+            // The header runs once more than the body.
+            Unroll::By(count) => ((count as usize).saturating_add(1), usize::MAX),
+            Unroll::Auto if !keeps_threads_together(function, view) => continue,
+            Unroll::Auto if in_slot.as_ref().is_some_and(|it| indexes_slot(function, view, it)) => {
+                (usize::MAX, PROMOTION_BUDGET)
+            }
+            Unroll::Auto if view.is_innermost() => (usize::MAX, SMALL_BUDGET),
+            Unroll::Auto => continue,
+        };
+        let Some(trips) = simulator.run(function, view, most_trips.min(room / size), budget) else {
+            continue;
+        };
+        if request == Unroll::Auto && trips.diverges && view.instructions(function).any(may_meet) {
+            continue;
+        }
+        room -= trips.count * size;
+        nest.loops.around(view.header).for_each(|outer| has_changed[outer] = true);
+        let chain = chain(function, view, copies.get_or_insert_default(), trips.count);
+        redirect(function, view.preheader, view.header, chain[0].block(view.header));
+        let never = function.blocks.push(Block::default());
+        view.continue_at(function, &chain[trips.count - 1], never);
+    }
+    copies.map(|copies| copies.repair(function)).is_some()
+}
+
+/// Whether threads in different iterations could meet at the instruction. The lanes of a warp run a
+/// matrix instruction in step, and threads in a callee meet there whichever call they came from.
+fn may_meet(instruction: &Instruction) -> bool {
+    instruction.op.is_collective() && !matches!(instruction.op, Op::MatrixMultiply(_) | Op::LoadMatrix { .. })
+}
+
+fn keeps_threads_together(function: &Function, view: View<'_>) -> bool {
+    let mut blocks = view.shape.blocks.iter();
+    blocks.all(|&block| view.always_runs(block) || !function.blocks[block].instructions.iter().any(may_meet))
+}
+
+/// Whether the loop accesses a small slot at an address computed from its own parameters.
+fn indexes_slot(function: &Function, view: View<'_>, in_slot: &Table<Value, Origin<()>>) -> bool {
+    let mut counted = FxHashSet::default();
+    view.shape.blocks.iter().any(|&block| {
+        counted.extend(function.blocks[block].parameters.iter().copied());
+        function.blocks[block].instructions.iter().any(|Instruction { op, arguments, results, .. }| {
+            if op.is_pure() && arguments.iter().any(|argument| counted.contains(argument)) {
+                counted.insert(results[0]);
+            }
+            matches!(op, Op::Load(..) | Op::Store(..))
+                && in_slot[arguments[0]] == Origin::Known(())
+                && counted.contains(&arguments[0])
+        })
+    })
+}
+
+/// Copies a loop's body, each copy going on to the next. The last still repeats itself.
+fn chain(function: &mut Function, view: View<'_>, copies: &mut Copies, count: usize) -> Vec<Copy> {
+    let chain: Vec<Copy> = (0..count).map(|_| copies.copy(function, &view.shape.blocks)).collect();
+    for copy in &chain {
+        function.blocks[copy.block(view.header)].unroll = Unroll::Auto;
+    }
+    for pair in chain.windows(2) {
+        view.continue_at(function, &pair[0], pair[1].block(view.header));
+    }
+    chain
+}
+
+/// Unrolls the innermost loops that ask for several iterations at a time, and marks what it leaves
+/// as `Unroll::By(1)`. Returns whether there were any.
+pub(in crate::passes) fn partly(function: &mut Function) -> bool {
+    if !function.blocks.values().any(|block| matches!(block.unroll, Unroll::By(2..))) {
+        return false;
+    }
+    let Some(nest) = Nest::new(function) else { return false };
+    let mut room = LARGEST_FUNCTION.saturating_sub(function.size());
+    let mut has_changed = vec![false; nest.loops.loops.len()];
+    let mut copies = None;
+    for view in nest.iter() {
+        let Unroll::By(count @ 2..) = function.blocks[view.header].unroll else { continue };
+        let growth = view.size(function).saturating_mul(count as usize);
+        if has_changed[view.index] || growth > room {
+            continue;
+        }
+        room -= growth;
+        nest.loops.around(view.header).for_each(|outer| has_changed[outer] = true);
+        // Threads with different counts part ways at a remainder loop, which repeats the header.
+        let can_split = !view.instructions(function).any(|instruction| instruction.op.is_collective())
+            && function.blocks[view.header].instructions.iter().all(|instruction| instruction.op.is_pure());
+        let counted = view.counted(function).filter(|it| can_split && it.rises() && it.test.strict);
+        let chain = chain(function, view, copies.get_or_insert_default(), count as usize);
+        let header = chain[0].block(view.header);
+        view.continue_at(function, &chain[chain.len() - 1], header);
+        redirect(function, view.preheader, view.header, header);
+        (function.blocks[header].unroll, function.blocks[view.header].unroll) =
+            (Unroll::By(1), Unroll::By(1));
+        if let Some(counted) = counted {
+            test_once(function, view, counted, &chain);
+        }
+    }
+    copies.map(|copies| copies.repair(function)).is_some()
+}
+
+/// Makes the first copy test that all the copies will run, and leaves the rest to the original loop.
+fn test_once(
+    function: &mut Function,
+    view: View<'_>,
+    Counted { counter, test, stay }: Counted,
+    chain: &[Copy],
+) {
+    let ty = function.type_of(counter.value);
+    let (least, greatest) = if test.signed { (!(ty.mask() >> 1), ty.mask() >> 1) } else { (0, ty.mask()) };
+    let steps = chain.len() as u64 - 1;
+    let [least, longest_step, steps] =
+        [least, greatest / steps, steps].map(|bits| function.constant(ty, bits));
+    let mut emit = |expression: Expression| expression.append(function, view.preheader);
+    let span = emit(Expression::Binary(BinaryOp::Mul, counter.step, steps));
+    let floor = emit(Expression::Binary(BinaryOp::Add, least, span));
+    let max = if test.signed { BinaryOp::MaxSigned } else { BinaryOp::MaxUnsigned };
+    let bound = emit(Expression::Binary(max, test.greater, floor));
+    let bound = emit(Expression::Binary(BinaryOp::Sub, bound, span));
+    let span_fits = emit(Expression::Compare(Comparison::LessEqualUnsigned, counter.step, longest_step));
+    let bound = emit(Expression::Select(span_fits, bound, least));
+
+    let header = chain[0].block(view.header);
+    let all_run = Order { lesser: chain[0].value(counter.value), greater: bound, ..test };
+    let condition = all_run.expression().append(function, header);
+    let block = &mut function.blocks[header];
+    let remainder = Edge { block: view.header, arguments: Values::from_slice(&block.parameters) };
+    block.terminator = Terminator::Branch(condition, [block.terminator.edges()[stay].clone(), remainder]);
+    chain[1..].iter().for_each(|copy| always_take(function, copy.block(view.header), stay));
+}

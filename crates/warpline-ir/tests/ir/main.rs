@@ -1,0 +1,5 @@
+//! Tests of the IR's analyses, text form, verifier and optimiser.
+
+mod differential;
+mod generator;
+mod interpreter;
