@@ -65,12 +65,9 @@ pub enum Operand {
 pub type Typed = Box<[(Operand, Type)]>;
 
 /// An instruction or a terminator. Each reads all its arguments before it writes a result.
+#[repr(u8)]
 pub enum Step {
-    Compute {
-        operation: Operation,
-        arguments: [Operand; 3],
-        result: Slot,
-    },
+    Compute(Compute),
     Copy {
         from: Operand,
         result: Slot,
@@ -131,6 +128,16 @@ pub enum Step {
     Return(Box<[Operand]>),
     Exit,
     Fail(MessageId, Typed),
+}
+
+/// An arithmetic instruction.
+pub struct Compute {
+    pub operation: Operation,
+    pub arguments: [Operand; 3],
+    pub result: Slot,
+    /// Whether the result's register also holds an argument of another size, which a loop in place
+    /// would trample.
+    pub resizes: bool,
 }
 
 /// A fact about a thread or its launch.

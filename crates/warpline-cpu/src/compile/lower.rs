@@ -7,7 +7,7 @@ use warpline_ir::{
 };
 
 use super::Compiler;
-use super::code::{Edge, Identity, Operand, Routine, Site, Slot, Step, Typed, WarpStep};
+use super::code::{Compute, Edge, Identity, Operand, Routine, Site, Slot, Step, Typed, WarpStep};
 use super::registers::{self, Live, Registers};
 use super::variables::Frame;
 use crate::Unsupported;
@@ -118,7 +118,7 @@ impl Lowering<'_> {
     fn with_constant(&mut self, op: BinaryOp, ty: Type, left: Operand, bits: u64, result: Slot) -> Step {
         let operation = Operation::new(&Op::Binary(op), ty, ty, self.compiler.set);
         let arguments = [left, self.compiler.constant(bits), self.compiler.constant(0)];
-        Step::Compute { operation, arguments, result }
+        Step::Compute(Compute { operation, arguments, result, resizes: false })
     }
 
     /// The last step of an instruction, if it needs any.
@@ -141,15 +141,24 @@ impl Lowering<'_> {
             | Op::Approximate(_)
             | Op::Compare(_)
             | Op::Select
-            | Op::Convert(_) => {
-                let operation = Operation::new(op, input(), output(), set);
-                Step::Compute { operation, arguments: self.padded(arguments), result: results[0] }
+            | Op::Convert(_)
+            | Op::Offset => {
+                let operation = if *op == Op::Offset {
+                    self.compiler.code.add
+                } else {
+                    Operation::new(op, input(), output(), set)
+                };
+                let resizes = arguments.iter().any(|&value| {
+                    self.registers.of[value] == Some(results[0])
+                        && function.type_of(value).size() != output().size()
+                });
+                Step::Compute(Compute {
+                    operation,
+                    arguments: self.padded(arguments),
+                    result: results[0],
+                    resizes,
+                })
             }
-            Op::Offset => Step::Compute {
-                operation: self.compiler.code.add,
-                arguments: self.padded(arguments),
-                result: results[0],
-            },
             Op::ToGeneric(space) | Op::FromGeneric(space) => {
                 let from = self.operand(arguments[0]);
                 let op = if matches!(op, Op::ToGeneric(_)) { BinaryOp::Add } else { BinaryOp::Sub };

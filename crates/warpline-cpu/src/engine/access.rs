@@ -7,7 +7,7 @@ use super::{Batch, Context};
 use crate::Fault;
 use crate::compile::Step;
 use crate::lanes::{Affine, Mask, Register, Vector};
-use crate::memory::{Window, generic_base};
+use crate::memory::{Places, Window, generic_base};
 
 /// One step's access to memory, by some lanes of a group.
 #[derive(Clone, Copy)]
@@ -37,12 +37,9 @@ impl Batch {
         let polls = match *step {
             Step::Load { ref transfer, space, address, ref results, polls } => {
                 let addresses = locate(space, address, transfer.bytes(), false)?;
+                let from = self.places(group.step, space, &addresses, lanes);
                 // SAFETY: see above.
-                let values = unsafe { transfer.load(&addresses, lanes, shape) };
-                results[..transfer.count]
-                    .iter()
-                    .zip(values)
-                    .for_each(|(&slot, value)| group.set(slot, value));
+                unsafe { transfer.load(from, &mut group.registers, results) };
                 polls
             }
             Step::Store { ref transfer, space, address, ref values } => {
@@ -50,19 +47,23 @@ impl Batch {
                 let value =
                     |index: usize| loops.vector(group.get(values[index], fixed), transfer.ty, lanes, shape);
                 // SAFETY: see above.
-                unsafe { transfer.store(&addresses, lanes, shape, value) };
+                unsafe { transfer.store(self.places(group.step, space, &addresses, lanes), value) };
                 false
             }
             Step::CopyAsync { ref transfers, to, from } => {
                 let [load, store] = &**transfers;
                 let from = locate(Space::Global, from, load.bytes(), false)?;
                 let to = locate(Space::Shared, to, store.bytes(), true)?;
+                let mut words = [Register::UNUSED; 4];
                 // SAFETY: see above.
                 unsafe {
-                    let words = load.load(&from, lanes, shape);
-                    store.store(&to, lanes, shape, |index| {
-                        loops.vector(&words[index], store.ty, lanes, shape)
-                    });
+                    load.load(
+                        self.places(group.step, Space::Global, &from, lanes),
+                        &mut words,
+                        &[0, 1, 2, 3],
+                    );
+                    let word = |index: usize| loops.vector(&words[index], store.ty, lanes, shape);
+                    store.store(self.places(group.step, Space::Shared, &to, lanes), word);
                 }
                 false
             }
@@ -82,6 +83,24 @@ impl Batch {
             self.poll();
         }
         Ok(())
+    }
+
+    /// Describes a step's access, expecting it to move on next time as far as it did this time.
+    #[inline(always)]
+    pub(super) fn places<'a>(
+        &'a self,
+        step: u32,
+        space: Space,
+        addresses: &'a Register,
+        mask: &'a Mask,
+    ) -> Places<'a> {
+        let ahead = match (space, addresses) {
+            (Space::Global | Space::Generic, Register::Affine(affine)) => {
+                affine.base.wrapping_sub(self.recent[step as usize % self.recent.len()].replace(affine.base))
+            }
+            _ => 0,
+        };
+        Places { addresses, mask, shape: &self.shape, ahead }
     }
 
     /// Turns addresses in a space into the host's, or gives the fault of the lowest lane out of bounds.
@@ -108,7 +127,7 @@ impl Batch {
             _ => {
                 let memory = &context.code.constant_memory;
                 let size = if request.writes { 0 } else { memory.size() as u64 };
-                Window { space, start: Affine { base: memory.address(), strides: [0; 4] }, size }
+                Window { space, start: Affine::uniform(memory.address()), size }
             }
         }
     }
@@ -124,7 +143,7 @@ impl Batch {
         if let Some(offsets) = offsets.as_affine()
             && let Some((_, greatest)) = offsets.range(Type::I64, &self.shape)
             && window.holds(greatest, request.bytes)
-            && let Some(addresses) = offsets.combine(window.start, Type::I64, i64::wrapping_add)
+            && let Some(addresses) = offsets.add(window.start, Type::I64)
         {
             return Ok(addresses.into());
         }

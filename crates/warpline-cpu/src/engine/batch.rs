@@ -5,6 +5,8 @@
 //! ahead of it holds. So loops wear out the batch's *patience*, quickly if they poll memory, and the
 //! group that exhausts it is set aside until every other has had a turn.
 
+use std::cell::Cell;
+
 use warpline_ir::Axis;
 
 use super::group::{Call, Group};
@@ -61,6 +63,8 @@ pub struct Batch {
     /// Groups with no registers, for their allocations.
     spare: Vec<Box<Group>>,
     pub(super) scratch: Vec<Register>,
+    /// The first address of the latest affine access by each step, modulo the length.
+    pub(super) recent: [Cell<u64>; 64],
     patience: i32,
     slice: i32,
     /// The times that the batch has stalled since a thread last exited.
@@ -79,6 +83,7 @@ impl Batch {
             deferred: Vec::new(),
             spare: Vec::new(),
             scratch: Vec::new(),
+            recent: [const { Cell::new(0) }; 64],
             patience: 0,
             slice: 0,
             stalls: 0,

@@ -10,7 +10,7 @@ use warpline_ir::{Axis, Type};
 use super::group::{Call, Caller, Group};
 use super::{Batch, Context, warp};
 use crate::compile::{Edge, Identity, Operand, Step};
-use crate::lanes::{Register, Vector};
+use crate::lanes::{Affine, Register, Vector};
 use crate::{Fault, FaultKind, MAX_CALL_DEPTH, MAX_LOCAL_BYTES};
 
 impl Batch {
@@ -26,11 +26,8 @@ impl Batch {
         loop {
             let step = &code.steps[group.step as usize];
             let next = match step {
-                Step::Compute { operation, arguments: [a, b, c], result } => {
-                    let arguments = [group.get(*a, fixed), group.get(*b, fixed), group.get(*c, fixed)];
-                    let value = operation.apply(arguments, &group.mask, &shape, &code.loops);
-                    group.set(*result, value);
-                    group.step += 1;
+                Step::Compute(_) => {
+                    group.compute(code, fixed, &shape);
                     continue;
                 }
                 Step::Jump(edge) => self.jump(context, group, edge),
@@ -99,7 +96,9 @@ impl Batch {
     ) -> Result<(), Box<Fault>> {
         match step {
             Step::Copy { from, result } => group.set(*result, group.get(*from, context.fixed).clone()),
-            Step::Identity { fact, result } => group.set(*result, self.identity(context, *fact)),
+            Step::Identity { fact, result } => {
+                group.registers[*result as usize].set_affine(self.identity(context, *fact))
+            }
             Step::SlotAddress { offset, result } => {
                 group.set(*result, Register::Uniform(group.call.frame.0 + offset))
             }
@@ -136,7 +135,7 @@ impl Batch {
     }
 
     #[inline]
-    fn identity(&self, context: &Context<'_>, fact: Identity) -> Register {
+    fn identity(&self, context: &Context<'_>, fact: Identity) -> Affine {
         let (launch, [x, y, ..]) = (context.launch, self.shape.extents.map(|extent| extent as i32));
         // A block with one axis may be laid out along two of the batch's.
         let is_line = launch.block[1..] == [1, 1];
@@ -148,11 +147,11 @@ impl Batch {
             Identity::BlockIndex(axis) => {
                 (self.first_block[axis as usize], [0, 0, 0, (axis == context.axis).into()])
             }
-            Identity::BlockSize(axis) => return Register::Uniform(launch.block[axis as usize].into()),
-            Identity::GridSize(axis) => return Register::Uniform(launch.grid[axis as usize].into()),
-            Identity::DynamicSharedSize => return Register::Uniform(launch.dynamic_shared_bytes.into()),
+            Identity::BlockSize(axis) => return Affine::uniform(launch.block[axis as usize].into()),
+            Identity::GridSize(axis) => return Affine::uniform(launch.grid[axis as usize].into()),
+            Identity::DynamicSharedSize => return Affine::uniform(launch.dynamic_shared_bytes.into()),
         };
-        self.shape.affine(base.into(), strides).into()
+        self.shape.affine(base.into(), strides)
     }
 
     #[inline(always)]

@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use crate::compile::{Code, Edge, Operand, Slot};
+use crate::compile::{Code, Compute, Edge, Operand, Slot, Step};
 use crate::lanes::{Mask, Register, Shape};
+use crate::simd::Source;
 
 /// Lanes that run together. Its registers describe these lanes alone, so a value that is uniform
 /// among them stays cheap however the rest of the batch has diverged.
@@ -68,6 +69,49 @@ impl Group {
     #[inline(always)]
     pub fn set(&mut self, slot: Slot, value: Register) {
         self.registers[slot as usize] = value;
+    }
+
+    /// Runs up to the next step that is not arithmetic. Most of the engine's own time is spent here, so
+    /// each form of result is written straight to its register.
+    #[inline(never)]
+    pub fn compute(&mut self, code: &Code, fixed: &[Register], shape: &Shape) {
+        let (registers, mask) = (&mut self.registers[..], &self.mask);
+        let mut steps = code.steps[self.step as usize..].iter();
+        while let Some(Step::Compute(Compute { operation, arguments: [a, b, c], result, resizes })) =
+            steps.next()
+        {
+            let get = |operand: &Operand| match *operand {
+                Operand::Register(slot) => &registers[slot as usize],
+                Operand::Fixed(index) => &fixed[index as usize],
+            };
+            let (a, b, c, result) = (get(a), get(b), get(c), *result as usize);
+            match (a, b, c) {
+                (&Register::Uniform(a), &Register::Uniform(b), &Register::Uniform(c)) => {
+                    registers[result] = Register::Uniform(operation.on_uniform(a, b, c));
+                    continue;
+                }
+                (Register::Affine(_), ..) | (_, Register::Affine(_), _) => {
+                    if let Some(affine) = operation.on_affine(a, b, shape) {
+                        registers[result].set_affine(affine);
+                        continue;
+                    }
+                }
+                _ => {
+                    let chooses = operation.chooses(a, b);
+                    if let (Some(a), Some(b), Some(c), false) =
+                        (Source::of(a), Source::of(b), Source::of(c), *resizes || chooses)
+                    {
+                        // SAFETY: `overwrite` lets go only of a vector that something else keeps alive.
+                        // One that it keeps can be an argument only through this register, and so has
+                        // the same size.
+                        unsafe { operation.on_vectors(registers[result].overwrite(), &[a, b, c], mask) };
+                        continue;
+                    }
+                }
+            }
+            registers[result] = operation.apply([a, b, c], mask, shape, &code.loops);
+        }
+        self.step = (code.steps.len() - steps.len() - 1) as u32;
     }
 
     /// Moves along an edge. `scratch` is empty before and after.

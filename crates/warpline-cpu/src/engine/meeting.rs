@@ -203,7 +203,13 @@ impl Batch {
                         Request { group: &groups[0], lanes: &givers, bytes: row.bytes(), writes: false };
                     let addresses = self.locate(context, request, Space::Shared, &argument(0))?;
                     // SAFETY: `locate` has checked the addresses.
-                    words = unsafe { row.load(&addresses, &givers, shape) };
+                    unsafe {
+                        row.load(
+                            self.places(groups[0].step, Space::Shared, &addresses, &givers),
+                            &mut words,
+                            &[0, 1, 2, 3],
+                        )
+                    };
                 }
                 let words = words.map(|word| loops.vector(&word, Type::I32, &givers, shape));
                 return Ok(matrix::distribute(&words, step.results.len(), transpose, &lanes, shape)

@@ -31,18 +31,38 @@ pub fn shuffle(
     lanes: &Mask,
     shape: &Shape,
 ) -> Vector {
+    const SIZE: usize = WARP_SIZE as usize;
+    let source = |lane: usize, selector: u64| {
+        let selector = selector as usize % SIZE;
+        let source = match mode {
+            ShuffleMode::Index => selector,
+            ShuffleMode::Up => lane.wrapping_sub(selector),
+            ShuffleMode::Down => lane + selector,
+            ShuffleMode::Xor => lane ^ selector,
+        };
+        if source < SIZE { source } else { lane }
+    };
+    let pattern: Option<[u8; SIZE]> = match *selectors {
+        Register::Uniform(selector) => Some(std::array::from_fn(|lane| source(lane, selector) as u8)),
+        _ => None,
+    };
     let mut result = Vector::stale();
     for (start, present) in occupied(lanes, shape) {
+        if let (Some(pattern), u32::MAX) = (&pattern, present) {
+            let warp: [u32; SIZE] = values.read(start);
+            result.write::<u32, SIZE>(
+                start,
+                std::array::from_fn(|lane| warp[usize::from(pattern[lane]) % SIZE]),
+            );
+            continue;
+        }
         for lane in set_bits(present) {
-            let selector = selectors.lane(start + lane, Type::I32, shape) as usize % WARP_SIZE as usize;
-            let source = match mode {
-                ShuffleMode::Index => selector,
-                ShuffleMode::Up => lane.wrapping_sub(selector),
-                ShuffleMode::Down => lane + selector,
-                ShuffleMode::Xor => lane ^ selector,
-            };
-            let takes_part = source < WARP_SIZE as usize && present >> source & 1 != 0;
-            result.set(start + lane, 4, values.get(start + if takes_part { source } else { lane }, 4));
+            let source = source(lane, selectors.lane(start + lane, Type::I32, shape));
+            result.set(
+                start + lane,
+                4,
+                values.get(start + if present >> source & 1 != 0 { source } else { lane }, 4),
+            );
         }
     }
     result

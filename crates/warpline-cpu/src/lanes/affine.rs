@@ -7,6 +7,12 @@ use warpline_ir::{BinaryOp, Comparison, Conversion, Op, Type};
 
 use super::{Register, Shape};
 
+/// [`Type::mask`], without its table for the type that nearly all affine values have.
+#[inline(always)]
+fn mask(ty: Type) -> u64 {
+    if ty == Type::I64 { u64::MAX } else { ty.mask() }
+}
+
 /// `base` plus each stride times the lane's coordinate on that axis, wrapped to the value's type.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Affine {
@@ -16,6 +22,17 @@ pub struct Affine {
 }
 
 impl Affine {
+    #[inline(always)]
+    pub fn uniform(base: u64) -> Self {
+        Self { base, strides: [0; 4] }
+    }
+
+    #[inline(always)]
+    pub fn is_uniform(&self) -> bool {
+        let [x, y, z, block] = self.strides;
+        x | y | z | block == 0
+    }
+
     /// One lane's value, before it is cut to its type.
     pub fn lane(&self, lane: usize, shape: &Shape) -> u64 {
         let mut rest = lane as u32;
@@ -35,37 +52,41 @@ impl Affine {
             down += reach.min(0);
             up += reach.max(0);
         }
-        let greatest = self.base.checked_add_signed(up).filter(|&greatest| greatest <= ty.mask())?;
+        let greatest = self.base.checked_add_signed(up).filter(|&greatest| greatest <= mask(ty))?;
         Some((self.base.checked_add_signed(down)?, greatest))
     }
 
     /// The value with the sign bit flipped if it is `signed`, which turns signed order into unsigned.
     #[inline(always)]
     fn biased(self, ty: Type, signed: bool) -> Self {
-        Self { base: self.base ^ u64::from(signed) << (ty.bits() - 1), ..self }
+        if signed { Self { base: self.base ^ 1 << (ty.bits() - 1), ..self } } else { self }
     }
 
-    /// Applies a linear function to two values, if the strides still fit.
+    /// A value with this base, and strides made from those of two values, if they fit.
     #[inline(always)]
-    pub fn combine(self, other: Self, ty: Type, linear: impl Fn(i64, i64) -> i64) -> Option<Self> {
-        let mut strides = [0; 4];
-        for (axis, stride) in strides.iter_mut().enumerate() {
-            let wide = linear(self.strides[axis].into(), other.strides[axis].into());
-            *stride = ty.signed(wide as u64).try_into().ok()?;
-        }
-        Some(Self { base: linear(self.base as i64, other.base as i64) as u64 & ty.mask(), strides })
+    fn zip(self, other: Self, base: u64, stride: impl Fn(i32, i32) -> Option<i32>) -> Option<Self> {
+        let stride = |axis: usize| stride(self.strides[axis], other.strides[axis]);
+        Some(Self { base, strides: [stride(0)?, stride(1)?, stride(2)?, stride(3)?] })
+    }
+
+    /// The wrapping sum, if the strides fit.
+    #[inline(always)]
+    pub fn add(self, other: Self, ty: Type) -> Option<Self> {
+        self.zip(other, self.base.wrapping_add(other.base) & mask(ty), i32::checked_add)
     }
 
     #[inline(always)]
     fn scale(self, factor: u64, ty: Type) -> Option<Self> {
-        self.combine(self, ty, |value, _| value.wrapping_mul(factor as i64))
+        // In a narrower type, the low half of the factor is all that counts.
+        let small = if ty == Type::I64 { i32::try_from(factor as i64).ok()? } else { factor as i32 };
+        self.zip(self, self.base.wrapping_mul(factor) & mask(ty), |stride, _| stride.checked_mul(small))
     }
 
     /// The unsigned quotient and remainder. Strides that the divisor divides go to the quotient, and
     /// the others must not carry into it.
     fn divide(self, divisor: u64, ty: Type, shape: &Shape) -> Option<[Self; 2]> {
         self.range(ty, shape)?;
-        let mut quotient = Self { base: self.base.checked_div(divisor)?, strides: [0; 4] };
+        let mut quotient = Self::uniform(self.base.checked_div(divisor)?);
         let mut remainder = Self { base: self.base % divisor, ..self };
         if let Ok(divisor) = i32::try_from(divisor) {
             for (whole, rest) in quotient.strides.iter_mut().zip(&mut remainder.strides) {
@@ -113,6 +134,7 @@ pub enum Rule {
     Never,
     Add(Type),
     Mul(Type),
+    ShiftLeft(Type),
     /// Any other integer operation.
     Binary(BinaryOp, Type),
     Compare(Comparison, Type),
@@ -137,6 +159,7 @@ impl Rule {
             _ if !input.is_integer() => Self::Never,
             (Op::Binary(BinaryOp::Add), _) => Self::Add(input),
             (Op::Binary(BinaryOp::Mul), _) => Self::Mul(input),
+            (Op::Binary(BinaryOp::ShiftLeft), _) => Self::ShiftLeft(input),
             (Op::Binary(op), _) => Self::Binary(*op, input),
             (Op::Compare(comparison), _) => Self::Compare(*comparison, input),
             (Op::Convert(Conversion::ZeroExtend), _) => {
@@ -150,56 +173,65 @@ impl Rule {
         }
     }
 
-    /// The instruction's result, if the rule can tell it.
+    /// The instruction's result, for the rules of everyday index arithmetic.
     #[inline(always)]
-    pub fn apply(self, [a, b, c]: [&Register; 3], shape: &Shape) -> Option<Register> {
-        let affine = match (self, a, b) {
-            (Self::Add(ty), ..) => a.as_affine()?.combine(b.as_affine()?, ty, i64::wrapping_add)?,
+    pub fn quick(self, a: &Register, b: &Register, shape: &Shape) -> Option<Affine> {
+        match (self, a, b) {
+            (Self::Add(ty), ..) => a.as_affine()?.add(b.as_affine()?, ty),
             (Self::Mul(ty), Register::Affine(value), &Register::Uniform(factor))
-            | (Self::Mul(ty), &Register::Uniform(factor), Register::Affine(value)) => {
-                value.scale(factor, ty)?
+            | (Self::Mul(ty), &Register::Uniform(factor), Register::Affine(value)) => value.scale(factor, ty),
+            (Self::ShiftLeft(ty), Register::Affine(value), &Register::Uniform(amount)) => {
+                value.scale(1 << (amount & u64::from(ty.bits() - 1)), ty)
             }
-            (Self::Binary(op, ty), ..) => binary(op, ty, a.as_affine()?, b.as_affine()?, shape)?,
+
             (Self::Compare(comparison, ty), ..) => {
-                let holds = a.as_affine()?.compare(b.as_affine()?, comparison, ty, shape)?;
-                return Some(Register::Uniform(holds.into()));
+                Some(Affine::uniform(a.as_affine()?.compare(b.as_affine()?, comparison, ty, shape)?.into()))
             }
             (Self::Extend { from, to, signed }, Register::Affine(value), _) => {
                 value.biased(from, signed).range(from, shape)?;
                 let base = if signed { from.signed(value.base) as u64 & to.mask() } else { value.base };
-                Affine { base, ..*value }
+                Some(Affine { base, ..*value })
             }
-            (Self::Truncate(to), Register::Affine(value), _) => value.scale(1, to)?,
-            (Self::DecidedBy(decisive), &Register::Uniform(known), other)
-            | (Self::DecidedBy(decisive), other, &Register::Uniform(known)) => {
-                return Some(if known == decisive { Register::Uniform(known) } else { other.clone() });
+            (Self::Truncate(to), Register::Affine(value), _) => {
+                Some(Affine { base: value.base & to.mask(), ..*value })
             }
-            (Self::Select, &Register::Uniform(condition), _) => {
-                return Some(if condition != 0 { b.clone() } else { c.clone() });
+            _ => None,
+        }
+    }
+
+    /// The instruction's result, for the other rules.
+    pub fn other(self, [a, b, c]: [&Register; 3], shape: &Shape) -> Option<Register> {
+        let either =
+            |first: bool, left: &Register, right: &Register| Some(if first { left } else { right }.clone());
+        match (self, a, b) {
+            (Self::Binary(op, ty), ..) => {
+                binary(op, ty, a.as_affine()?, b.as_affine()?, shape).map(Register::from)
             }
-            _ => return None,
-        };
-        Some(affine.into())
+            (Self::DecidedBy(decisive), &Register::Uniform(known), _) => either(known == decisive, a, b),
+            (Self::DecidedBy(decisive), _, &Register::Uniform(known)) => either(known == decisive, b, a),
+            (Self::Select, &Register::Uniform(condition), _) => either(condition != 0, b, c),
+            _ => None,
+        }
     }
 }
 
 fn binary(op: BinaryOp, ty: Type, a: Affine, b: Affine, shape: &Shape) -> Option<Affine> {
     use BinaryOp::*;
-    let is_uniform = |value: Affine| value.strides == [0; 4];
+
     let amount = b.base & u64::from(ty.bits() - 1);
     let quotient = |divisor| Some(a.divide(divisor, ty, shape)?[0]);
     let remainder = |divisor| Some(a.divide(divisor, ty, shape)?[1]);
     match op {
-        Sub => a.combine(b, ty, i64::wrapping_sub),
+        Sub => a.zip(b, a.base.wrapping_sub(b.base) & ty.mask(), i32::checked_sub),
         MinSigned | MinUnsigned | MaxSigned | MaxUnsigned => {
             let signed = matches!(op, MinSigned | MaxSigned);
             let comparison = if signed { Comparison::LessEqualSigned } else { Comparison::LessEqualUnsigned };
             let first_is_least = a.compare(b, comparison, ty, shape)?;
             Some(if first_is_least == matches!(op, MinSigned | MinUnsigned) { a } else { b })
         }
-        And | Or | Xor | MulHighUnsigned if is_uniform(a) && !is_uniform(b) => binary(op, ty, b, a, shape),
-        _ if !is_uniform(b) => None,
-        ShiftLeft => a.scale(1 << amount, ty),
+        And | Or | Xor | MulHighUnsigned if a.is_uniform() && !b.is_uniform() => binary(op, ty, b, a, shape),
+        _ if !b.is_uniform() => None,
+
         ShiftRightUnsigned => quotient(1 << amount),
         ShiftRightSigned if a.is_natural(ty, shape) => quotient(1 << amount),
         DivUnsigned => quotient(b.base),
@@ -209,11 +241,11 @@ fn binary(op: BinaryOp, ty: Type, a: Affine, b: Affine, shape: &Shape) -> Option
         MulHighUnsigned => {
             let high = |value: u64| ((u128::from(value) * u128::from(b.base)) >> ty.bits()) as u64;
             let (least, greatest) = a.range(ty, shape)?;
-            (high(least) == high(greatest)).then(|| Affine { base: high(least), strides: [0; 4] })
+            (high(least) == high(greatest)).then(|| Affine::uniform(high(least)))
         }
         Or if b.base & !a.fixed_bits() == 0 => Some(Affine { base: a.base | b.base, ..a }),
         Xor if b.base & !a.fixed_bits() == 0 => Some(Affine { base: a.base ^ b.base, ..a }),
-        And if b.base & !a.fixed_bits() == 0 => Some(Affine { base: a.base & b.base, strides: [0; 4] }),
+        And if b.base & !a.fixed_bits() == 0 => Some(Affine::uniform(a.base & b.base)),
         And if b.base.wrapping_add(1).is_power_of_two() => remainder(b.base + 1),
         And if (b.base.wrapping_neg() & ty.mask()).is_power_of_two() => {
             let unit = b.base.wrapping_neg() & ty.mask();

@@ -31,9 +31,12 @@ impl Mask {
     /// The lanes in a range.
     pub fn of(lanes: Range<usize>) -> Self {
         let mut mask = Self::EMPTY;
-        for chunk in lanes.start / CHUNK..lanes.end.div_ceil(CHUNK) {
-            let below = |lane: usize| ((1u64 << lane.saturating_sub(chunk * CHUNK).min(CHUNK)) - 1) as u32;
-            mask.add_word(chunk, below(lanes.end) & !below(lanes.start));
+        if !lanes.is_empty() {
+            let (first, last) = (lanes.start / CHUNK, (lanes.end - 1) / CHUNK);
+            mask.words[first..=last].fill(u32::MAX);
+            mask.words[first] &= u32::MAX << (lanes.start % CHUNK);
+            mask.words[last] &= u32::MAX >> (CHUNK - 1 - (lanes.end - 1) % CHUNK);
+            mask.chunks = u32::MAX << first & u32::MAX >> (WORDS - 1 - last);
         }
         mask
     }
@@ -47,6 +50,14 @@ impl Mask {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.chunks == 0
+    }
+
+    /// Whether the set has all of the first `lanes` lanes, and they fill whole chunks.
+    #[inline(always)]
+    pub fn fills(&self, lanes: usize) -> bool {
+        let absent =
+            |chunk: usize| if (chunk as u32) < (lanes / CHUNK) as u32 { !self.words[chunk] } else { 0 };
+        lanes.is_multiple_of(CHUNK) && (0..WORDS).fold(0, |any, chunk| any | absent(chunk)) == 0
     }
 
     /// The lanes of one chunk.

@@ -22,10 +22,31 @@ impl Register {
     #[inline(always)]
     pub fn as_affine(&self) -> Option<Affine> {
         match self {
-            Self::Uniform(bits) => Some(Affine { base: *bits, strides: [0; 4] }),
+            Self::Uniform(bits) => Some(Affine::uniform(*bits)),
             Self::Affine(affine) => Some(*affine),
             Self::Vector(_) => None,
         }
+    }
+
+    /// Makes this a vector with stale contents that nothing shares, and gives its bytes. If it already
+    /// is one, it stays as it is.
+    #[inline(always)]
+    pub fn overwrite(&mut self) -> *mut u8 {
+        match self {
+            Self::Vector(vector) if !vector.is_shared() => vector.bytes(),
+            _ => {
+                let vector = Vector::stale();
+                let bytes = vector.bytes();
+                *self = Self::Vector(vector);
+                bytes
+            }
+        }
+    }
+
+    /// Stores an affine value in its cheapest form.
+    #[inline(always)]
+    pub fn set_affine(&mut self, affine: Affine) {
+        if affine.is_uniform() { *self = Self::Uniform(affine.base) } else { *self = Self::Affine(affine) }
     }
 
     /// One lane's zero-extended bits. For many lanes of an affine value, expand it first.
@@ -42,6 +63,6 @@ impl Register {
 impl From<Affine> for Register {
     #[inline(always)]
     fn from(affine: Affine) -> Self {
-        if affine.strides == [0; 4] { Self::Uniform(affine.base) } else { Self::Affine(affine) }
+        if affine.is_uniform() { Self::Uniform(affine.base) } else { Self::Affine(affine) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Affine, Mask};
+use super::{Affine, Mask, PIECE};
 
 /// A batch as a box of lanes. The first three axes span a block, fastest first, and the last counts
 /// the blocks.
@@ -82,6 +82,36 @@ impl Rows {
             }
         }
         rows
+    }
+
+    /// Whether the mask has every lane, and each row is made of whole pieces.
+    #[inline(always)]
+    pub fn are_whole(&self, mask: &Mask, shape: &Shape) -> bool {
+        self.length.is_multiple_of(PIECE) && mask.fills(shape.lanes())
+    }
+
+    /// Visits each piece of rows that [are whole](Self::are_whole), with its first lane and value.
+    #[inline(always)]
+    pub fn for_each_piece(&self, mut visit: impl FnMut(usize, u64)) {
+        let [(rows, row_stride), (planes, plane_stride), (boxes, box_stride)] = self.outer;
+        let mut lane = 0;
+        // Rows of one piece, as in a 16 x 16 block, are the innermost loop themselves.
+        let ((pieces, step), (rows, row_stride)) = match self.length / PIECE {
+            1 => ((rows, row_stride), (1, 0)),
+            pieces => ((pieces, PIECE as i64 * self.stride), (rows, row_stride)),
+        };
+        for outer in 0..boxes as i64 {
+            for plane in 0..planes as i64 {
+                for row in 0..rows as i64 {
+                    let offset = outer * box_stride + plane * plane_stride + row * row_stride;
+                    let mut value = self.base.wrapping_add_signed(offset);
+                    for _ in 0..pieces {
+                        visit(lane, value);
+                        (lane, value) = (lane + PIECE, value.wrapping_add_signed(step));
+                    }
+                }
+            }
+        }
     }
 
     /// Visits, in order, the part of each row within the mask's span, with its first lane's value.

@@ -1,10 +1,11 @@
 //! Shared storage for one value in each lane, recycled through a pool on each host thread.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, UnsafeCell};
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use super::{MAX_LANES, PIECE};
+use crate::simd::Element;
 
 /// Room for the widest type, and for a piece that overhangs the last lane. The rest of the padding
 /// spreads the starts of neighbouring allocations over the sets of the first-level cache.
@@ -14,7 +15,7 @@ const BYTES: usize = (MAX_LANES + PIECE) * 8 + 1024;
 const KEPT: usize = 256;
 
 #[repr(align(64))]
-struct Storage([u8; BYTES]);
+struct Storage(UnsafeCell<[u8; BYTES]>);
 
 thread_local! {
     /// A stack, so that the next vector is the one most likely to be in the cache.
@@ -27,58 +28,64 @@ thread_local! {
 pub struct Vector(ManuallyDrop<Rc<Storage>>);
 
 impl Vector {
-    /// A vector with stale contents, after `write` has seen its bytes.
-    #[inline(always)]
-    pub fn build(write: impl FnOnce(*mut u8)) -> Self {
-        let mut vector = Self::stale();
-        write(vector.unshared().expect("pooled vectors have one owner"));
-        vector
-    }
-
     /// A vector with stale contents, which nothing else shares.
     #[inline(always)]
     pub fn stale() -> Self {
         #[cold]
         fn allocate() -> Rc<Storage> {
-            Rc::new(Storage([0; BYTES]))
+            Rc::new(Storage(UnsafeCell::new([0; BYTES])))
         }
         let pooled = POOL.try_with(|pool| pool.borrow_mut().pop()).ok().flatten();
         Self(ManuallyDrop::new(pooled.unwrap_or_else(allocate)))
     }
 
-    /// The bytes, aligned to 64.
+    /// The bytes, aligned to 64. Only a vector that is not shared is written.
     #[inline(always)]
-    pub fn bytes(&self) -> *const u8 {
-        self.0.0.as_ptr()
+    pub fn bytes(&self) -> *mut u8 {
+        self.0.0.get().cast()
     }
 
-    /// The bytes for writing, if nothing else shares them.
     #[inline(always)]
-    pub fn unshared(&mut self) -> Option<*mut u8> {
-        Rc::get_mut(&mut self.0).map(|storage| storage.0.as_mut_ptr())
+    pub fn is_shared(&self) -> bool {
+        Rc::strong_count(&self.0) > 1
+    }
+
+    /// The values of `N` adjacent lanes.
+    #[inline(always)]
+    pub fn read<T: Element, const N: usize>(&self, lane: usize) -> [T; N] {
+        assert!(lane < MAX_LANES && lane + N <= MAX_LANES);
+        // SAFETY: the lanes are within the storage, which is initialised, and any bits are an element.
+        unsafe { self.bytes().cast::<T>().add(lane).cast::<[T; N]>().read() }
+    }
+
+    /// Sets the values of `N` adjacent lanes.
+    #[inline(always)]
+    pub fn write<T: Element, const N: usize>(&mut self, lane: usize, values: [T; N]) {
+        assert!(lane < MAX_LANES && lane + N <= MAX_LANES);
+        debug_assert!(!self.is_shared());
+        // SAFETY: the lanes are within the storage, and no reference into it outlives a loop.
+        unsafe { self.bytes().cast::<T>().add(lane).cast::<[T; N]>().write(values) }
     }
 
     /// A lane's value, of `size` bytes.
     #[inline(always)]
     pub fn get(&self, lane: usize, size: u32) -> u64 {
-        let bytes = &self.0.0;
         match size {
-            1 => bytes[lane].into(),
-            2 => u16::from_ne_bytes(bytes.as_chunks().0[lane]).into(),
-            4 => u32::from_ne_bytes(bytes.as_chunks().0[lane]).into(),
-            _ => u64::from_ne_bytes(bytes.as_chunks().0[lane]),
+            1 => self.read::<u8, 1>(lane)[0].into(),
+            2 => self.read::<u16, 1>(lane)[0].into(),
+            4 => self.read::<u32, 1>(lane)[0].into(),
+            _ => self.read::<u64, 1>(lane)[0],
         }
     }
 
-    /// Sets a lane's value, of `size` bytes, in a vector that nothing else shares.
+    /// Sets a lane's value, of `size` bytes.
     #[inline(always)]
     pub fn set(&mut self, lane: usize, size: u32, bits: u64) {
-        let bytes = &mut Rc::get_mut(&mut self.0).expect("a shared vector is never written").0;
         match size {
-            1 => bytes[lane] = bits as u8,
-            2 => bytes.as_chunks_mut().0[lane] = (bits as u16).to_ne_bytes(),
-            4 => bytes.as_chunks_mut().0[lane] = (bits as u32).to_ne_bytes(),
-            _ => bytes.as_chunks_mut().0[lane] = bits.to_ne_bytes(),
+            1 => self.write(lane, [bits as u8]),
+            2 => self.write(lane, [bits as u16]),
+            4 => self.write(lane, [bits as u32]),
+            _ => self.write(lane, [bits]),
         }
     }
 

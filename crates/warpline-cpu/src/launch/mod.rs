@@ -47,7 +47,7 @@ pub unsafe fn run(code: &Code, launch: &Launch<'_>, arguments: &[u64]) -> Result
     // SAFETY: the contract is the caller's.
     let help = || unsafe { worker::work(&job, &mut || true) };
     crew::scope(&help, |crew| {
-        let mut started = (job.plan.batches > 1).then(Instant::now);
+        let mut started = (job.plan.batches > 1 && crate::threads() > 1).then(Instant::now);
         // SAFETY: the contract is the caller's.
         unsafe {
             worker::work(&job, &mut || {

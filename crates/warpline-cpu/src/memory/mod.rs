@@ -9,4 +9,4 @@ mod transfer;
 pub use atomic::Update;
 pub use bytes::Bytes;
 pub use spaces::{Spaces, Window, generic_base};
-pub use transfer::Transfer;
+pub use transfer::{Places, Transfer};

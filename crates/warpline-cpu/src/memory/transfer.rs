@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 
 use warpline_ir::Type;
 
-use super::racy;
+use super::racy::{self, prefetch};
 use crate::InstructionSet;
 use crate::lanes::{Affine, CHUNK, Mask, PIECE, Register, Rows, Shape, Vector, set_bits};
 use crate::simd::{Element, versions};
@@ -16,7 +16,18 @@ use crate::simd::{Element, versions};
 const WHOLE_PIECE: u32 = (1 << PIECE) - 1;
 
 /// Moves the lanes of the mask between their addresses and the first vectors, which a load writes.
-type Move = unsafe fn(vectors: &[*mut u8; 4], addresses: &Register, mask: &Mask, shape: &Shape);
+type Move = unsafe fn(vectors: &[*mut u8; 4], places: &Places<'_>);
+
+/// The host addresses that some lanes access.
+#[derive(Clone, Copy)]
+pub struct Places<'a> {
+    pub addresses: &'a Register,
+    pub mask: &'a Mask,
+    pub shape: &'a Shape,
+    /// A guess at the distance to the addresses that this access will use next, or zero. The engine
+    /// takes a batch's data in bursts, which hide the pattern from the hardware's prefetcher.
+    pub ahead: u64,
+}
 
 /// A load or a store of one, two or four adjacent values in each lane.
 #[derive(Clone, Copy)]
@@ -48,51 +59,43 @@ impl Transfer {
         self.ty.size() * self.count as u32
     }
 
-    /// Loads the values, which come first in the array.
+    /// Loads each value into its slot among the registers.
     ///
     /// # Safety
     ///
     /// This is a load, and each lane of the mask, which has some, holds a host address valid for it.
     #[inline(always)]
-    pub unsafe fn load(&self, addresses: &Register, mask: &Mask, shape: &Shape) -> [Register; 4] {
-        let mut values = [Register::UNUSED; 4];
-        let mut vectors = [std::ptr::null_mut(); 4];
-        for (index, value) in values.iter_mut().enumerate().take(self.count) {
-            *value = match addresses {
+    pub unsafe fn load(&self, from: Places<'_>, registers: &mut [Register], slots: &[u32; 4]) {
+        if let Register::Uniform(address) = *from.addresses {
+            for (index, &slot) in slots.iter().enumerate().take(self.count) {
                 // SAFETY: the caller vouches for the address.
-                Register::Uniform(address) => Register::Uniform(unsafe {
-                    load_one(address + index as u64 * u64::from(self.ty.size()), self.ty)
-                }),
-                _ => Register::Vector(Vector::build(|bytes| vectors[index] = bytes)),
-            };
+                let bits = unsafe { load_one(address + index as u64 * u64::from(self.ty.size()), self.ty) };
+                registers[slot as usize] = Register::Uniform(bits);
+            }
+            return;
         }
-        if !matches!(addresses, Register::Uniform(_)) {
-            // SAFETY: the caller vouches for the addresses, and nothing shares the fresh vectors.
-            unsafe { (self.lanes)(&vectors, addresses, mask, shape) };
+        let mut vectors = [std::ptr::null_mut(); 4];
+        for (vector, &slot) in vectors.iter_mut().zip(slots).take(self.count) {
+            *vector = registers[slot as usize].overwrite();
         }
-        values
+        // SAFETY: the caller vouches for the addresses, and nothing shares the vectors.
+        unsafe { (self.lanes)(&vectors, &from) };
     }
 
     /// Stores the values that `value` gives for each index. Of lanes with one address, the last wins.
     ///
     /// # Safety
     ///
-    /// This is a store, and each lane of the mask holds a host address valid for it.
+    /// This is a store, and each lane of the mask, which has some, holds a host address valid for it.
     #[inline(always)]
-    pub unsafe fn store(
-        &self,
-        addresses: &Register,
-        mask: &Mask,
-        shape: &Shape,
-        value: impl Fn(usize) -> Vector,
-    ) {
+    pub unsafe fn store(&self, to: Places<'_>, value: impl Fn(usize) -> Vector) {
         let mut values = [const { None }; 4];
         let mut vectors = [std::ptr::null_mut(); 4];
         for index in 0..self.count {
-            vectors[index] = values[index].insert(value(index)).bytes().cast_mut();
+            vectors[index] = values[index].insert(value(index)).bytes();
         }
         // SAFETY: the caller vouches for the addresses, and a store only reads the vectors.
-        unsafe { (self.lanes)(&vectors, addresses, mask, shape) };
+        unsafe { (self.lanes)(&vectors, &to) };
     }
 }
 
@@ -114,11 +117,12 @@ unsafe fn load_one(address: u64, ty: Type) -> u64 {
 
 versions! {
     fn mover[T: Element, const N: usize, const LOAD: bool][T, N, LOAD]
-    (vectors: &[*mut u8; 4], addresses: &Register, mask: &Mask, shape: &Shape) as Move, WIDTH => {
+    (vectors: &[*mut u8; 4], places: &Places<'_>) as Move, WIDTH => {
+        let Places { addresses, mask, shape, ahead } = *places;
         let mover = Mover::<T, N, LOAD, WIDTH> { vectors: std::array::from_fn(|index| vectors[index].cast()) };
         match addresses {
             Register::Uniform(address) => mover.lane(mask.span().end - 1, *address),
-            Register::Affine(addresses) => mover.affine(addresses, mask, shape),
+            Register::Affine(addresses) => mover.affine(addresses, mask, shape, ahead),
             Register::Vector(addresses) => mover.scattered(addresses.bytes().cast(), mask),
         }
     }
@@ -134,9 +138,31 @@ impl<T: Element, const N: usize, const LOAD: bool, const WIDTH: usize> Mover<T, 
     const BYTES: usize = N * size_of::<T>();
 
     #[inline(always)]
-    unsafe fn affine(&self, addresses: &Affine, mask: &Mask, shape: &Shape) {
+    unsafe fn affine(&self, addresses: &Affine, mask: &Mask, shape: &Shape, ahead: u64) {
         let rows = Rows::new(addresses, shape);
         let stride = rows.stride;
+        if rows.are_whole(mask, shape) {
+            if stride == Self::BYTES as i64 {
+                return rows.for_each_piece(
+                    #[inline(always)]
+                    |lane, address| {
+                        if ahead != 0 {
+                            for line in 0..(PIECE * Self::BYTES).div_ceil(64) {
+                                prefetch(address.wrapping_add(ahead).wrapping_add(64 * line as u64));
+                            }
+                        }
+                        // SAFETY: every lane is active.
+                        unsafe { self.adjacent(lane, address) }
+                    },
+                );
+            } else if LOAD && stride == 0 {
+                // SAFETY: every lane is active.
+                return rows.for_each_piece(
+                    #[inline(always)]
+                    |lane, address| unsafe { self.broadcast(lane, address) },
+                );
+            }
+        }
         rows.for_each(
             mask,
             #[inline(always)]

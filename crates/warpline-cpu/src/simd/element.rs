@@ -1,6 +1,6 @@
 //! The Rust types of lanes, and the sources that loops read them from.
 
-use crate::lanes::{CHUNK, Register};
+use crate::lanes::{CHUNK, Register, Vector};
 
 /// What a lane of a vector holds.
 ///
@@ -54,14 +54,20 @@ pub struct Source {
 }
 
 impl Source {
-    /// Points into a register that is not affine, and is good for as long as that is unchanged.
+    /// `None` for an affine value. The source is good for as long as the register's vector lives.
     #[inline(always)]
-    pub fn of(register: &Register) -> Self {
+    pub fn of(register: &Register) -> Option<Self> {
         match register {
-            Register::Uniform(bits) => Self { lanes: std::ptr::null(), bits: *bits },
-            Register::Vector(vector) => Self { lanes: vector.bytes(), bits: 0 },
-            Register::Affine(_) => unreachable!("affine values are expanded before a loop reads them"),
+            Register::Uniform(bits) => Some(Self { lanes: std::ptr::null(), bits: *bits }),
+            Register::Vector(vector) => Some(Self::lanes(vector)),
+            Register::Affine(_) => None,
         }
+    }
+
+    /// A source that is good for as long as the vector lives.
+    #[inline(always)]
+    pub fn lanes(vector: &Vector) -> Self {
+        Self { lanes: vector.bytes(), bits: 0 }
     }
 
     /// A chunk of the uniform value, for [`Source::reader`].

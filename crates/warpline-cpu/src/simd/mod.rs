@@ -10,7 +10,7 @@ mod movement;
 mod operation;
 
 pub use convert::{widen_bf16, widen_f16};
-pub use element::Element;
+pub use element::{Element, Source};
 pub use movement::Loops;
 pub use operation::Operation;
 

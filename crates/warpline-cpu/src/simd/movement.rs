@@ -35,10 +35,12 @@ impl Loops {
         let affine = match value {
             Register::Vector(vector) => return vector.clone(),
             Register::Affine(affine) => *affine,
-            Register::Uniform(bits) => Affine { base: *bits, strides: [0; 4] },
+            Register::Uniform(bits) => Affine::uniform(*bits),
         };
+        let result = Vector::stale();
         // SAFETY: the result is a vector, with room for a piece past the last lane.
-        Vector::build(|result| unsafe { self.fill[ty.size().ilog2() as usize](result, &affine, mask, shape) })
+        unsafe { self.fill[ty.size().ilog2() as usize](result.bytes(), &affine, mask, shape) };
+        result
     }
 
     /// The value, as a vector if it was affine.
@@ -54,7 +56,7 @@ impl Loops {
     pub fn merge(
         &self,
         (value, lanes): (&mut Register, &Mask),
-        (mut other, other_lanes): (Register, &Mask),
+        (other, other_lanes): (Register, &Mask),
         ty: Type,
         shape: &Shape,
     ) {
@@ -63,23 +65,24 @@ impl Loops {
         }
         let blend = |result: *mut u8, from: &Register, mask: &Mask| {
             let from = self.expand(from, ty, mask, shape);
+            let source = Source::of(&from).expect("it was expanded");
             // SAFETY: the result is a vector that nothing shares, so it is not `from`.
-            unsafe { self.blend[ty.size().ilog2() as usize](result, Source::of(&from), mask) }
+            unsafe { self.blend[ty.size().ilog2() as usize](result, source, mask) }
         };
-        let unshared = |register: &mut Register| match register {
-            Register::Vector(vector) => vector.unshared(),
+        let unshared = |register: &Register| match register {
+            Register::Vector(vector) if !vector.is_shared() => Some(vector.bytes()),
             _ => None,
         };
         if let Some(result) = unshared(value) {
             blend(result, &other, other_lanes);
-        } else if let Some(result) = unshared(&mut other) {
+        } else if let Some(result) = unshared(&other) {
             blend(result, value, lanes);
             *value = other;
         } else {
-            *value = Register::Vector(Vector::build(|result| {
-                blend(result, value, lanes);
-                blend(result, &other, other_lanes);
-            }));
+            let result = Vector::stale();
+            blend(result.bytes(), value, lanes);
+            blend(result.bytes(), &other, other_lanes);
+            *value = Register::Vector(result);
         }
     }
 
@@ -97,19 +100,33 @@ versions! {
     fn fill[T: Element][T](result: *mut u8, value: &Affine, mask: &Mask, shape: &Shape) as Fill, _WIDTH => {
         let rows = Rows::new(value, shape);
         let steps: [T; PIECE] = std::array::from_fn(|lane| T::from_bits((lane as i64 * rows.stride) as u64));
+        let (result, stride) = (result.cast::<T>(), rows.stride);
+        if rows.are_whole(mask, shape) {
+            return rows.for_each_piece(#[inline(always)] |lane, first| fill_piece(result.add(lane), first, steps));
+        }
         // A row's last piece may overhang into the next row, which is written later.
         rows.for_each(mask, #[inline(always)] |lanes, mut first| {
             let mut lane = lanes.start;
             while lane < lanes.end {
-                let piece = &mut *result.cast::<T>().add(lane).cast::<[T; PIECE]>();
-                for index in 0..PIECE {
-                    piece[index] = T::from_bits(first.wrapping_add(steps[index].bits()));
-                }
-                first = first.wrapping_add_signed(PIECE as i64 * rows.stride);
-                lane += PIECE;
+                fill_piece(result.add(lane), first, steps);
+                (lane, first) = (lane + PIECE, first.wrapping_add_signed(PIECE as i64 * stride));
             }
         });
     }
+}
+
+/// # Safety
+///
+/// There is room for a piece at `result`.
+#[inline(always)]
+unsafe fn fill_piece<T: Element>(result: *mut T, first: u64, mut steps: [T; PIECE]) {
+    // Without this the compiler vectorises across pieces, with scatters.
+    std::hint::black_box(());
+    for step in &mut steps {
+        *step = T::from_bits(first.wrapping_add(step.bits()));
+    }
+    // SAFETY: the contract is the caller's.
+    unsafe { result.cast::<[T; PIECE]>().write(steps) }
 }
 
 #[inline(always)]

@@ -4,9 +4,10 @@ use warpline_ir::{Op, Type};
 
 use super::element::Source;
 use super::{Element, InstructionSet, Loops, arithmetic, versions};
-use crate::lanes::{CHUNK, Mask, Register, Rule, Shape, Vector, set_bits};
+use crate::lanes::{Affine, CHUNK, Mask, Register, Rule, Shape, Vector, set_bits};
 
-/// Writes the given chunks of a vector. The sources must be good, and apart from the result.
+/// Writes the given chunks of a vector. The sources must be good. One may be the result itself, if
+/// their elements have the same size.
 type Loop = unsafe fn(result: *mut u8, sources: &[Source; 3], chunks: u32);
 
 /// A function of up to three values, for one lane and for many. Both come from one closure, so a
@@ -33,33 +34,66 @@ impl Operation {
         Self { forms: arithmetic::forms(op, input, output, set), rule: Rule::of(op, input, output), integer }
     }
 
-    /// The result in the lanes of `mask`. Arguments that the instruction lacks are uniform.
+    /// The result for uniform arguments. Those that the instruction lacks are always uniform.
     #[inline(always)]
+    pub fn on_uniform(&self, a: u64, b: u64, c: u64) -> u64 {
+        (self.forms.scalar)(a, b, c)
+    }
+
+    /// Whether a uniform `Bool` makes the result one of the arguments, so that no loop is needed.
+    #[inline(always)]
+    pub fn chooses(&self, a: &Register, b: &Register) -> bool {
+        matches!(
+            (self.rule, a, b),
+            (Rule::Select | Rule::DecidedBy(_), Register::Uniform(_), _)
+                | (Rule::DecidedBy(_), _, Register::Uniform(_))
+        )
+    }
+
+    /// The result, if it is affine by one of the everyday rules.
+    #[inline(always)]
+    pub fn on_affine(&self, a: &Register, b: &Register, shape: &Shape) -> Option<Affine> {
+        self.rule.quick(a, b, shape)
+    }
+
+    /// Writes the result for the lanes of the mask.
+    ///
+    /// # Safety
+    ///
+    /// The sources' vectors are still alive. The result is a vector's bytes, and if that is a source
+    /// too, their elements have the same size.
+    #[inline(always)]
+    pub unsafe fn on_vectors(&self, result: *mut u8, sources: &[Source; 3], mask: &Mask) {
+        // SAFETY: the contract is the caller's.
+        unsafe { (self.forms.vector)(result, sources, mask.chunks()) }
+    }
+
+    /// The result in the lanes of the mask, for arguments of any form.
+    #[inline(never)]
     pub fn apply(&self, arguments: [&Register; 3], mask: &Mask, shape: &Shape, loops: &Loops) -> Register {
         if let [&Register::Uniform(a), &Register::Uniform(b), &Register::Uniform(c)] = arguments {
-            return Register::Uniform((self.forms.scalar)(a, b, c));
+            return Register::Uniform(self.on_uniform(a, b, c));
         }
-        if let Some(result) = self.rule.apply(arguments, shape) {
-            return result;
-        }
-        Register::Vector(if arguments.iter().any(|argument| matches!(argument, Register::Affine(_))) {
-            self.on_expanded(arguments, mask, shape, loops)
-        } else {
-            self.on_vectors(arguments, mask)
-        })
-    }
-
-    #[inline(never)]
-    fn on_expanded(&self, arguments: [&Register; 3], mask: &Mask, shape: &Shape, loops: &Loops) -> Vector {
-        let expanded = arguments.map(|argument| loops.expand(argument, self.integer, mask, shape));
-        self.on_vectors(expanded.each_ref(), mask)
-    }
-
-    #[inline(always)]
-    fn on_vectors(&self, [a, b, c]: [&Register; 3], mask: &Mask) -> Vector {
-        let sources = [Source::of(a), Source::of(b), Source::of(c)];
-        // SAFETY: the arguments are borrowed throughout, and the result is a vector of its own.
-        Vector::build(|result| unsafe { (self.forms.vector)(result, &sources, mask.chunks()) })
+        let by_rule = self.rule.other(arguments, shape);
+        by_rule
+            .or_else(|| self.on_affine(arguments[0], arguments[1], shape).map(Register::from))
+            .unwrap_or_else(|| {
+                let mut expanded = [const { None }; 3];
+                let sources = std::array::from_fn(|index| {
+                    Source::of(arguments[index]).unwrap_or_else(|| {
+                        Source::lanes(expanded[index].insert(loops.vector(
+                            arguments[index],
+                            self.integer,
+                            mask,
+                            shape,
+                        )))
+                    })
+                });
+                let result = Vector::stale();
+                // SAFETY: the arguments and their expansions live to the end, and the result is apart from them.
+                unsafe { self.on_vectors(result.bytes(), &sources, mask) };
+                Register::Vector(result)
+            })
     }
 }
 
@@ -128,20 +162,22 @@ fn scalar<A: Element, B: Element, C: Element, R: Element, F: Lanewise<A, B, C, R
     instance::<F>()(A::from_bits(a), B::from_bits(b), C::from_bits(c)).bits()
 }
 
-/// The references promise the compiler that the result overlaps no argument.
+/// Computes a chunk into a local, so that the compiler need not fear that it overlaps an argument.
 #[inline(always)]
-fn map<A: Copy, B: Copy, C: Copy, R>(
-    result: &mut [R; CHUNK],
+fn map<A: Copy, B: Copy, C: Copy, R: Element>(
     a: &[A; CHUNK],
     b: &[B; CHUNK],
     c: &[C; CHUNK],
     f: impl Fn(A, B, C) -> R,
-) {
+) -> [R; CHUNK] {
+    let mut result = [R::from_bits(0); CHUNK];
+
     let mut lane = 0;
     while lane < CHUNK {
         result[lane] = f(a[lane], b[lane], c[lane]);
         lane += 1;
     }
+    result
 }
 
 versions! {
@@ -153,8 +189,8 @@ versions! {
         while rest != 0 {
             let index = rest.trailing_zeros() as usize;
             rest &= rest - 1;
-            let result = &mut *result.cast::<[R; CHUNK]>().add(index);
-            map(result, a.chunk(index), b.chunk(index), c.chunk(index), instance::<F>());
+            let chunk = map(a.chunk(index), b.chunk(index), c.chunk(index), instance::<F>());
+            result.cast::<[R; CHUNK]>().add(index).write(chunk);
         }
     }
 }
@@ -167,8 +203,8 @@ versions! {
         for index in set_bits(chunks) {
             let (a, b) = (a.chunk(index), b.chunk(index));
             if a.iter().zip(b).fold(0, |any, (a, b)| any | a | b) >> BITS == 0 {
-                let result = &mut *result.cast::<[u64; CHUNK]>().add(index);
-                map(result, a, b, &[(); CHUNK], |a, b, ()| instance::<G>()(a, b));
+                let chunk = map(a, b, &[(); CHUNK], |a, b, ()| instance::<G>()(a, b));
+                result.cast::<[u64; CHUNK]>().add(index).write(chunk);
             } else {
                 serial::<u64>(instance::<F>(), result, sources, 1 << index);
             }
@@ -186,11 +222,12 @@ unsafe fn serial<A: Element>(f: impl Fn(A, A) -> A, result: *mut u8, sources: &[
     // A count that the compiler cannot see keeps it from unrolling the loop.
     let count = std::hint::black_box(CHUNK);
     for index in set_bits(chunks) {
-        // SAFETY: the sources are good, and the result is a vector apart from them.
-        let (result, a, b) =
-            unsafe { (&mut *result.cast::<[A; CHUNK]>().add(index), a.chunk(index), b.chunk(index)) };
         for lane in 0..count {
-            result[lane] = f(a[lane], b[lane]);
+            // SAFETY: the sources are good, and each lane is read before it is written.
+            unsafe {
+                let value = f(a.chunk(index)[lane], b.chunk(index)[lane]);
+                result.cast::<A>().add(index * CHUNK + lane).write(value);
+            }
         }
     }
 }

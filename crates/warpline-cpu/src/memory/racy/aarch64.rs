@@ -94,3 +94,9 @@ pub unsafe fn store_wide<const WIDTH: usize>(address: u64, from: *const u8, byte
         }
     }
 }
+
+#[inline(always)]
+pub fn prefetch(address: u64) {
+    // SAFETY: a prefetch accesses nothing, whatever the address.
+    unsafe { asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+}

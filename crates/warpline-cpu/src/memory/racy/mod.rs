@@ -13,6 +13,7 @@
 //! - `load_wide::<WIDTH>(address, to, bytes)` and `store_wide::<WIDTH>(address, from, bytes)` move a
 //!   multiple of 16 bytes to or from private memory, with registers of up to `WIDTH` bytes, which the
 //!   machine must have.
+//! - `prefetch(address)` asks for a line in the second-level cache, and takes any address.
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
@@ -34,10 +35,11 @@ mod tests {
         ($name:ident, $($module:ident)::*) => {
             #[test]
             fn $name() {
-                use $($module)::*::{compare_swap, load, load_wide, store, store_wide};
+                use $($module)::*::{compare_swap, load, load_wide, prefetch, store, store_wide};
                 let mut memory = [0u64; 6];
                 let address = memory.as_mut_ptr().expose_provenance() as u64;
                 let (pattern, mut copy) = (std::array::from_fn::<u8, 32, _>(|index| index as u8), [0; 32]);
+                prefetch(u64::MAX);
                 // SAFETY: every access is aligned and within `memory`, and the copies fit their arrays.
                 unsafe {
                     store_wide::<16>(address + 16, pattern.as_ptr(), 32);

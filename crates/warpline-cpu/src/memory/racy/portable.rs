@@ -62,3 +62,5 @@ pub unsafe fn store_wide<const WIDTH: usize>(address: u64, from: *const u8, byte
         from.add(at).copy_to(pointer::<u8>(address).add(at), size)
     });
 }
+
+pub fn prefetch(_address: u64) {}

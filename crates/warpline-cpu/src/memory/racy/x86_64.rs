@@ -113,3 +113,9 @@ macro_rules! wide {
 
 wide!(load_wide, *mut u8: load_sse, load_16, load_32, load_64);
 wide!(store_wide, *const u8: store_sse, store_16, store_32, store_64);
+
+#[inline(always)]
+pub fn prefetch(address: u64) {
+    // SAFETY: a prefetch accesses nothing, whatever the address.
+    unsafe { asm!("prefetcht1 [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) }
+}

@@ -1,0 +1,13 @@
+//! The lane engine against independent oracles, at each instruction set that the machine has.
+
+mod arithmetic;
+mod faults;
+mod generator;
+mod harness;
+mod interpreter;
+mod launches;
+mod matrices;
+mod memory;
+mod programs;
+mod scheduling;
+mod warps;
