@@ -19,10 +19,11 @@ const LARGEST_CALLEE: usize = 20_000;
 const LARGEST_CALLER: usize = 500_000;
 
 /// Inlines from the leaves of the call graph up, and drops what is then unused. Each callee goes
-/// through `improve` before any copy of it is made. The caller must finish the chains.
+/// through `improve`, with its number of calls, before any copy of it is made. The chains that this
+/// returns must be finished.
 pub(super) fn bottom_up(
     module: &mut Module,
-    mut improve: impl FnMut(&mut Function, &Table<GlobalId, Global>),
+    mut improve: impl FnMut(&mut Function, &Table<GlobalId, Global>, usize),
 ) -> Chains {
     module.functions.values_mut().for_each(remove_unreachable);
     let order = callees_first(module, module.kernels());
@@ -38,7 +39,7 @@ pub(super) fn bottom_up(
         std::mem::swap(&mut function, &mut module.functions[id]);
         inliner.inline_calls(&mut function, &module.functions);
         if !is_recursive && function.inline == Inline::Auto && function.kernel.is_none() {
-            improve(&mut function, &module.globals);
+            improve(&mut function, &module.globals, inliner.callees[id].calls);
             inliner.callees[id].size = Some(function.size());
         }
         std::mem::swap(&mut function, &mut module.functions[id]);

@@ -4,7 +4,7 @@
 //! postorder. So a walk in numeric order meets each definition before its uses, and only an edge
 //! that closes a cycle leads to a block that is not later.
 //!
-//! Register allocation, scheduling and strength reduction are left to the driver's compiler.
+//! Register allocation, scheduling and 32-bit strength reduction are left to the driver's compiler.
 
 mod chains;
 mod control;
@@ -36,9 +36,14 @@ const MOST_ROUNDS: usize = 12;
 /// postorder in which a loop's blocks are adjacent, and those that fail come last.
 pub fn optimize(module: Verified) -> Verified {
     let mut module = module.into_inner();
-    let chains = inline::bottom_up(&mut module, |callee, globals| {
-        Pipeline::new(callee, globals).settle();
-        edit::compact_values(callee);
+    let chains = inline::bottom_up(&mut module, |callee, globals, calls| {
+        // A callee that is copied once is simplified just as well with its caller, and only once.
+        if calls == 1 {
+            promote::slots(callee);
+        } else {
+            Pipeline::new(callee, globals).settle();
+            edit::compact_values(callee);
+        }
     });
     for function in module.functions.values_mut() {
         Pipeline::new(function, &module.globals).run();
@@ -52,7 +57,7 @@ pub fn optimize(module: Verified) -> Verified {
 /// so that each location has its whole chain of callers.
 pub fn prepare(module: Verified) -> Verified {
     let mut module = module.into_inner();
-    let chains = inline::bottom_up(&mut module, |_, _| ());
+    let chains = inline::bottom_up(&mut module, |_, _, _| ());
     module.functions.values_mut().for_each(edit::compact_values);
     chains.finish(&mut module);
     Verified(module)
@@ -74,12 +79,16 @@ impl<'a> Pipeline<'a> {
         self.settle();
         spaces::mark_read_only(self.function);
         self.repeat(loops::unroll::completely);
+        self.convert_branches(select::flatten);
         loops::hoist::invariants(self.function);
         if loops::version::checked_loops(self.function) {
             self.settle();
         }
+        if loops::strength::reduce(self.function) {
+            dead::remove(self.function);
+        }
         self.repeat(loops::unroll::partly);
-        self.convert_branches();
+        self.convert_branches(select::flatten_and_combine);
         simplify::narrow_parameters(self.function, &mut self.invariants);
         self.simplify(Stage::Final);
         loops::hoist::invariants(self.function);
@@ -118,9 +127,9 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    fn convert_branches(&mut self) {
+    fn convert_branches(&mut self, pass: fn(&mut Function) -> bool) {
         for _ in 0..MOST_ROUNDS {
-            if !select::convert(self.function) {
+            if !pass(self.function) {
                 break;
             }
             control::tidy(self.function);

@@ -9,14 +9,23 @@ use crate::{BinaryOp, Block, BlockId, Edge, Function, Instruction, Op, Table, Te
 /// The most instructions in an arm, and the most selects after it.
 const LONGEST_ARM: usize = 8;
 
-/// Returns whether any branch went away.
-pub(super) fn convert(function: &mut Function) -> bool {
+/// Removes the branches whose sides meet again at once. Returns whether there were any.
+pub(super) fn flatten(function: &mut Function) -> bool {
+    convert(function, |branch| branch.flatten())
+}
+
+/// Also combines branches in a row, after which a loop's test may no longer be recognised.
+pub(super) fn flatten_and_combine(function: &mut Function) -> bool {
+    convert(function, |branch| branch.flatten().or_else(|| branch.combine()))
+}
+
+fn convert(function: &mut Function, rule: fn(&mut Branch<'_>) -> Option<()>) -> bool {
     let mut counts = count_edges(function);
     let mut changed = false;
     for id in function.blocks.keys().rev() {
         if let Terminator::Branch(condition, edges) = function.blocks[id].terminator.clone() {
             let mut branch = Branch { function, counts: &mut counts, id, condition, edges };
-            changed |= branch.flatten().or_else(|| branch.combine()).is_some();
+            changed |= rule(&mut branch).is_some();
         }
     }
     if changed {

@@ -2,11 +2,12 @@
 //!
 //! `a[i] + a[j] + a[k]` alternates checks and loads, and the driver's compiler starts no load above
 //! an exit, so each would wait for the last. With the checks first, the loads are in flight together.
-//! The checks keep their order, and nothing moves past an effect.
+//! The checks keep their order. Stores that fill a shared tile or a local array move too, as
+//! [`Terminator::Fail`] allows, and nothing moves past any other effect.
 
 use super::dead::is_removable;
 use super::edit::count_edges;
-use crate::{BlockId, Function, Table, Terminator, Value};
+use crate::{Access, BlockId, Function, Instruction, Op, Space, Table, Terminator, Value};
 
 /// The most checks that an instruction moves past, since their indices wait in registers.
 const LONGEST_RUN: usize = 16;
@@ -19,37 +20,17 @@ pub(super) fn below_checks(function: &mut Function) {
     let mut is_done: Table<BlockId, bool> = vec![false; function.blocks.len()].into();
     let mut is_needed: Table<Value, bool> = vec![false; function.value_count()].into();
     for first in function.blocks.keys() {
-        // Each check's block, and the block where it fails.
         let (mut run, mut last) = (Vec::new(), first);
         while !std::mem::replace(&mut is_done[last], true)
             && run.len() < LONGEST_RUN
             && let Some((next, failure)) = check(function, last).filter(|&(next, _)| counts[next] == 1)
         {
             run.push((std::mem::replace(&mut last, next), failure));
-            if !function.blocks[next].instructions.iter().all(is_removable) {
+            if !function.blocks[next].instructions.iter().all(|it| is_removable(it) || is_private_store(it)) {
                 break;
             }
         }
-        let mut sunk = Vec::new();
-        for (id, failure) in run.into_iter().rev() {
-            let failure = &function.blocks[failure];
-            let reported =
-                failure.instructions.iter().flat_map(|instruction| &instruction.arguments).copied();
-            let uses = reported.chain(failure.terminator.uses()).chain(function.blocks[id].terminator.uses());
-            uses.for_each(|value| is_needed[value] = true);
-            let instructions = &mut function.blocks[id].instructions;
-            let movable =
-                instructions.iter().rposition(|it| !is_removable(it)).map_or(0, |effect| effect + 1);
-            for instruction in instructions.split_off(movable).into_iter().rev() {
-                if instruction.results.iter().any(|&result| is_needed[result]) {
-                    instruction.arguments.iter().for_each(|&argument| is_needed[argument] = true);
-                    instructions.push(instruction);
-                } else {
-                    sunk.push(instruction);
-                }
-            }
-            instructions[movable..].reverse();
-        }
+        let sunk = take_unneeded(function, &run, &mut is_needed);
         function.blocks[last].instructions.splice(..0, sunk.into_iter().rev());
     }
 }
@@ -61,4 +42,47 @@ fn check(function: &Function, block: BlockId) -> Option<(BlockId, BlockId)> {
         .iter()
         .position(|edge| matches!(function.blocks[edge.block].terminator, Terminator::Fail(..)))?;
     Some((edges[1 - failing].block, edges[failing].block))
+}
+
+fn is_private_store(instruction: &Instruction) -> bool {
+    matches!(instruction.op, Op::Store(Space::Shared | Space::Local, Access::Plain))
+}
+
+fn may_read_private(instruction: &Instruction) -> bool {
+    !instruction.op.is_pure() && !matches!(instruction.op, Op::Load(Space::Global | Space::Constant, _))
+}
+
+/// Takes out, last first, what a run of checks does not depend on. Each comes with its failing block.
+fn take_unneeded(
+    function: &mut Function,
+    run: &[(BlockId, BlockId)],
+    is_needed: &mut Table<Value, bool>,
+) -> Vec<Instruction> {
+    let (mut sunk, mut needs_stores) = (Vec::new(), false);
+    for &(id, failure) in run.iter().rev() {
+        let failure = &function.blocks[failure];
+        let reported = failure.instructions.iter().flat_map(|instruction| &instruction.arguments).copied();
+        let uses = reported.chain(failure.terminator.uses()).chain(function.blocks[id].terminator.uses());
+        uses.for_each(|value| is_needed[value] = true);
+        needs_stores |= failure.instructions.iter().any(may_read_private);
+        let instructions = &mut function.blocks[id].instructions;
+        let mut kept = Vec::new();
+        while let Some(instruction) =
+            instructions.pop_if(|it| is_removable(it) || is_private_store(it) && !needs_stores)
+        {
+            if instruction.results.iter().any(|&result| is_needed[result]) {
+                instruction.arguments.iter().for_each(|&argument| is_needed[argument] = true);
+                needs_stores |= may_read_private(&instruction);
+                kept.push(instruction);
+            } else {
+                sunk.push(instruction);
+            }
+        }
+        let is_blocked = !instructions.is_empty();
+        instructions.extend(kept.into_iter().rev());
+        if is_blocked {
+            break;
+        }
+    }
+    sunk
 }

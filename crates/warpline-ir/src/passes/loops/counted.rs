@@ -31,9 +31,16 @@ impl Counted {
 
 impl View<'_> {
     pub(super) fn counter(self, function: &Function, value: Value) -> Option<Counter> {
+        self.counter_within(function, value, None)
+    }
+
+    /// With the loop's test, this also finds a counter that ends the loop instead of overflowing.
+    fn counter_within(self, function: &Function, value: Value, test: Option<Order>) -> Option<Counter> {
         let index =
             function.blocks[self.header].parameters.iter().position(|&parameter| parameter == value)?;
-        let step = match self.nest.expressions[self.edge_from(function, self.latch).arguments[index]] {
+        let next = self.edge_from(function, self.latch).arguments[index];
+        let sum = test.and_then(|test| self.saturated_sum(function, next, test)).unwrap_or(next);
+        let step = match self.nest.expressions[sum] {
             Expression::Binary(BinaryOp::Add, a, step) | Expression::Binary(BinaryOp::Add, step, a)
                 if a == value =>
             {
@@ -49,6 +56,19 @@ impl View<'_> {
         })
     }
 
+    /// The `sum` of `if sum < counter { end } else { sum }`, where `end` fails the test.
+    fn saturated_sum(self, function: &Function, next: Value, test: Order) -> Option<Value> {
+        let Expression::Select(condition, a, b) = self.nest.expressions[next] else { return None };
+        let Expression::Compare(comparison, x, y) = self.nest.expressions[condition] else { return None };
+        let greatest = function.type_of(next).mask() >> u32::from(test.signed);
+        [(true, a, b), (false, b, a)].into_iter().find_map(|(outcome, end, sum)| {
+            let Order { lesser, greater, strict, signed } = Order::of(comparison, x, y, outcome)?;
+            let overflows = (lesser, greater, strict, signed) == (sum, test.lesser, true, test.signed);
+            let stops = test.strict && (end == test.greater || function.as_constant(end) == Some(greatest));
+            (overflows && stops).then_some(sum)
+        })
+    }
+
     pub(super) fn counted(self, function: &Function) -> Option<Counted> {
         let Terminator::Branch(condition, edges) = &function.blocks[self.header].terminator else {
             return None;
@@ -60,7 +80,11 @@ impl View<'_> {
         let above_zero = is_nonzero.then_some(Order { lesser: b, greater: a, strict: true, signed: false });
         let test = Order::of(comparison, a, b, stay == 0).or(above_zero)?;
         let rises = self.is_invariant(test.greater);
-        let counter = self.counter(function, if rises { test.lesser } else { test.greater })?;
+        let counter = if rises {
+            self.counter_within(function, test.lesser, Some(test))
+        } else {
+            self.counter(function, test.greater)
+        }?;
         let step = function.as_constant(counter.step).map(|bits| function.type_of(counter.step).signed(bits));
         let approaches = match step {
             _ if rises => step.is_none_or(|step| step > 0),

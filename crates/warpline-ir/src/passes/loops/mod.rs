@@ -2,6 +2,7 @@
 
 mod counted;
 pub(super) mod hoist;
+pub(super) mod strength;
 mod trips;
 pub(super) mod unroll;
 pub(super) mod version;

@@ -84,7 +84,7 @@ impl Simulator {
                     }
                 }
             }
-            if cost > budget {
+            if cost >= budget {
                 break;
             } else if !self.is_reached[view.header] {
                 return Some(Trips { count, diverges });

@@ -13,15 +13,21 @@ use crate::passes::copy::{Copies, Copy};
 use crate::passes::expression::{Expression, Order};
 use crate::passes::spaces::{Origin, origins};
 use crate::{
-    BinaryOp, Block, Comparison, Edge, Function, Instruction, Op, Table, Terminator, Unroll, Value, Values,
+    Access, BinaryOp, Block, Comparison, Edge, Function, Instruction, Op, Space, Table, Terminator, Unroll,
+    Value, Values,
 };
 
 /// The instructions that a loop may grow to, when unrolling it only saves its counting.
 const SMALL_BUDGET: usize = 320;
+/// The same, when it reads shared memory at addresses that become constant, so that loads can merge.
+const TILE_BUDGET: usize = 1280;
 /// The same, when unrolling it may move an array into registers.
 const PROMOTION_BUDGET: usize = 8192;
 /// The largest slot, in bytes, that a thread's registers could hold.
 const LARGEST_SLOT: u32 = 1024;
+/// A loop up to this size that loads is unrolled `AUTOMATIC_COUNT` times, to overlap the loads.
+const SHORT_LOOP: usize = 64;
+const AUTOMATIC_COUNT: u32 = 4;
 /// No unrolling takes a function beyond this size.
 const LARGEST_FUNCTION: usize = 500_000;
 
@@ -50,11 +56,7 @@ pub(in crate::passes) fn completely(function: &mut Function) -> bool {
             // The header runs once more than the body.
             Unroll::By(count) => ((count as usize).saturating_add(1), usize::MAX),
             Unroll::Auto if !keeps_threads_together(function, view) => continue,
-            Unroll::Auto if in_slot.as_ref().is_some_and(|it| indexes_slot(function, view, it)) => {
-                (usize::MAX, PROMOTION_BUDGET)
-            }
-            Unroll::Auto if view.is_innermost() => (usize::MAX, SMALL_BUDGET),
-            Unroll::Auto => continue,
+            Unroll::Auto => (usize::MAX, budget(function, view, in_slot.as_ref())),
         };
         let Some(trips) = simulator.run(function, view, most_trips.min(room / size), budget) else {
             continue;
@@ -83,20 +85,34 @@ fn keeps_threads_together(function: &Function, view: View<'_>) -> bool {
     blocks.all(|&block| view.always_runs(block) || !function.blocks[block].instructions.iter().any(may_meet))
 }
 
-/// Whether the loop accesses a small slot at an address computed from its own parameters.
-fn indexes_slot(function: &Function, view: View<'_>, in_slot: &Table<Value, Origin<()>>) -> bool {
-    let mut counted = FxHashSet::default();
-    view.shape.blocks.iter().any(|&block| {
-        counted.extend(function.blocks[block].parameters.iter().copied());
-        function.blocks[block].instructions.iter().any(|Instruction { op, arguments, results, .. }| {
-            if op.is_pure() && arguments.iter().any(|argument| counted.contains(argument)) {
-                counted.insert(results[0]);
+/// What unrolling is worth, judged by the addresses that the loop computes from its own parameters.
+fn budget(function: &Function, view: View<'_>, in_slot: Option<&Table<Value, Origin<()>>>) -> usize {
+    let (mut counted, mut budget) = (FxHashSet::default(), SMALL_BUDGET);
+    for &block in &view.shape.blocks {
+        counted.extend(
+            function.blocks[block]
+                .parameters
+                .iter()
+                .filter(|&&it| function.type_of(it).is_integer())
+                .copied(),
+        );
+        for Instruction { op, arguments, results, .. } in &function.blocks[block].instructions {
+            match op {
+                Op::Load(space, _) | Op::Store(space, _) if counted.contains(&arguments[0]) => {
+                    if in_slot.is_some_and(|origins| origins[arguments[0]] == Origin::Known(())) {
+                        return PROMOTION_BUDGET;
+                    } else if *space == Space::Shared {
+                        budget = TILE_BUDGET;
+                    }
+                }
+                _ if op.is_pure() && arguments.iter().any(|argument| counted.contains(argument)) => {
+                    counted.insert(results[0]);
+                }
+                _ => {}
             }
-            matches!(op, Op::Load(..) | Op::Store(..))
-                && in_slot[arguments[0]] == Origin::Known(())
-                && counted.contains(&arguments[0])
-        })
-    })
+        }
+    }
+    if view.is_innermost() { budget } else { 0 }
 }
 
 /// Copies a loop's body, each copy going on to the next. The last still repeats itself.
@@ -111,28 +127,37 @@ fn chain(function: &mut Function, view: View<'_>, copies: &mut Copies, count: us
     chain
 }
 
-/// Unrolls the innermost loops that ask for several iterations at a time, and marks what it leaves
+/// Unrolls the innermost loops that should run several iterations at a time, and marks what it leaves
 /// as `Unroll::By(1)`. Returns whether there were any.
 pub(in crate::passes) fn partly(function: &mut Function) -> bool {
-    if !function.blocks.values().any(|block| matches!(block.unroll, Unroll::By(2..))) {
-        return false;
-    }
     let Some(nest) = Nest::new(function) else { return false };
     let mut room = LARGEST_FUNCTION.saturating_sub(function.size());
     let mut has_changed = vec![false; nest.loops.loops.len()];
     let mut copies = None;
     for view in nest.iter() {
-        let Unroll::By(count @ 2..) = function.blocks[view.header].unroll else { continue };
+        // Threads with different counts part ways at a remainder loop, which repeats the header.
+        let can_split = || {
+            !view.instructions(function).any(|instruction| instruction.op.is_collective())
+                && function.blocks[view.header]
+                    .instructions
+                    .iter()
+                    .all(|instruction| instruction.op.is_pure())
+        };
+        let counted = view.counted(function).filter(|it| it.rises() && it.test.strict && can_split());
+        let count = match function.blocks[view.header].unroll {
+            Unroll::By(count @ 2..) => count,
+            Unroll::Auto if counted.is_some_and(|it| is_short_and_loads(function, view, it)) => {
+                AUTOMATIC_COUNT
+            }
+            _ => continue,
+        };
         let growth = view.size(function).saturating_mul(count as usize);
         if has_changed[view.index] || growth > room {
             continue;
         }
         room -= growth;
         nest.loops.around(view.header).for_each(|outer| has_changed[outer] = true);
-        // Threads with different counts part ways at a remainder loop, which repeats the header.
-        let can_split = !view.instructions(function).any(|instruction| instruction.op.is_collective())
-            && function.blocks[view.header].instructions.iter().all(|instruction| instruction.op.is_pure());
-        let counted = view.counted(function).filter(|it| can_split && it.rises() && it.test.strict);
+
         let chain = chain(function, view, copies.get_or_insert_default(), count as usize);
         let header = chain[0].block(view.header);
         view.continue_at(function, &chain[chain.len() - 1], header);
@@ -146,14 +171,33 @@ pub(in crate::passes) fn partly(function: &mut Function) -> bool {
     copies.map(|copies| copies.repair(function)).is_some()
 }
 
-/// Makes the first copy test that all the copies will run, and leaves the rest to the original loop.
+/// Whether the loop is one straight body with a load. One with a variable step strides over the
+/// grid, and most often runs once.
+fn is_short_and_loads(function: &Function, view: View<'_>, counted: Counted) -> bool {
+    view.shape.blocks.len() == 2
+        && view.size(function) <= SHORT_LOOP
+        && function.as_constant(counted.counter.step).is_some()
+        && matches!(function.blocks[view.latch].terminator, Terminator::Jump(_))
+        && view
+            .instructions(function)
+            .any(|it| matches!(it.op, Op::Load(_, Access::Plain | Access::ReadOnly)))
+}
+
+/// Makes the first copy test that all the copies will run, and leaves any rest to the original loop.
 fn test_once(
     function: &mut Function,
     view: View<'_>,
     Counted { counter, test, stay }: Counted,
     chain: &[Copy],
 ) {
+    chain[1..].iter().for_each(|copy| always_take(function, copy.block(view.header), stay));
     let ty = function.type_of(counter.value);
+    if let [Some(start), Some(step), Some(end)] =
+        [counter.start, counter.step, test.greater].map(|it| function.as_constant(it))
+        && u128::from(end.wrapping_sub(start) & ty.mask()) % (u128::from(step) * chain.len() as u128) == 0
+    {
+        return;
+    }
     let (least, greatest) = if test.signed { (!(ty.mask() >> 1), ty.mask() >> 1) } else { (0, ty.mask()) };
     let steps = chain.len() as u64 - 1;
     let [least, longest_step, steps] =
@@ -173,5 +217,4 @@ fn test_once(
     let block = &mut function.blocks[header];
     let remainder = Edge { block: view.header, arguments: Values::from_slice(&block.parameters) };
     block.terminator = Terminator::Branch(condition, [block.terminator.edges()[stay].clone(), remainder]);
-    chain[1..].iter().for_each(|copy| always_take(function, copy.block(view.header), stay));
 }

@@ -14,7 +14,8 @@ use crate::passes::copy::Copies;
 use crate::passes::expression::{Expression, Order};
 use crate::{BlockId, Conversion, Edge, Function, Op, Terminator, Type, UnaryOp, Unroll, Value};
 
-const LARGEST_LOOP: usize = 1000;
+/// A larger loop has enough work to hide its checks, and two of it would slow the driver's compiler.
+const LARGEST_LOOP: usize = 400;
 
 /// Versions the innermost loops. Returns whether it changed any.
 pub(in crate::passes) fn checked_loops(function: &mut Function) -> bool {
@@ -161,11 +162,12 @@ impl<'a> Test<'a> {
             self.last_iteration = Some(last);
         }
         // The step out of the interval must end the loop, and not wrap around into another round.
-        if counted.rises() {
+        let lands_on_bound = test.strict && self.function.as_constant(step) == Some(1);
+        if counted.rises() && !lands_on_bound {
             let greatest = self.function.constant(ty, ty.mask() >> u32::from(test.signed));
             let headroom = self.binary(Sub, greatest, high);
             self.require_at_most(stride, headroom);
-        } else if !test.signed {
+        } else if !counted.rises() && !test.signed {
             self.require_at_most(stride, low);
         }
         self.intervals.insert(value, (low, high));

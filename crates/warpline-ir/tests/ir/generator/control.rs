@@ -165,7 +165,14 @@ impl Generator<'_> {
             (false, false) => BinaryOp::Sub,
             (false, true) => BinaryOp::ShiftRightUnsigned,
         };
-        let next = self.builder.binary(op, index, step);
+        let mut next = self.builder.binary(op, index, step);
+        if self.chance(25) {
+            let (near_miss, other_end) = (self.integer_comparison(), self.value(ty));
+            let overflow = self.pick(&[LessUnsigned, LessUnsigned, LessSigned, near_miss]);
+            let overflows = self.builder.compare(overflow, next, index);
+            let end = self.pick(&[high, high, other_end]);
+            next = self.builder.select(overflows, end, next);
+        }
         self.builder.store(Space::Local, counter, next);
         let other_index = self.builder.load(Space::Local, other_type, other);
         let other_next = self.builder.binary_constant(BinaryOp::Add, other_index, other_step);
@@ -173,11 +180,17 @@ impl Generator<'_> {
         self.loops.push([header, exit]);
         self.scope(|this| {
             this.values.extend([low, high, other_index, next, index]);
-            while this.chance(55) {
+            if this.chance(25) {
+                let (counter, signed) = (this.pick(&[index, index, next, other_index]), this.chance(40));
+                this.strided_by(counter, signed);
+            }
+            while this.chance(50) {
                 let counter = this.pick(&[index, index, next, other_index]);
                 this.indexed_by(counter);
             }
-            this.statements();
+            if this.chance(70) {
+                this.statements();
+            }
         });
         self.loops.pop();
         self.builder.jump(header, &[]);

@@ -152,6 +152,27 @@ impl Generator<'_> {
         self.transfer(address, ty, writes);
     }
 
+    /// Prints `index * stride + base` or the like, and a byte that needs no bounds check.
+    pub(super) fn strided_by(&mut self, index: Value, signed: bool) {
+        let [stride, base] = [(); 2].map(|()| {
+            let outer = self.values.len().saturating_sub(5).max(1);
+            let value = self.pick(&self.values[..outer].to_vec());
+            if self.builder.type_of(value).is_integer() {
+                self.builder.resize(value, Type::I64, true)
+            } else {
+                self.constant(Type::I64)
+            }
+        });
+        let (index, op) =
+            (self.builder.resize(index, Type::I64, signed), self.pick(&[Add, Sub, ShiftLeft, Mul]));
+        let product = self.builder.binary(Mul, index, stride);
+        self.values.push(self.builder.binary(op, product, base));
+        let (object, bytes) = (self.object(false), self.builder.binary_constant(And, index, 15));
+        let address = self.builder.offset(object.address, bytes);
+        self.transfer(address, Type::I8, false);
+        self.print();
+    }
+
     /// Accesses the element at a simple function of `index`.
     pub(super) fn indexed_by(&mut self, mut index: Value) {
         while self.chance(45) {
