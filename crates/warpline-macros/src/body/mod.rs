@@ -1,0 +1,242 @@
+//! Translates a function's body twice over: into its syntax tree, and into the copy with sites.
+
+mod call;
+mod control;
+mod expression;
+mod macros;
+mod pattern;
+mod refusal;
+
+use proc_macro2::{Literal, Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Expr, Ident, Member, Pat, Result};
+
+use crate::names;
+use crate::options::Options;
+use pattern::Context;
+pub use refusal::TypeChecker;
+
+/// Everything about a function but its body.
+pub struct Header {
+    pub name: String,
+    pub tracks_caller: bool,
+    pub never_inline: bool,
+    /// Each parameter's pattern, and an expression of its type.
+    pub parameters: Vec<(Pat, TokenStream)>,
+    /// An expression of the result's type.
+    pub result: TokenStream,
+    /// The expression for the definition's `Signature`.
+    pub signature: TokenStream,
+}
+
+/// One expression in both forms.
+struct Translated {
+    /// The copy that rustc checks. It needs no parentheses to be an operand.
+    copy: TokenStream,
+    /// The constant expression that builds its `syntax::Node`.
+    node: TokenStream,
+}
+
+/// A loop or a labelled block that `break` can leave.
+struct Target {
+    label: Option<String>,
+    is_loop: bool,
+    id: u32,
+}
+
+/// A closure whose body is being translated.
+struct OpenClosure {
+    /// Variables numbered below this are declared outside it.
+    first_local: u32,
+    captures: Vec<u32>,
+}
+
+pub struct Translator<'a> {
+    options: &'a Options,
+    /// For each site, the expression that reads its fact.
+    facts: Vec<TokenStream>,
+    /// The variables in scope, innermost last.
+    scope: Vec<(String, u32)>,
+    local_count: u32,
+    targets: Vec<Target>,
+    target_count: u32,
+    closures: Vec<OpenClosure>,
+    /// Sites of constants in patterns, which go before the statement since a pattern has no room.
+    hoisted: Vec<TokenStream>,
+    /// Each use of a name that could be a variable but is not in scope.
+    unresolved: Vec<Ident>,
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self {
+            options,
+            facts: Vec::new(),
+            scope: Vec::new(),
+            local_count: 0,
+            targets: Vec::new(),
+            target_count: 0,
+            closures: Vec::new(),
+            hoisted: Vec::new(),
+            unresolved: Vec::new(),
+        }
+    }
+
+    /// Each use of a variable that a closure does not declare.
+    pub fn free_variables(options: &'a Options, parameters: &[Pat], body: &Expr) -> Result<Vec<Ident>> {
+        let mut translator = Self::new(options);
+        for parameter in parameters {
+            translator.pattern(parameter, Context::Irrefutable)?;
+        }
+        translator.expression(body)?;
+        Ok(translator.unresolved)
+    }
+
+    /// The expression for a function's `Definition`.
+    pub fn function(mut self, header: Header, body: &Expr) -> Result<TokenStream> {
+        let Header { name, tracks_caller, never_inline, parameters, result, signature } = header;
+        let (mut declarations, mut patterns) = (Vec::new(), Vec::new());
+        for (pattern, value) in &parameters {
+            patterns.push(self.pattern(pattern, Context::Irrefutable)?);
+            declarations.push(match pattern {
+                Pat::Ident(binding) if binding.ident == "self" => {
+                    let name = variable(&binding.ident);
+                    quote!(let mut #name = #value;)
+                }
+                _ => quote!(let #pattern = #value;),
+            });
+        }
+        let Translated { copy, node } = self.expression(body)?;
+
+        let private = self.options.private();
+        let sites = (0..self.facts.len()).map(|index| site_name(index, Span::call_site()));
+        let (facts, hoisted, locals) = (&self.facts, &self.hoisted, self.local_count);
+        let file = body.span().unwrap().file();
+        Ok(quote!({
+            #(let #sites = #private::Site::new();)*
+            if false {
+                use #private::twins::*;
+                #private::unreachable();
+                #private::returns(#result, || {
+                    #private::unreachable();
+                    #(#declarations)*
+                    #(#hoisted)*
+                    #copy
+                });
+            }
+            #private::Definition::source(#signature, ::std::vec![#(#facts),*], {
+                use #private::syntax::{self, Kind, Node, Pattern};
+                use ::core::option::Option::{None, Some};
+                static FUNCTION: syntax::Function = syntax::Function {
+                    name: #name,
+                    file: #file,
+                    tracks_caller: #tracks_caller,
+                    never_inline: #never_inline,
+                    locals: #locals,
+                    parameters: &[#(#patterns),*],
+                    body: #node,
+                };
+                &FUNCTION
+            })
+        }))
+    }
+
+    /// Adds a site whose fact the method `reader` gives. Returns its variable and its number.
+    fn site(&mut self, reader: &str, span: Span) -> (Ident, Literal) {
+        let index = self.facts.len();
+        let (name, reader) = (site_name(index, span), Ident::new(reader, span));
+        self.facts.push(quote_spanned!(span=> #name.#reader()));
+        (name, Literal::usize_unsuffixed(index))
+    }
+
+    /// Wraps the copy of an expression in a site for its type.
+    fn typed(&mut self, copy: &TokenStream, span: Span) -> (TokenStream, Literal) {
+        let (site, index) = self.site("ty", span);
+        (quote_spanned!(span=> #site.is(#copy)), index)
+    }
+
+    /// A site for the value of an expression that uses no variable, which the host computes.
+    fn constant_site(&mut self, value: &dyn quote::ToTokens, span: Span) -> (TokenStream, Literal) {
+        let (site, index) = self.site("constant", span);
+        let private = self.options.private_at(span);
+        (quote_spanned!(span=> #site.evaluate(|| #private::Constant::of(&(#value)))), index)
+    }
+
+    fn constant(&mut self, value: &dyn quote::ToTokens, span: Span) -> Translated {
+        let (copy, index) = self.constant_site(value, span);
+        Translated { copy, node: node(span, quote!(Constant(#index))) }
+    }
+
+    fn declare(&mut self, name: &Ident) -> u32 {
+        self.scope.push((names::text(name), self.local_count));
+        self.local_count += 1;
+        self.local_count - 1
+    }
+
+    /// The variable of this name, which each closure in between then captures.
+    fn lookup(&mut self, name: &Ident) -> Option<u32> {
+        let text = names::text(name);
+        let &(_, local) = self.scope.iter().rev().find(|(declared, _)| *declared == text)?;
+        for closure in self.closures.iter_mut().filter(|closure| local < closure.first_local) {
+            if !closure.captures.contains(&local) {
+                closure.captures.push(local);
+            }
+        }
+        Some(local)
+    }
+
+    /// Runs `translate`, then forgets the variables that it declared.
+    fn scoped<T>(&mut self, translate: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let depth = self.scope.len();
+        let translated = translate(self);
+        self.scope.truncate(depth);
+        translated
+    }
+
+    /// The copies and the nodes of several expressions.
+    fn expressions<'e>(
+        &mut self,
+        expressions: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<(Vec<TokenStream>, Vec<TokenStream>)> {
+        expressions.into_iter().map(|item| self.expression(item).map(|both| (both.copy, both.node))).collect()
+    }
+}
+
+fn site_name(index: usize, span: Span) -> Ident {
+    names::hidden(&format!("site{index}"), span)
+}
+
+/// A variable's name in the copy, which is in a closure and so cannot declare `self`.
+fn variable(name: &Ident) -> Ident {
+    if name == "self" { names::hidden("this", name.span()) } else { name.clone() }
+}
+
+/// A `syntax::Node` of this kind, at this place in the source.
+fn node(span: Span, kind: TokenStream) -> TokenStream {
+    let (line, column) = (span.unwrap().line(), span.unwrap().column());
+    let (line, column) = (Literal::usize_unsuffixed(line), Literal::usize_unsuffixed(column));
+    quote!(Node(#line, #column, Kind::#kind))
+}
+
+fn optional(node: Option<&TokenStream>) -> TokenStream {
+    node.map_or_else(|| quote!(None), |node| quote!(Some(&#node)))
+}
+
+/// A field's name in a descriptor; a tuple's fields are named by their positions.
+pub fn member_name(member: &Member) -> String {
+    match member {
+        Member::Named(name) => names::text(name),
+        Member::Unnamed(index) => index.index.to_string(),
+    }
+}
+
+/// Whether two identifiers are the same token of the source.
+pub fn same_token(a: &Ident, b: &Ident) -> bool {
+    let place = |name: &Ident| (name.span().unwrap().line(), name.span().unwrap().column());
+    a == b && place(a) == place(b)
+}
+
+fn method(name: &str, span: Span) -> Ident {
+    format_ident!("{name}", span = span)
+}

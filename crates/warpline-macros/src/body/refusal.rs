@@ -1,0 +1,107 @@
+//! Errors for what cannot run on a device, where the syntax alone shows it.
+
+use proc_macro2::Span;
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{Attribute, Error, Expr, Ident, Result, Stmt};
+
+const INSTEAD_OF_HEAP: &str =
+    "use a fixed array such as `[0.0; 8]`, shared memory, or an array that is passed to the kernel";
+
+pub(super) fn unsupported(span: Span, what: &str, remedy: &str) -> Error {
+    Error::new(span, format!("{what} cannot run on a device: {remedy}"))
+}
+
+fn needs_heap(span: Span, what: &str) -> Error {
+    Error::new(span, format!("{what} needs the heap, and a device has none: {INSTEAD_OF_HEAP}"))
+}
+
+pub(super) fn of_macro(name: &str, span: Span) -> Error {
+    match name {
+        "vec" => needs_heap(span, "`vec!`"),
+        "format" => {
+            Error::new(span, "`format!` needs the heap, and a device has none: print with `println!`")
+        }
+        "eprint" | "eprintln" | "dbg" | "write" | "writeln" => {
+            unsupported(span, &format!("`{name}!`"), "print with `println!`")
+        }
+        _ => Error::new(
+            span,
+            format!(
+                "`{name}!` cannot be used in device code, which is translated before macros are expanded: \
+                 make it a `#[device]` function, or let the macro write the whole function"
+            ),
+        ),
+    }
+}
+
+pub(super) fn check_method(name: &Ident) -> Result<()> {
+    if ["to_vec", "to_string", "to_owned", "collect", "into_boxed_slice"].iter().any(|known| name == known) {
+        return Err(needs_heap(name.span(), &format!("`{name}`")));
+    }
+    Ok(())
+}
+
+/// `#[cfg]` would remove code from the function as written, but not from its syntax tree.
+pub(super) fn check_attributes(attributes: &[Attribute]) -> Result<()> {
+    match attributes.iter().find(|attribute| attribute.path().is_ident("cfg")) {
+        Some(attribute) => {
+            Err(unsupported(attribute.span(), "`#[cfg]` inside a function", "write `if cfg!(..)`"))
+        }
+        None => Ok(()),
+    }
+}
+
+pub(super) fn check_statement(statement: &Stmt) -> Result<()> {
+    struct Attributes(Result<()>);
+    impl Visit<'_> for Attributes {
+        fn visit_attribute(&mut self, attribute: &Attribute) {
+            if self.0.is_ok() {
+                self.0 = check_attributes(std::slice::from_ref(attribute));
+            }
+        }
+
+        // Inner blocks get their own turn, and items are copied with their attributes.
+        fn visit_block(&mut self, _: &syn::Block) {}
+        fn visit_item(&mut self, _: &syn::Item) {}
+    }
+    let mut attributes = Attributes(Ok(()));
+    attributes.visit_stmt(statement);
+    attributes.0
+}
+
+/// Finds the types that no device can have. rustc refuses any others for lacking `DeviceType`.
+#[derive(Default)]
+pub struct TypeChecker(Option<Error>);
+
+impl TypeChecker {
+    pub fn finish(self) -> Result<()> {
+        self.0.map_or(Ok(()), Err)
+    }
+}
+
+impl Visit<'_> for TypeChecker {
+    fn visit_path_segment(&mut self, segment: &syn::PathSegment) {
+        let owners =
+            ["Vec", "VecDeque", "Box", "String", "Rc", "Arc", "HashMap", "HashSet", "BTreeMap", "BTreeSet"];
+        if owners.iter().any(|owner| segment.ident == owner) {
+            self.0.get_or_insert(needs_heap(segment.ident.span(), &format!("`{}`", segment.ident)));
+        }
+        visit::visit_path_segment(self, segment);
+    }
+
+    fn visit_type_trait_object(&mut self, ty: &syn::TypeTraitObject) {
+        let remedy = "use a generic parameter, or an enum and `match`";
+        self.0.get_or_insert(unsupported(
+            ty.span(),
+            "`dyn`, which calls through a table of the host's code,",
+            remedy,
+        ));
+    }
+
+    fn visit_type_bare_fn(&mut self, ty: &syn::TypeBareFn) {
+        self.0.get_or_insert(unsupported(ty.span(), "a function pointer", "take an `impl Fn(..)`"));
+    }
+
+    fn visit_expr(&mut self, _: &Expr) {}
+}

@@ -1,0 +1,241 @@
+//! `#[derive(DeviceType)]` and `#[derive(DevicePartialEq)]`.
+
+use proc_macro2::{Literal, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{Data, DataEnum, DeriveInput, Error, Fields, Generics, Ident, Result, Type, parse_quote};
+
+use crate::options::Options;
+use crate::{bounds, item, names};
+
+fn options(input: &DeriveInput) -> Result<Options> {
+    let attribute = input.attrs.iter().find(|attribute| attribute.path().is_ident("warpline"));
+    attribute.map_or_else(|| Ok(Options::default()), syn::Attribute::parse_args)
+}
+
+/// A struct, or one variant of an enum.
+struct Shape<'a> {
+    path: TokenStream,
+    fields: &'a Fields,
+}
+
+impl Shape<'_> {
+    fn bindings(&self, prefix: &str) -> Vec<Ident> {
+        (0..self.fields.len()).map(|position| format_ident!("{prefix}{position}")).collect()
+    }
+
+    fn pattern(&self, prefix: &str) -> TokenStream {
+        let (path, members, bindings) = (&self.path, self.fields.members(), self.bindings(prefix));
+        quote!(#path { #(#members: #bindings),* })
+    }
+
+    /// The name and the descriptor of each field.
+    fn describe(&self, options: &Options) -> Vec<TokenStream> {
+        let describe = |(member, field): (syn::Member, &syn::Field)| {
+            let (name, ty, private) =
+                (crate::body::member_name(&member), &field.ty, options.private_at(field.ty.span()));
+            quote_spanned!(ty.span()=> (#name, #private::type_of::<#ty>()))
+        };
+        self.fields.members().zip(self.fields).map(describe).collect()
+    }
+}
+
+fn shapes(input: &DeriveInput) -> Result<Vec<Shape<'_>>> {
+    match &input.data {
+        Data::Struct(data) => Ok(vec![Shape { path: quote!(Self), fields: &data.fields }]),
+        Data::Enum(data) if data.variants.is_empty() => {
+            Err(Error::new(input.ident.span(), "an enum needs a variant to be used on a device"))
+        }
+        Data::Enum(data) => Ok((data.variants.iter())
+            .map(|syn::Variant { ident, fields, .. }| Shape { path: quote!(Self::#ident), fields })
+            .collect()),
+        Data::Union(data) => {
+            Err(Error::new(data.union_token.span, "a device cannot use a union: use an enum"))
+        }
+    }
+}
+
+/// The words of every `#[repr(..)]`.
+fn representation(input: &DeriveInput) -> Vec<Ident> {
+    let lists =
+        input.attrs.iter().filter(|a| a.path().is_ident("repr")).filter_map(|a| a.meta.require_list().ok());
+    let words = lists.flat_map(|list| list.tokens.clone());
+    words
+        .filter_map(|token| if let proc_macro2::TokenTree::Ident(word) = token { Some(word) } else { None })
+        .collect()
+}
+
+/// The generics, with a bound on each field's type. Being higher-ranked, a bound that does not hold
+/// leaves the trait unimplemented rather than causing an error.
+fn if_fields(generics: &Generics, types: &[&Type], bound: &TokenStream) -> Generics {
+    let mut generics = generics.clone();
+    let predicates = types.iter().map(|ty| -> syn::WherePredicate { parse_quote!(for<'any> #ty: #bound) });
+    generics.make_where_clause().predicates.extend(predicates);
+    generics
+}
+
+pub fn device_type(input: DeriveInput) -> Result<TokenStream> {
+    let options = options(&input)?;
+    let (private, name, shapes) = (options.private(), &input.ident, shapes(&input)?);
+    let types: Vec<&Type> = shapes.iter().flat_map(|shape| shape.fields).map(|field| &field.ty).collect();
+    let is_own_name = |word: &Ident| word == name || word == "Self";
+    if let Some(ty) = types.iter().find(|ty| names::mentions(ty.to_token_stream(), &is_own_name)) {
+        return Err(Error::new(
+            ty.span(),
+            "a device type cannot refer to itself: hold an index into an array",
+        ));
+    }
+    let representation = representation(&input);
+    if let Some(word) = representation.iter().find(|word| *word == "packed") {
+        return Err(Error::new(word.span(), "a GPU cannot access misaligned fields: remove `packed`"));
+    }
+
+    let label = names::text(name);
+    let (descriptor, encode, decode, has_layout) = match &input.data {
+        Data::Enum(data) => enumeration(&options, &label, data, &shapes, &representation),
+        _ => {
+            let shape = &shapes[0];
+            let (fields, pattern, bindings) =
+                (shape.describe(&options), shape.pattern("field"), shape.bindings("field"));
+            let members: Vec<_> = shape.fields.members().collect();
+            let offsets = members.iter().map(|member| quote!(::core::mem::offset_of!(Self, #member)));
+            (
+                quote!(#private::Ty::host_struct::<Self>(#label, &[#(#fields),*], &[#(#offsets),*])),
+                quote!(let #pattern = self; #(#private::DeviceType::encode(#bindings, encoder);)*),
+                quote!(Self { #(#members: #private::Data::decode(words)),* }),
+                true,
+            )
+        }
+    };
+
+    let mut generics = input.generics.clone();
+    for parameter in input.generics.type_params().map(|parameter| &parameter.ident) {
+        generics.make_where_clause().predicates.push(parse_quote!(#parameter: #private::DeviceType));
+    }
+    let (parameters, arguments, clause) = generics.split_for_impl();
+    let data = if_fields(&generics, &types, &quote!(#private::Data)).where_clause;
+    let mut element = if_fields(&generics, &types, &quote!(#private::Element));
+    let plain = parse_quote!(for<'any> Self: ::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync + 'static);
+    element.make_where_clause().predicates.push(plain);
+    let element = element.where_clause;
+    let element = (has_layout && input.generics.lifetimes().next().is_none())
+        .then(|| quote!(unsafe impl #parameters #private::Element for #name #arguments #element {}));
+
+    let comparison = (matches!(input.data, Data::Enum(_)) && types.is_empty()).then(|| {
+        let variants = shapes.iter().map(|shape| &shape.path);
+        quote! {
+            impl #private::DevicePartialEq for #name where for<'any> Self: ::core::cmp::PartialEq {
+                fn eq__needs_device_attribute(&self, _: &Self) -> #private::Call<impl #private::Twin, bool> {
+                    #private::Call::new(|| #private::tabulate_equality(&[#(#variants {}),*]))
+                }
+            }
+        }
+    });
+    let (plain_parameters, _, plain_clause) = input.generics.split_for_impl();
+    let allow = names::allow_lints();
+    Ok(quote! {
+        #allow
+        const _: () = {
+            unsafe impl #parameters #private::DeviceType for #name #arguments #clause {
+                fn ty() -> #private::Ty { #descriptor }
+                fn encode(&self, encoder: &mut #private::Encoder) { #encode }
+            }
+            impl #parameters #private::Data for #name #arguments #data {
+                fn decode(words: &mut #private::Decoder<'_>) -> Self { #decode }
+            }
+            #element
+            #comparison
+
+            // The compiler follows references and drops values without calling any code. These
+            // implementations overlap, and so are refused, if the type needs it to.
+            trait ADeviceTypeCannotImplementDrop {}
+            impl<T: ::core::ops::Drop> ADeviceTypeCannotImplementDrop for T {}
+            impl #plain_parameters ADeviceTypeCannotImplementDrop for #name #arguments #plain_clause {}
+            trait ADeviceTypeCannotImplementDeref {}
+            impl<T: ::core::ops::Deref> ADeviceTypeCannotImplementDeref for T {}
+            impl #plain_parameters ADeviceTypeCannotImplementDeref for #name #arguments #plain_clause {}
+        };
+    })
+}
+
+/// An enum's descriptor, the bodies of `encode` and `decode`, and whether Rust defines its layout.
+fn enumeration(
+    options: &Options,
+    label: &str,
+    data: &DataEnum,
+    shapes: &[Shape<'_>],
+    representation: &[Ident],
+) -> (TokenStream, TokenStream, TokenStream, bool) {
+    let private = options.private();
+    let integer = representation.iter().find(|word| names::is_type(word) && !names::is_capitalized(word));
+    let tag_type = integer.map_or_else(|| quote!(isize), ToTokens::to_token_stream);
+    let is_fieldless = shapes.iter().all(|shape| shape.fields.is_empty());
+    let layout = match integer {
+        _ if representation.iter().any(|word| word == "align") => None,
+        _ if is_fieldless && (shapes.len() > 1 || !representation.is_empty()) => {
+            Some(quote!(::core::mem::size_of::<Self>()))
+        }
+        Some(integer) if !representation.iter().any(|word| word == "C") => {
+            Some(quote!(::core::mem::size_of::<#integer>()))
+        }
+        _ => None,
+    };
+    let tag_size = layout.as_ref().map_or_else(|| quote!(None), |size| quote!(Some(#size)));
+
+    let (mut variants, mut encode, mut decode) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut base, mut steps) = (quote!(0), 0);
+    for (position, (variant, shape)) in data.variants.iter().zip(shapes).enumerate() {
+        if let Some((_, value)) = &variant.discriminant {
+            (base, steps) = (quote!({ let value: #tag_type = #value; value as i128 }), 0);
+        }
+        let (name, fields, step) =
+            (names::text(&variant.ident), shape.describe(options), Literal::i128_unsuffixed(steps));
+        steps += 1;
+        variants.push(quote!((#name, #base + #step, &[#(#fields),*])));
+        let (path, pattern, bindings) = (&shape.path, shape.pattern("field"), shape.bindings("field"));
+        encode.push(quote! {
+            #pattern => encoder.variant(&<Self as #private::DeviceType>::ty(), #position, |encoder| {
+                #(#private::DeviceType::encode(#bindings, encoder);)*
+            })
+        });
+        let members = shape.fields.members();
+        let position = if position + 1 == shapes.len() { quote!(_) } else { position.to_token_stream() };
+        decode.push(quote!(#position => #path { #(#members: #private::Data::decode(words)),* }));
+    }
+    (
+        quote!(#private::Ty::enumeration(#label, ::core::option::Option::#tag_size, &[#(#variants),*])),
+        quote!(match self { #(#encode,)* }),
+        quote! {
+            words.variant(&<Self as #private::DeviceType>::ty(), |position, words| match position { #(#decode,)* })
+        },
+        layout.is_some(),
+    )
+}
+
+/// One field-by-field `PartialEq`, for the host and the device alike.
+pub fn partial_eq(input: DeriveInput) -> Result<TokenStream> {
+    let options = options(&input)?;
+    let shapes = shapes(&input)?;
+    let arms = shapes.iter().map(|shape| {
+        let (left, right) = (shape.pattern("left"), shape.pattern("right"));
+        let (lefts, rights) = (shape.bindings("left"), shape.bindings("right"));
+        quote!((#left, #right) => true #(&& *#lefts == *#rights)*,)
+    });
+    let otherwise = (shapes.len() > 1).then(|| quote!(_ => false,));
+    let mut generics = input.generics.clone();
+    for parameter in generics.type_params_mut() {
+        let bound: bounds::Bounds = parse_quote!(::core::cmp::PartialEq);
+        parameter.bounds.extend(bound);
+    }
+    let (name, allow) = (&input.ident, names::allow_lints());
+    let (parameters, arguments, clause) = generics.split_for_impl();
+    let block = parse_quote! {
+        #allow
+        impl #parameters ::core::cmp::PartialEq for #name #arguments #clause {
+            fn eq(&self, other: &Self) -> bool {
+                match (self, other) { #(#arms)* #otherwise }
+            }
+        }
+    };
+    item::expand(&options, block)
+}

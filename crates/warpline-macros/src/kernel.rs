@@ -1,0 +1,185 @@
+//! `#[kernel]`: the function's name becomes a launcher, which holds the body as a device function.
+
+use proc_macro2::TokenStream;
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{
+    Error, FnArg, GenericArgument, GenericParam, Generics, Item, Pat, PathArguments, Result, ReturnType,
+    Type, WherePredicate, parse_quote,
+};
+
+use crate::options::Options;
+use crate::{bounds, item, names};
+
+/// How one parameter gets from the host to the kernel.
+struct Passing {
+    /// The type of the launcher's parameter.
+    host_type: TokenStream,
+    /// The constructor of `Argument` that takes it.
+    constructor: TokenStream,
+    /// What the types involved must implement.
+    requirement: Option<WherePredicate>,
+}
+
+pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
+    let Item::Fn(mut function) = item else {
+        return Err(Error::new(item.span(), "`#[kernel]` goes on a function"));
+    };
+    if let ReturnType::Type(_, ty) = &function.sig.output {
+        let message = "a kernel returns nothing: write its results to a `&mut [T]` or a `ViewMut` parameter";
+        return Err(Error::new(ty.span(), message));
+    }
+    let private = options.private();
+    bounds::name_impl_traits(&mut function.sig);
+    let generics = function.sig.generics.clone();
+
+    let (mut inputs, mut arguments, mut requirements) = (Vec::new(), Vec::new(), Vec::new());
+    for (position, input) in function.sig.inputs.iter().enumerate() {
+        let FnArg::Typed(input) = input else {
+            return Err(Error::new(
+                input.span(),
+                "a kernel is a free function: pass the value as a parameter",
+            ));
+        };
+        let name = match &*input.pat {
+            Pat::Ident(binding) => binding.ident.clone(),
+            _ => format_ident!("argument{position}"),
+        };
+        let specialize = input.attrs.iter().any(|attribute| attribute.path().is_ident("specialize"));
+        let Passing { host_type, constructor, requirement } =
+            passing(options, &generics, &input.ty, specialize)?;
+        let label = names::text(&name);
+        inputs.push(quote!(#name: #host_type));
+        arguments.push(quote!((#label, #private::Argument::#constructor(#name))));
+        requirements.extend(requirement);
+    }
+
+    // A closure parameter is a `DeviceFn` to the launcher, and any function pointer to the twin.
+    let closure_of = |name| bounds::function_bound(&bounds::of_parameter(&generics, name)).cloned();
+    let instance = generics.params.iter().filter_map(|parameter| match parameter {
+        GenericParam::Type(syn::TypeParam { ident, .. }) => {
+            Some(closure_of(ident).map_or_else(|| ident.to_token_stream(), |signature| quote!(fn #signature)))
+        }
+        GenericParam::Const(parameter) => Some(parameter.ident.to_token_stream()),
+        GenericParam::Lifetime(_) => None,
+    });
+    let instance: Vec<_> = instance.collect();
+    let mut outer = without_closures(&generics);
+    bounds::extend(options, &mut outer);
+    outer.params.insert(0, parse_quote!('launch));
+    outer.make_where_clause().predicates.extend(requirements);
+    let clause = &outer.where_clause;
+
+    let (name, visibility) = (function.sig.ident.clone(), function.vis.clone());
+    let (label, unsafety) = (names::text(&name), function.sig.unsafety);
+    let (documentation, others) = function.attrs.into_iter().partition::<Vec<_>, _>(|attribute| {
+        ["doc", "deprecated", "must_use"].iter().any(|name| attribute.path().is_ident(name))
+    });
+    let lints =
+        others.iter().filter(|attribute| attribute.path().is_ident("allow")).cloned().collect::<Vec<_>>();
+    function.attrs = others;
+    function.attrs.push(parse_quote!(#[allow(dead_code)]));
+    function.vis = syn::Visibility::Inherited;
+    function.sig.ident = format_ident!("__kernel", span = name.span());
+    let body = item::function(options, function, label.clone())?;
+
+    let settings = options.settings.iter().map(|(name, value)| quote!(.#name(#value)));
+    let placeholders = inputs.iter().map(|_| quote!(#private::any()));
+    let (site, allow) = (names::hidden("site", name.span()), names::allow_lints());
+    Ok(quote! {
+        #(#documentation)* #(#lints)*
+        #[must_use = "a kernel does nothing until `.launch(..)` is called"]
+        #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations)]
+        #visibility #unsafety fn #name #outer (#(#inputs),*) -> #private::Launch<'launch> #clause {
+            #body
+            let #site = #private::Site::new();
+            #allow
+            if false {
+                #private::unreachable();
+                #site.call(__kernel::twin::<#(#instance),*>(#(#placeholders),*));
+            }
+            let kernel = #private::Kernel::new(#label, #site.twin()) #(#settings)*;
+            #private::Launch::new(kernel, [#(#arguments),*])
+        }
+    })
+}
+
+fn without_closures(generics: &Generics) -> Generics {
+    let closures = bounds::opaque_parameters(generics);
+    let mut kept = generics.clone();
+    let is_closure =
+        |parameter: &GenericParam| matches!(parameter, GenericParam::Type(p) if closures.contains(&p.ident));
+    kept.params = generics.params.iter().filter(|parameter| !is_closure(parameter)).cloned().collect();
+    if let Some(clause) = &mut kept.where_clause {
+        let is_kept = |predicate: &WherePredicate| {
+            !names::mentions(predicate.to_token_stream(), &|name| closures.contains(name))
+        };
+        clause.predicates = std::mem::take(&mut clause.predicates).into_iter().filter(is_kept).collect();
+    }
+    kept
+}
+
+fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) -> Result<Passing> {
+    let private = options.private_at(ty.span());
+    let array = |element: &dyn ToTokens, mutable: bool, constructor: TokenStream| {
+        if specialize {
+            return Err(Error::new(
+                ty.span(),
+                "`#[specialize]` is for values such as numbers, not for arrays",
+            ));
+        }
+        let source = if mutable { quote!(Output) } else { quote!(Input) };
+        let requirement = quote_spanned!(ty.span()=> #element: #private::Element);
+        Ok(Passing {
+            host_type: quote!(impl #private::#source<'launch, #element>),
+            constructor,
+            requirement: Some(parse_quote!(#requirement)),
+        })
+    };
+    match ty {
+        Type::Group(group) => return passing(options, generics, &group.elem, specialize),
+        Type::Reference(reference) => {
+            let Type::Slice(slice) = &*reference.elem else {
+                let message = "a kernel cannot borrow the host's memory: \
+                               pass this by value, or pass an array as `&[T]`, `&mut [T]`, `View` or `ViewMut`";
+                return Err(Error::new(ty.span(), message));
+            };
+            let mutable = reference.mutability.is_some();
+            return array(&slice.elem, mutable, if mutable { quote!(slice_mut) } else { quote!(slice) });
+        }
+        Type::Path(path) => {
+            let last = path.path.segments.last().expect("a path has a segment");
+            if let (true, PathArguments::AngleBracketed(list)) =
+                (last.ident == "View" || last.ident == "ViewMut", &last.arguments)
+                && let [element, rank] = list
+                    .args
+                    .iter()
+                    .filter(|a| !matches!(a, GenericArgument::Lifetime(_)))
+                    .collect::<Vec<_>>()[..]
+            {
+                let mutable = last.ident == "ViewMut";
+                let constructor = if mutable { quote!(view_mut) } else { quote!(view) };
+                return array(element, mutable, quote!(#constructor::<_, #rank>));
+            }
+            if let Some(signature) = bounds::function_bound(&bounds::of_parameter(generics, &last.ident)) {
+                let parameters = signature.inputs.iter();
+                let result = match &signature.output {
+                    ReturnType::Default => quote!(()),
+                    ReturnType::Type(_, ty) => ty.to_token_stream(),
+                };
+                return Ok(Passing {
+                    host_type: quote!(#private::DeviceFn<(#(#parameters,)*), #result>),
+                    constructor: quote!(function),
+                    requirement: None,
+                });
+            }
+        }
+        _ => {}
+    }
+    let requirement = quote_spanned!(ty.span()=> #ty: #private::Data);
+    Ok(Passing {
+        host_type: ty.to_token_stream(),
+        constructor: if specialize { quote!(constant) } else { quote!(value) },
+        requirement: Some(parse_quote!(#requirement)),
+    })
+}

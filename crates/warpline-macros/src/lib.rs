@@ -1,0 +1,79 @@
+//! Turns Rust functions into twins that Warpline can compile for a device.
+//!
+//! A marked function is kept as written. Beside it goes its *twin*: a function with the same
+//! signature, so that rustc resolves and infers a call to the one just as a call to the other, whose
+//! return type leads to a definition. The definition holds the body's syntax tree, and the *facts*
+//! that only rustc knows: the type of each literal, the value of each constant, the twin of each
+//! callee. To learn those, the twin has a copy of the body in which each such place is wrapped in a
+//! *site*, a zero-sized value whose type parameter rustc infers. The copy is unreachable, so it is
+//! type-checked but never borrow-checked, compiled or run.
+//!
+//! The macros are documented where `warpline` re-exports them.
+
+mod body;
+mod bounds;
+mod closure;
+mod derive;
+mod item;
+mod kernel;
+mod names;
+mod options;
+mod twin;
+
+use proc_macro::TokenStream;
+use quote::ToTokens;
+
+use options::Options;
+
+/// Runs an attribute macro. A refused item is kept, so that its uses cause no further errors.
+fn attribute(
+    arguments: TokenStream,
+    item: TokenStream,
+    expand: fn(&Options, syn::Item) -> syn::Result<proc_macro2::TokenStream>,
+) -> TokenStream {
+    let Ok(mut parsed) = syn::parse::<syn::Item>(item.clone()) else {
+        // rustc reports syntax errors better than we can.
+        return item;
+    };
+    let expanded = syn::parse(arguments).and_then(|options| expand(&options, parsed.clone()));
+    expanded.map_or_else(
+        |error| {
+            item::strip_helper_attributes(&mut parsed);
+            [parsed.into_token_stream(), error.into_compile_error()]
+                .map(TokenStream::from)
+                .into_iter()
+                .collect()
+        },
+        TokenStream::from,
+    )
+}
+
+#[proc_macro_attribute]
+#[allow(missing_docs)]
+pub fn device(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(arguments, item, item::expand)
+}
+
+#[proc_macro_attribute]
+#[allow(missing_docs)]
+pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(arguments, item, kernel::expand)
+}
+
+#[proc_macro]
+#[allow(missing_docs)]
+pub fn device_fn(input: TokenStream) -> TokenStream {
+    syn::parse(input).and_then(closure::expand).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+#[proc_macro_derive(DeviceType, attributes(warpline))]
+#[allow(missing_docs)]
+pub fn derive_device_type(input: TokenStream) -> TokenStream {
+    syn::parse(input).and_then(derive::device_type).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+#[proc_macro_derive(DevicePartialEq, attributes(warpline))]
+#[allow(missing_docs)]
+pub fn derive_device_partial_eq(input: TokenStream) -> TokenStream {
+    syn::parse(input).and_then(derive::partial_eq).unwrap_or_else(syn::Error::into_compile_error).into()
+}
