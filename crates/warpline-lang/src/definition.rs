@@ -1,0 +1,122 @@
+//! Definitions: one instance of a device function, with everything needed to compile it.
+
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::data::Encoded;
+use crate::lower::{Lowered, Lowering, Value};
+use crate::site::{Call, Callable, Twin};
+use crate::syntax;
+use crate::ty::Ty;
+
+/// A handle to a device function with all its generic arguments.
+///
+/// Equal handles have equal definitions. The reverse need not hold, which costs only a compilation.
+#[derive(Clone, Copy, Debug)]
+pub struct Callee(pub(crate) fn() -> Definition);
+
+impl Callee {
+    /// The callee behind a twin, such as `exp::twin::<f32>`.
+    pub fn of<A, K: Twin, R>(_twin: impl Callable<A, Output = Call<K, R>>) -> Self {
+        Self(K::define)
+    }
+
+    /// A callee that the compiler's own code defines.
+    pub fn new(define: fn() -> Definition) -> Self {
+        Self(define)
+    }
+}
+
+impl PartialEq for Callee {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::fn_addr_eq(self.0, other.0)
+    }
+}
+
+impl Eq for Callee {}
+
+impl Hash for Callee {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.0 as usize).hash(state);
+    }
+}
+
+/// How a parameter is declared, which says whether a method call borrows its receiver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passing {
+    /// `T`
+    Value,
+    /// `&T`
+    Shared,
+    /// `&mut T`
+    Mutable,
+}
+
+/// The types that a function takes and gives. A type is `None` if it holds a closure or an iterator.
+#[derive(Debug)]
+pub struct Signature {
+    pub(crate) parameters: Vec<(Passing, Option<Ty>)>,
+    pub(crate) result: Option<Ty>,
+}
+
+impl Signature {
+    /// A signature with these parameters and this result.
+    pub fn new<const N: usize>(parameters: [(Passing, Option<Ty>); N], result: Option<Ty>) -> Self {
+        Self { parameters: parameters.into(), result }
+    }
+}
+
+/// Appends a function's instructions, given its arguments and its result's type.
+pub type Intrinsic = fn(&mut Lowering, &[Value], &Ty) -> Lowered<Value>;
+
+/// Turns the words that a device sent into the text of a message.
+pub type Formatter = fn(&[u64]) -> String;
+
+/// What rustc worked out at one site of a function.
+#[derive(Debug)]
+pub enum Fact {
+    /// The type of an expression.
+    Type(Ty),
+    /// The function that a call or an operator resolves to.
+    Callee(Callee),
+    /// The value of a constant.
+    Constant(Encoded),
+    /// The code that formats a message.
+    Formatter(Formatter),
+}
+
+/// A function written in Rust.
+#[derive(Debug)]
+pub(crate) struct Source {
+    pub syntax: &'static syntax::Function,
+    pub facts: Vec<Fact>,
+    pub file: Arc<str>,
+    pub name: Arc<str>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Body {
+    Source(Rc<Source>),
+    Intrinsic(Intrinsic),
+}
+
+/// One instance of a device function.
+#[derive(Debug)]
+pub struct Definition {
+    pub(crate) signature: Signature,
+    pub(crate) body: Body,
+}
+
+impl Definition {
+    /// A function written in Rust.
+    pub fn source(signature: Signature, facts: Vec<Fact>, syntax: &'static syntax::Function) -> Self {
+        let source = Source { syntax, facts, file: syntax.file.into(), name: syntax.name.into() };
+        Self { signature, body: Body::Source(Rc::new(source)) }
+    }
+
+    /// A function that the compiler knows.
+    pub fn intrinsic(signature: Signature, lower: Intrinsic) -> Self {
+        Self { signature, body: Body::Intrinsic(lower) }
+    }
+}

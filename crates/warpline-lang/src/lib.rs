@@ -1,0 +1,67 @@
+//! Warpline's kernel language: the types and the library that device code can use, and the lowering
+//! of the macros' output to IR.
+//!
+//! This crate is an implementation detail of `warpline`, which re-exports and documents its
+//! user-facing parts.
+
+// The macros' output names `::warpline`.
+extern crate self as warpline;
+
+#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
+compile_error!("Warpline needs a 64-bit little-endian host, whose data a GPU can read as it is");
+
+pub mod data;
+pub mod definition;
+mod library;
+pub mod lower;
+pub mod math;
+mod number;
+pub mod program;
+mod site;
+pub mod syntax;
+pub mod ty;
+
+pub use data::{Data, DeviceType, Element};
+pub use half::{bf16, f16};
+pub use library::vector::{Vector, VectorElement};
+pub use library::view::{View, ViewMut};
+pub use library::{atomic, block, grid, tensor, thread, warp};
+pub use num_complex::Complex;
+pub use number::{Float, Integer, Number, Scalar};
+use warpline_macros::device;
+
+/// What the macros' output refers to.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::data::{Constant, Data, Decoder, DeviceType, Element, Encoder};
+    pub use crate::definition::{Callee, Definition, Passing, Signature};
+    pub use crate::library::comparison::{DeviceOrd, DevicePartialEq, DevicePartialOrd, tabulate_equality};
+    pub use crate::library::conversion::{DeviceFrom, DeviceInto, branch, from_residual};
+    pub use crate::library::iterator::{DeviceIntoIterator, DeviceIterator, iterable};
+    pub use crate::library::operators::*;
+    pub use crate::library::standard;
+    pub use crate::library::thread::__inline_ptx as inline_ptx;
+    pub use crate::site::{
+        Call, Site, Twin, Types, Unmarked, any, repeat, returns, type_behind, type_of, unreachable,
+    };
+    pub use crate::syntax;
+    pub use crate::ty::Ty;
+
+    /// The traits that hold twins for the methods that need no import on the host.
+    pub mod twins {
+        pub use crate::library::comparison::{
+            DeviceOrd as _, DevicePartialEq as _, DevicePartialOrd as _, OrderingTwins as _,
+        };
+        pub use crate::library::complex::ComplexTwins as _;
+        pub use crate::library::conversion::{
+            DeviceClone as _, DeviceDefault as _, DeviceFrom as _, DeviceInto as _,
+        };
+        pub use crate::library::iterator::{DeviceIntoIterator as _, DeviceIterator as _, RangeTwins as _};
+        pub use crate::library::operators::{DeviceIndex as _, DeviceIndexMut as _};
+        pub use crate::library::option::{BoolTwins as _, OptionTwins as _, ResultTwins as _};
+        pub use crate::library::pointer::{ConstPointerTwins as _, MutPointerTwins as _};
+        pub use crate::library::slice::{ArrayTwins as _, SliceTwins as _};
+        pub use crate::number::{ByteTwins as _, Float as _, Integer as _};
+        pub use crate::site::SentToHost as _;
+    }
+}

@@ -1,0 +1,141 @@
+//! The threads of one block, which share memory and can wait for each other.
+//!
+//! These functions panic on the host.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use warpline_ir::Op;
+
+use super::geometry::{self, per_axis};
+use super::{instruction, only_in_kernel, warp};
+use crate::data::Encoder;
+use crate::ty::Ty;
+use crate::{DeviceType, Element, device};
+
+/// This block's number among the launch's blocks.
+#[device]
+pub fn index() -> usize {
+    geometry::flatten(geometry::block_index(), geometry::grid_size())
+}
+
+/// This thread's number within its block, from 0 to [`threads()`].
+#[device]
+pub fn thread_index() -> usize {
+    geometry::flatten(geometry::thread_index(), geometry::block_size())
+}
+
+/// The number of threads in a block.
+#[device]
+pub fn threads() -> usize {
+    geometry::volume(geometry::block_size())
+}
+
+per_axis!(index, index_2d, index_3d = geometry::block_index());
+per_axis!(thread_index, thread_index_2d, thread_index_3d = geometry::thread_index());
+per_axis!(threads, threads_2d, threads_3d = geometry::block_size());
+
+/// Waits for every thread of the block that has not returned, and makes their earlier writes visible.
+#[device]
+#[intrinsic(|lowering, _, result| instruction(lowering, Op::Barrier, &[], result))]
+pub fn sync() {
+    only_in_kernel("block::sync")
+}
+
+/// Memory that all the threads of a block see. It is used as a slice.
+///
+/// Its elements start with unspecified values. A write is visible to other threads after [`sync`].
+#[derive(Debug)]
+pub struct Shared<T> {
+    elements: PhantomData<*mut [T]>,
+}
+
+impl<T> Deref for Shared<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        only_in_kernel("Shared")
+    }
+}
+
+impl<T> DerefMut for Shared<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        only_in_kernel("Shared")
+    }
+}
+
+// SAFETY: on a device it is a pointer to a slice, which is what its `Deref` says.
+unsafe impl<T: DeviceType> DeviceType for Shared<T> {
+    fn ty() -> Ty {
+        <&[T]>::ty()
+    }
+
+    fn encode(&self, _: &mut Encoder) {
+        only_in_kernel("Shared")
+    }
+}
+
+/// `N` elements of shared memory. Each call in the source has memory of its own.
+///
+/// A kernel can have 48 KB in all; for more, use [`dynamic_shared`].
+#[device]
+#[intrinsic(|lowering, _, result| {
+    let array = lowering.shared(&<[T; N]>::ty());
+    lowering.read_as(array.pointer().into(), result)
+})]
+pub fn shared<T: Element, const N: usize>() -> Shared<T> {
+    only_in_kernel("block::shared")
+}
+
+/// As many elements as fit in the bytes that the launch asked for with `shared_bytes`.
+///
+/// Every call gives the same memory, whatever its `T`.
+#[device]
+#[intrinsic(|lowering, _, _| Ok(lowering.shared(&T::ty().slice()).pointer()))]
+pub fn dynamic_shared<T: Element>() -> Shared<T> {
+    only_in_kernel("block::dynamic_shared")
+}
+
+/// Combines the totals of the first `count` warps, if there are any. `total` is that of this
+/// thread's warp, and need be right only in the warp's last thread.
+#[device]
+fn combine_warps<T: Element>(total: T, count: usize, combine: impl Fn(T, T) -> T) -> Option<T> {
+    let mut totals = shared::<T, { warp::MOST_IN_BLOCK }>();
+    if warp::lane() == warp::SIZE - 1 || thread_index() == threads() - 1 {
+        totals[warp::index() % warp::MOST_IN_BLOCK] = total;
+    }
+    sync();
+    let combined = totals.iter().take(count).copied().reduce(combine);
+    // Nobody may write the totals for a later call until everybody has read these.
+    sync();
+    combined
+}
+
+/// Combines one value from each thread, in the threads' order, and gives the result to all.
+///
+/// `combine` must be associative. Every thread of the block must call this.
+#[device]
+pub fn reduce<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
+    let total = warp::reduce(value, &combine);
+    combine_warps(total, threads().div_ceil(warp::SIZE), combine).unwrap_or(total)
+}
+
+/// Combines the values of the threads up to and including this one.
+///
+/// `combine` must be associative. Every thread of the block must call this.
+#[device]
+pub fn scan<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
+    let own = warp::scan(value, &combine);
+    combine_warps(own, warp::index(), &combine).map_or(own, |before| combine(before, own))
+}
+
+/// Combines `first` with the values of the threads before this one.
+///
+/// `combine` must be associative. Every thread of the block must call this.
+#[device]
+pub fn exclusive_scan<T: Element>(value: T, first: T, combine: impl Fn(T, T) -> T) -> T {
+    let own = warp::scan(value, &combine);
+    let in_warp = warp::shuffle_up(own, 1);
+    let before = combine_warps(own, warp::index(), &combine).map_or(first, |before| combine(first, before));
+    if warp::lane() == 0 { before } else { combine(before, in_warp) }
+}

@@ -1,0 +1,159 @@
+//! Mirrors of the traits in `std::ops`, which hold the twins of their methods.
+
+#![allow(missing_docs, clippy::should_implement_trait)]
+
+use std::ops;
+
+use half::{bf16, f16};
+use warpline_ir::UnaryOp;
+
+use crate::definition::{Callee, Definition, Fact, Passing, Signature};
+use crate::lower::{Operator, Place, Value};
+use crate::site::{Call, Site, Twin};
+use crate::ty::Ty;
+use crate::{Data, DeviceType};
+
+/// A type whose operators are instructions.
+pub trait Primitive: Data + Copy {}
+
+/// A primitive or a reference to one.
+pub trait BuiltIn {
+    type Plain: Primitive;
+}
+
+impl<T: Primitive> BuiltIn for &T {
+    type Plain = T;
+}
+
+macro_rules! primitives {
+    ($($ty:ty)*) => {$(
+        impl Primitive for $ty {}
+        impl BuiltIn for $ty {
+            type Plain = Self;
+        }
+    )*};
+}
+
+macro_rules! with_primitives {
+    ($macro:ident) => {
+        $macro!(bool char i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f16 bf16 f32 f64);
+    };
+}
+pub(super) use with_primitives;
+with_primitives!(primitives);
+
+/// A parameter that takes the primitive itself, whatever references lead to it.
+fn plain<T: BuiltIn>() -> (Passing, Option<Ty>) {
+    (Passing::Value, Some(T::Plain::ty()))
+}
+
+macro_rules! mirror {
+    ($name:ident$(<$rhs:ident>)?: $std:ident { $($method:tt)* }) => {
+        #[diagnostic::on_unimplemented(
+            message = "this operator on `{Self}` cannot run on a device",
+            label = "its implementation has no `#[device]` attribute",
+            note = "put `#[device]` on the `impl` block of the operator's trait"
+        )]
+        pub trait $name$(<$rhs = Self>)?: ops::$std$(<$rhs>)? {
+            $($method)*
+        }
+    };
+}
+
+macro_rules! binary_operators {
+    ($($std:ident $name:ident $reader:ident $twin:ident, $std_assign:ident $assign:ident $assign_reader:ident $assign_twin:ident;)*) => {$(
+        mirror!($name<Rhs>: $std {
+            fn $twin(self, _: Rhs) -> Call<impl Twin, Self::Output> where Self: Sized;
+        });
+        mirror!($assign<Rhs>: $std_assign {
+            fn $assign_twin(&mut self, _: Rhs) -> Call<impl Twin, ()> where Self: Sized;
+        });
+
+        #[diagnostic::do_not_recommend]
+        impl<A: BuiltIn + ops::$std<B>, B: BuiltIn> $name<B> for A {
+            fn $twin(self, _: B) -> Call<impl Twin, Self::Output> {
+                Call::new(|| {
+                    let signature = Signature::new([plain::<A>(), plain::<B>()], None);
+                    Definition::intrinsic(signature, |lowering, operands, _| {
+                        lowering.operate(Operator::$std, &operands[0], &operands[1])
+                    })
+                })
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<A: Primitive + ops::$std_assign<B>, B: BuiltIn> $assign<B> for A {
+            fn $assign_twin(&mut self, _: B) -> Call<impl Twin, ()> {
+                Call::new(|| {
+                    let signature = Signature::new([(Passing::Mutable, Some(<&A>::ty())), plain::<B>()], None);
+                    Definition::intrinsic(signature, |lowering, operands, _| {
+                        let place = Place::behind(&operands[0]);
+                        let old = lowering.load(&place);
+                        let new = lowering.operate(Operator::$std, &old, &operands[1])?;
+                        lowering.store(&place, &new);
+                        Ok(Value::unit())
+                    })
+                })
+            }
+        }
+
+        impl<A, B> Site<(A, B)> {
+            pub fn $reader(self) -> Fact where A: $name<B> {
+                Fact::Callee(Callee::of(A::$twin))
+            }
+
+            pub fn $assign_reader(self) -> Fact where A: $assign<B> {
+                Fact::Callee(Callee::of(A::$assign_twin))
+            }
+        }
+    )*};
+}
+
+binary_operators! {
+    Add DeviceAdd add __operator_add, AddAssign DeviceAddAssign add_assign __operator_add_assign;
+    Sub DeviceSub sub __operator_sub, SubAssign DeviceSubAssign sub_assign __operator_sub_assign;
+    Mul DeviceMul mul __operator_mul, MulAssign DeviceMulAssign mul_assign __operator_mul_assign;
+    Div DeviceDiv div __operator_div, DivAssign DeviceDivAssign div_assign __operator_div_assign;
+    Rem DeviceRem rem __operator_rem, RemAssign DeviceRemAssign rem_assign __operator_rem_assign;
+    BitAnd DeviceBitAnd bitand __operator_bitand, BitAndAssign DeviceBitAndAssign bitand_assign __operator_bitand_assign;
+    BitOr DeviceBitOr bitor __operator_bitor, BitOrAssign DeviceBitOrAssign bitor_assign __operator_bitor_assign;
+    BitXor DeviceBitXor bitxor __operator_bitxor, BitXorAssign DeviceBitXorAssign bitxor_assign __operator_bitxor_assign;
+    Shl DeviceShl shl __operator_shl, ShlAssign DeviceShlAssign shl_assign __operator_shl_assign;
+    Shr DeviceShr shr __operator_shr, ShrAssign DeviceShrAssign shr_assign __operator_shr_assign;
+}
+
+macro_rules! unary_operators {
+    ($($std:ident $name:ident $reader:ident $twin:ident = $op:ident;)*) => {$(
+        mirror!($name: $std {
+            fn $twin(self) -> Call<impl Twin, Self::Output> where Self: Sized;
+        });
+
+        #[diagnostic::do_not_recommend]
+        impl<A: BuiltIn + ops::$std> $name for A {
+            fn $twin(self) -> Call<impl Twin, Self::Output> {
+                Call::new(|| {
+                    let signature = Signature::new([plain::<A>()], None);
+                    Definition::intrinsic(signature, |lowering, operands, _| lowering.unary(UnaryOp::$op, &operands[0]))
+                })
+            }
+        }
+
+        impl<A> Site<A> {
+            pub fn $reader(self) -> Fact where A: $name {
+                Fact::Callee(Callee::of(A::$twin))
+            }
+        }
+    )*};
+}
+
+unary_operators! {
+    Neg DeviceNeg neg __operator_neg = Negate;
+    Not DeviceNot not __operator_not = Not;
+}
+
+mirror!(DeviceIndex<I>: Index {
+    fn __operator_index(&self, _: I) -> Call<impl Twin, &Self::Output>;
+});
+mirror!(DeviceIndexMut<I>: IndexMut {
+    fn __operator_index_mut(&mut self, _: I) -> Call<impl Twin, &mut Self::Output>;
+});

@@ -1,0 +1,188 @@
+//! The traits that generic device code is written against.
+
+mod float;
+mod integer;
+
+use std::fmt::{Debug, Display};
+use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
+
+pub use float::Float;
+use half::{bf16, f16};
+pub use integer::Integer;
+pub(crate) use integer::mul_high;
+use num_complex::Complex;
+
+use crate::library::conversion::cast;
+use crate::lower::{Lowered, Lowering, Value};
+use crate::ty::Ty;
+use crate::{Element, device};
+use sealed::{Exact, Sealed};
+
+pub(crate) mod sealed {
+    /// Any number, exactly.
+    #[derive(Clone, Copy, Debug)]
+    pub enum Exact {
+        Signed(i128),
+        Unsigned(u128),
+        Float(f64),
+    }
+
+    /// What the host needs of a number. Nobody else can name this trait, so ours can grow.
+    pub trait Sealed: Sized {
+        fn to_exact(this: Self) -> Exact;
+        fn from_exact(value: Exact) -> Self;
+        fn wrapping_sum(this: Self, other: Self) -> Self;
+        fn negated(this: Self) -> Self;
+    }
+
+    /// The same for a [`Scalar`](super::Scalar).
+    pub trait SealedScalar {}
+}
+
+/// An element type with a zero and a one: `bool`, a [`Number`], or a [`Complex`] of a [`Float`].
+pub trait Scalar: Element + PartialEq + Debug + Default + sealed::SealedScalar {
+    /// Zero, or `false`.
+    const ZERO: Self;
+    /// One, or `true`.
+    const ONE: Self;
+    /// What `Iterator::sum` starts from: -0 for a float.
+    #[doc(hidden)]
+    const __EMPTY_SUM: Self = Self::ZERO;
+}
+
+impl sealed::SealedScalar for bool {}
+impl Scalar for bool {
+    const ZERO: Self = false;
+    const ONE: Self = true;
+}
+
+impl<T: Float> sealed::SealedScalar for Complex<T> {}
+impl<T: Float> Scalar for Complex<T> {
+    const ZERO: Self = Self::new(T::ZERO, T::ZERO);
+    const ONE: Self = Self::new(T::ONE, T::ZERO);
+}
+
+/// An [`Integer`] or a [`Float`].
+#[device]
+pub trait Number:
+    Scalar
+    + Sealed
+    + Display
+    + PartialOrd
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Rem<Output = Self>
+    + AddAssign
+    + SubAssign
+    + MulAssign
+    + DivAssign
+    + RemAssign
+{
+    /// The least finite value.
+    const MIN: Self;
+    /// The greatest finite value.
+    const MAX: Self;
+
+    /// `self as U`. `f16` and `bf16` convert by way of `f32`.
+    #[intrinsic(cast)]
+    fn cast<U: Number>(self) -> U {
+        U::from_exact(Sealed::to_exact(self))
+    }
+}
+
+macro_rules! numbers {
+    ($($($ty:ident)* = $kind:ident, $zero:expr, $one:expr, $empty:expr, |$x:ident| $narrow:expr, $sum:expr, $negated:expr;)*) => {$($(
+        impl sealed::SealedScalar for $ty {}
+        impl Scalar for $ty {
+            const ZERO: Self = $zero;
+            const ONE: Self = $one;
+            const __EMPTY_SUM: Self = $empty;
+        }
+
+        #[allow(clippy::unnecessary_cast)]
+        impl Sealed for $ty {
+            fn to_exact(this: Self) -> Exact {
+                numbers!(@exact $kind this)
+            }
+
+            fn from_exact(value: Exact) -> Self {
+                match value {
+                    Exact::Signed($x) => $narrow,
+                    Exact::Unsigned($x) => $narrow,
+                    Exact::Float($x) => $narrow,
+                }
+            }
+
+            fn wrapping_sum(this: Self, other: Self) -> Self {
+                $sum(this, other)
+            }
+
+            fn negated(this: Self) -> Self {
+                $negated(this)
+            }
+        }
+
+        #[device]
+        impl Number for $ty {
+            const MIN: Self = <$ty>::MIN;
+            const MAX: Self = <$ty>::MAX;
+        }
+    )*)*};
+    (@exact Float $value:ident) => { Exact::Float($value.into()) };
+    (@exact $kind:ident $value:ident) => { Exact::$kind($value as _) };
+}
+
+numbers! {
+    i8 i16 i32 i64 i128 isize = Signed, 0, 1, 0, |x| x as Self, Self::wrapping_add, Self::wrapping_neg;
+    u8 u16 u32 u64 u128 usize = Unsigned, 0, 1, 0, |x| x as Self, Self::wrapping_add, Self::wrapping_neg;
+    f32 f64 = Float, 0.0, 1.0, -0.0, |x| x as Self, Add::add, std::ops::Neg::neg;
+    f16 bf16 = Float, Self::ZERO, Self::ONE, Self::NEG_ZERO, |x| Self::from_f32(x as f32), Add::add, std::ops::Neg::neg;
+}
+
+/// The lowering of a conversion that keeps the bits, between types of one size.
+fn transmute(lowering: &mut Lowering, arguments: &[Value], result: &Ty) -> Lowered<Value> {
+    let (from, to) = (&arguments[0], result.parts()[0].1);
+    let bits: Vec<_> = from.parts.iter().map(|&part| lowering.part_to_integer(part)).collect();
+    let per_part = (bits.len() / result.part_count()).max(1);
+    let mut parts = warpline_ir::Values::new();
+    for pieces in bits.chunks(per_part) {
+        let word = if per_part > 1 { lowering.pack(pieces, to.as_integer()) } else { pieces[0] };
+        lowering.unpack(word, to, &mut parts);
+    }
+    Ok(Value { ty: result.clone(), parts })
+}
+
+/// Twins for the conversions of numbers to and from bytes.
+#[device(twins_only)]
+#[doc(hidden)]
+pub trait ByteTwins<const N: usize>: Number {
+    #[intrinsic(transmute)]
+    fn to_le_bytes(self) -> [u8; N] {}
+
+    #[intrinsic(transmute)]
+    fn from_le_bytes(bytes: [u8; N]) -> Self {}
+
+    fn to_ne_bytes(self) -> [u8; N] {
+        self.to_le_bytes()
+    }
+
+    fn from_ne_bytes(bytes: [u8; N]) -> Self {
+        Self::from_le_bytes(bytes)
+    }
+
+    fn to_be_bytes(self) -> [u8; N] {
+        let bytes = self.to_le_bytes();
+        std::array::from_fn(|index| bytes[N - 1 - index])
+    }
+
+    fn from_be_bytes(bytes: [u8; N]) -> Self {
+        Self::from_le_bytes(std::array::from_fn(|index| bytes[N - 1 - index]))
+    }
+}
+
+macro_rules! bytes {
+    ($($ty:ty)*) => {$(impl ByteTwins<{ size_of::<$ty>() }> for $ty {})*};
+}
+bytes!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f16 bf16 f32 f64);

@@ -1,0 +1,7 @@
+//! Tests the math functions against higher-precision oracles and their stated bounds.
+
+mod accuracy;
+mod exact;
+mod samples;
+mod table;
+mod ulp;
