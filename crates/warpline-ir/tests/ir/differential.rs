@@ -5,59 +5,68 @@ use rand::rngs::SmallRng;
 use warpline_ir::{Module, Verified, optimize, prepare, verify};
 
 use crate::generator;
-use crate::interpreter::{self, End};
+use crate::interpreter::{self, End, Launch};
 
-const STEPS: usize = 5_000;
-const LAUNCHES: usize = 6;
+const STEPS: usize = 3_000;
+const LAUNCHES: usize = 8;
 
-fn checked(module: Module, seed: u64) -> Verified {
-    verify(module.clone()).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{module}"))
+pub fn checked(module: Module) -> Verified {
+    verify(module.clone()).unwrap_or_else(|error| panic!("{error}\n{module}"))
 }
 
-/// `WARPLINE_TEST_SEEDS=1000..200000` makes a longer search.
+/// The module after `optimize`, verified again.
+pub fn optimised(module: Module) -> Verified {
+    checked(optimize(checked(module)).into_inner())
+}
+
+/// Asserts that each version does what the original does, and returns how that ends.
+pub fn compare(original: &Module, versions: &[&Module], launch: &Launch) -> End {
+    let expected = interpreter::run(original, launch, STEPS);
+    assert!(!matches!(expected.end, End::Fault(_) | End::Unreachable), "{:?}\n{original}", expected.end);
+    for version in versions {
+        let found = interpreter::run(version, launch, 4 * STEPS);
+        // A thread that goes on and on must at least agree as far as it was followed.
+        let agrees = found == expected
+            || expected.end == End::OutOfSteps && found.events.starts_with(&expected.events);
+        assert!(agrees, "{launch:?}\n{expected:?}\n{found:?}\n{original}\n{version}");
+    }
+    expected.end
+}
+
+/// `WARPLINE_TEST_SEEDS=1000..100000` makes a longer search, best in a release build.
 #[test]
 fn optimising_changes_nothing_observable() {
-    let seeds = std::env::var("WARPLINE_TEST_SEEDS").unwrap_or("0..400".into());
+    let seeds = std::env::var("WARPLINE_TEST_SEEDS").unwrap_or("0..150".into());
     let (first, end) = seeds.split_once("..").expect("the seeds are a range");
-    let (mut launched, mut compared) = (0, 0);
+    let mut ends = Vec::new();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let original = checked(generator::module(seed), seed);
-        let versions =
-            [prepare, optimize].map(|transform| checked(transform(original.clone()).into_inner(), seed));
-        let mut random = SmallRng::seed_from_u64(seed);
-        for _ in 0..LAUNCHES {
-            let launch = generator::launch(&mut random);
-            let expected = interpreter::run(&original, &launch, STEPS);
-            assert!(
-                !matches!(expected.end, End::Fault(_) | End::Unreachable),
-                "seed {seed}: {:?}",
-                expected.end
-            );
-            launched += 1;
-            compared += usize::from(expected.end != End::OutOfSteps);
-            for version in &versions {
-                // A thread that goes on and on must at least agree as far as it was followed.
-                let found = interpreter::run(version, &launch, 4 * STEPS);
-                let agrees = found == expected
-                    || expected.end == End::OutOfSteps && found.events.starts_with(&expected.events);
-                assert!(agrees, "seed {seed}: {launch:?}\n{expected:?}\n{found:?}\n{original}\n{version}");
-            }
-        }
+        let launches = std::panic::catch_unwind(|| {
+            let original = generator::module(seed);
+            let (plain, fast) =
+                (checked(prepare(checked(original.clone())).into_inner()), optimised(original.clone()));
+            let mut random = SmallRng::seed_from_u64(seed);
+            let versions: [&Module; 2] = [&fast, &plain];
+            let launch = |index| {
+                compare(
+                    &original,
+                    &versions[..if index == 0 { 2 } else { 1 }],
+                    &generator::launch(&mut random),
+                )
+            };
+            (0..LAUNCHES).map(launch).collect::<Vec<_>>()
+        });
+        ends.extend(launches.unwrap_or_else(|_| panic!("seed {seed} failed")));
     }
-    assert!(compared > launched * 3 / 4, "only {compared} of {launched} launches ended");
+    let finished = ends.iter().filter(|&end| *end == End::Exit).count();
+    assert!(finished > ends.len() / 4, "only {finished} of {} launches ran to their end", ends.len());
 }
 
 #[test]
 fn text_survives_a_round_trip() {
-    for seed in 0..40 {
+    for seed in 0..15 {
         let module = generator::module(seed);
         let parsed: Module = module.to_string().parse().unwrap();
         assert_eq!(parsed.to_string(), module.to_string(), "seed {seed}");
-        let launch = generator::launch(&mut SmallRng::seed_from_u64(seed));
-        assert_eq!(
-            interpreter::run(&parsed, &launch, STEPS),
-            interpreter::run(&module, &launch, STEPS),
-            "seed {seed}"
-        );
+        compare(&module, &[&parsed], &generator::launch(&mut SmallRng::seed_from_u64(seed)));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use warpline_ir::{
-    Access, Axis, Function, FunctionId, Instruction, MessageId, Module, Op, Space, Special, Table,
+    Access, Axis, Function, FunctionId, GlobalId, Instruction, MessageId, Module, Op, Space, Special, Table,
     Terminator, Type, Value, evaluate,
 };
 
@@ -18,6 +18,8 @@ const JUNK: u64 = 0xdead_beef_dead_beef;
 
 #[derive(Clone, Debug)]
 pub struct Launch {
+    /// Which of the module's kernels, from 0.
+    pub kernel: usize,
     pub arguments: Vec<u64>,
     /// The first contents of both buffers.
     pub data: Vec<u8>,
@@ -43,7 +45,7 @@ pub struct Outcome {
     pub output: Vec<u8>,
 }
 
-/// Runs the module's first kernel for at most this many steps.
+/// Runs the kernel that the launch names for at most this many steps.
 pub fn run(module: &Module, launch: &Launch, steps: usize) -> Outcome {
     let mut objects = BTreeMap::new();
     for address in [INPUT, OUTPUT] {
@@ -52,13 +54,18 @@ pub fn run(module: &Module, launch: &Launch, steps: usize) -> Outcome {
     for (id, global) in module.globals.iter() {
         let mut bytes = global.data.clone();
         bytes.resize(global.size.map_or(BUFFER_BYTES, |size| size as usize), 0);
-        objects.insert(generic(global.space, GAP * u64::from(id.0 + 1)), bytes);
+        objects.insert(generic(global.space, place(module, id)), bytes);
     }
     let mut machine = Machine { module, launch, objects, events: Vec::new(), steps, slots: 0 };
-    let kernel = module.kernels().next().expect("the module has a kernel");
+    let kernel = module.kernels().nth(launch.kernel).expect("the module has that kernel");
     let end = machine.call(kernel, &launch.arguments).err().unwrap_or(End::Exit);
     let output = machine.objects[&generic(Space::Global, OUTPUT)].clone();
     Outcome { end, events: machine.events, output }
+}
+
+/// The address of a variable. All dynamic ones share the first.
+fn place(module: &Module, global: GlobalId) -> u64 {
+    module.globals[global].size.map_or(GAP, |_| GAP * u64::from(global.0 + 2))
 }
 
 /// Each space has its own window, so an address used in the wrong space faults.
@@ -134,7 +141,7 @@ impl Machine<'_> {
             Op::Special(Special::Lane) => thread % 32,
             Op::Special(special) => matches!(special, Special::BlockSize(_) | Special::GridSize(_)).into(),
             Op::SlotAddress(slot) => GAP * (frame + u64::from(slot.0) + 1),
-            Op::GlobalAddress(global) => GAP * u64::from(global.0 + 1),
+            Op::GlobalAddress(global) => place(self.module, global),
             Op::ToGeneric(space) => generic(space, bits[0]),
             Op::FromGeneric(space) => bits[0].wrapping_sub(generic(space, 0)),
             Op::Call(callee) => return self.call(callee, &bits),

@@ -38,7 +38,8 @@ impl Simulator {
         }
     }
 
-    /// Gives up after `most_trips`, or once the instructions that would survive exceed `budget`.
+    /// Gives up after `most_trips`, once the instructions that would survive reach `budget`, or when
+    /// no exit depends on what is known.
     pub fn run(
         &mut self,
         function: &Function,
@@ -49,6 +50,7 @@ impl Simulator {
         let (mut cost, mut diverges) = (0, false);
         self.arrive(function, view, view.edge_from(function, view.preheader));
         for count in 1..=most_trips {
+            let mut may_end = false;
             for &id in &view.shape.blocks {
                 if !std::mem::take(&mut self.is_reached[id]) {
                     continue;
@@ -67,6 +69,8 @@ impl Simulator {
                 }
                 let mut edges = block.terminator.edges();
                 if let Terminator::Branch(condition, _) = block.terminator {
+                    may_end |= edges.iter().any(|edge| !view.contains(edge.block))
+                        && self.may_decide(function, view, condition);
                     match self.constant(function, view, condition) {
                         Some(bits) => edges = &edges[usize::from(bits == 0)..][..1],
                         None => {
@@ -88,11 +92,20 @@ impl Simulator {
                 break;
             } else if !self.is_reached[view.header] {
                 return Some(Trips { count, diverges });
+            } else if !may_end {
+                break;
             }
             cost += 1;
         }
         self.is_reached[view.header] = false;
         None
+    }
+
+    /// Whether a condition is known, or compares values that may turn out equal.
+    fn may_decide(&self, function: &Function, view: View<'_>, condition: Value) -> bool {
+        let base = |value| self.symbol(function, view, value).map(|symbol| symbol.base);
+        base(condition).is_some()
+            || matches!(view.nest.expressions[condition], Expression::Compare(_, a, b) if base(a).is_some() && base(a) == base(b))
     }
 
     fn arrive(&mut self, function: &Function, view: View<'_>, edge: &Edge) {

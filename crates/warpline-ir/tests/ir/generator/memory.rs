@@ -156,7 +156,7 @@ impl Generator<'_> {
     pub(super) fn strided_by(&mut self, index: Value, signed: bool) {
         let [stride, base] = [(); 2].map(|()| {
             let outer = self.values.len().saturating_sub(5).max(1);
-            let value = self.pick(&self.values[..outer].to_vec());
+            let value = self.values[self.random.random_range(0..outer)];
             if self.builder.type_of(value).is_integer() {
                 self.builder.resize(value, Type::I64, true)
             } else {

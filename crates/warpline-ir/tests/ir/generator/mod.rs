@@ -13,6 +13,7 @@ use warpline_ir::{
 };
 
 use self::memory::Object;
+pub use self::values::interesting;
 use crate::interpreter::{BUFFER_BYTES, INPUT, Launch, OUTPUT};
 
 const INTEGERS: [Type; 6] = [Type::I8, Type::I16, Type::I32, Type::I32, Type::I64, Type::I64];
@@ -43,14 +44,13 @@ pub fn module(seed: u64) -> Module {
 pub fn launch(random: &mut SmallRng) -> Launch {
     let length = if random.random_bool(0.7) { BUFFER_BYTES as u64 / 8 } else { random.random_range(0..32) };
     let mut arguments = vec![INPUT, OUTPUT, length];
-    arguments.extend(SCALARS.map(|ty| values::interesting(random, ty)));
-    let data =
-        (0..BUFFER_BYTES / 8).flat_map(|_| values::interesting(random, Type::I64).to_le_bytes()).collect();
+    arguments.extend(SCALARS.map(|ty| interesting(random, ty)));
+    let data = (0..BUFFER_BYTES / 8).flat_map(|_| interesting(random, Type::I64).to_le_bytes()).collect();
     let [threads, blocks] =
         [MAX_THREADS, i32::MAX as u32].map(|most| *[1, 2, 7, most.into()].choose(random).unwrap());
     let [thread, block] =
         [threads, blocks].map(|count: u64| *[0, count / 2, count - 1].choose(random).unwrap());
-    Launch { arguments, data, position: [thread, threads, block, blocks] }
+    Launch { kernel: 0, arguments, data, position: [thread, threads, block, blocks] }
 }
 
 /// Builds one function.

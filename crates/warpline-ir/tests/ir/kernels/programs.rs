@@ -47,7 +47,8 @@ pub fn tiled_product() -> Module {
         s.steps([start, n, depth], |s, base| {
             s.times(4, |s, i| {
                 let (inner_row, inner_column) = (s.affine(i, depth, y), s.affine(i, depth, x));
-                let (row, column) = (s.affine(top, width, inner_row), s.affine(left_edge, width, inner_column));
+                let (row, column) =
+                    (s.affine(top, width, inner_row), s.affine(left_edge, width, inner_column));
                 let (across, down) = (s.op(base, Add, x), s.op(base, Add, y));
                 let (from, to) = (s.affine(row, n, across), s.affine(inner_row, depth, x));
                 let value = s.read(a, from);
@@ -60,7 +61,8 @@ pub fn tiled_product() -> Module {
             s.times(16, |s, k| {
                 s.times(4, |s, i| {
                     s.times(4, |s, j| {
-                        let (row, column, sum) = (s.affine(y, four, i), s.affine(x, four, j), s.affine(i, four, j));
+                        let (row, column, sum) =
+                            (s.affine(y, four, i), s.affine(x, four, j), s.affine(i, four, j));
                         let (p, q) = (s.affine(row, depth, k), s.affine(k, width, column));
                         let (p, q, sum) = (s.read(left, p), s.read(right, q), s.element(sums, sum));
                         s.accumulate(sum, p, q);
@@ -81,13 +83,18 @@ pub fn tiled_product() -> Module {
 }
 
 fn add_to(s: &mut Source, place: Place, value: Value) {
-    s.builder.emit(Op::Atomic(AtomicOp::Add, Space::Generic, Scope::Device), &[place.address, value], &[place.ty]);
+    s.builder.emit(
+        Op::Atomic(AtomicOp::Add, Space::Generic, Scope::Device),
+        &[place.address, value],
+        &[place.ty],
+    );
 }
 
 pub fn reduction() -> Module {
     Source::kernel(Some(256), |s| {
         let (values, total, partial) = (s.slice(F32, true), s.slice(F32, false), s.shared(F32, 256));
-        let (thread, first, threads) = (s.special(Special::ThreadIndex(Axis::X)), s.grid_index(Axis::X), s.grid_threads());
+        let (thread, first, threads) =
+            (s.special(Special::ThreadIndex(Axis::X)), s.grid_index(Axis::X), s.grid_threads());
         let ([zero, half], nothing) = ([0, 128].map(|it| s.number(it)), s.float(0.0));
         let (sum, stride) = (s.variable(nothing), s.variable(half));
         s.steps([first, values.length, threads], |s, i| {
@@ -104,7 +111,8 @@ pub fn reduction() -> Module {
         };
         s.repeat(Unroll::Auto, goes_on, |s| {
             let distance = s.get(stride);
-            let (is_active, other, next) = (s.less(thread, distance), s.op(thread, Add, distance), s.with(distance, DivUnsigned, 2));
+            let (is_active, other, next) =
+                (s.less(thread, distance), s.op(thread, Add, distance), s.with(distance, DivUnsigned, 2));
             s.when(is_active, |s| {
                 let (own, other) = (s.read(partial, thread), s.read(partial, other));
                 let sum = s.op(own, Add, other);
@@ -124,7 +132,8 @@ pub fn reduction() -> Module {
 pub fn histogram() -> Module {
     Source::kernel(None, |s| {
         let (values, bins, local) = (s.slice(I8, true), s.slice(I32, false), s.shared(I32, 256));
-        let (thread, first, threads) = (s.special(Special::ThreadIndex(Axis::X)), s.grid_index(Axis::X), s.grid_threads());
+        let (thread, first, threads) =
+            (s.special(Special::ThreadIndex(Axis::X)), s.grid_index(Axis::X), s.grid_threads());
         let [zero, one] = [0, 1].map(|it| s.builder.constant(I32, it));
         s.write(local, thread, zero);
         s.barrier();
@@ -144,10 +153,12 @@ pub fn histogram() -> Module {
 pub fn stencil() -> Module {
     Source::kernel(None, |s| {
         let (from, to, n) = (s.slice(F32, true), s.slice(F32, false), s.parameter(I64));
-        let ([x, y, z], one, plane) = (Axis::ALL.map(|axis| s.grid_index(axis)), s.number(1), s.op(n, Mul, n));
+        let ([x, y, z], one, plane) =
+            (Axis::ALL.map(|axis| s.grid_index(axis)), s.number(1), s.op(n, Mul, n));
         let (last, mut is_inside) = (s.op(n, Sub, one), s.builder.constant(warpline_ir::Type::Bool, 1));
         for coordinate in [x, y, z] {
-            let tests = [s.builder.compare_constant(Comparison::NotEqual, coordinate, 0), s.less(coordinate, last)];
+            let tests =
+                [s.builder.compare_constant(Comparison::NotEqual, coordinate, 0), s.less(coordinate, last)];
             is_inside = tests.into_iter().fold(is_inside, |all, test| s.op(all, And, test));
         }
         s.when(is_inside, |s| {

@@ -3,8 +3,8 @@
 
 use warpline_ir::BinaryOp::{self, *};
 use warpline_ir::{
-    Axis, Builder, Comparison, Function, Global, LaunchBounds, Location, MessageId, Module, Op, Space, Special,
-    Terminator, Type, Unroll, Value,
+    Axis, Builder, Comparison, Function, Global, LaunchBounds, Location, MessageId, Module, Op, Space,
+    Special, Terminator, Type, Unroll, Value,
 };
 
 pub struct Source {
@@ -52,8 +52,16 @@ impl Source {
     }
 
     pub fn next_line(&mut self) {
-        let (line, function) = (self.module.locations.len() as u32 + 1, self.builder.function.name.as_str().into());
-        let place = Location { file: "kernel.rs".into(), line, column: 1, function, tracks_caller: false, inlined_at: None };
+        let (line, function) =
+            (self.module.locations.len() as u32 + 1, self.builder.function.name.as_str().into());
+        let place = Location {
+            file: "kernel.rs".into(),
+            line,
+            column: 1,
+            function,
+            tracks_caller: false,
+            inlined_at: None,
+        };
         self.builder.location = Some(self.module.locations.push(place));
     }
 
@@ -127,12 +135,20 @@ impl Source {
         let size = Some(length * element.size());
         let global = Global { name: "tile".into(), space: Space::Shared, size, align: 16, data: Vec::new() };
         let address = self.builder.value(Op::GlobalAddress(self.module.globals.push(global)), &[], Type::I64);
-        Slice { address: self.builder.generic(Space::Shared, address), length: self.number(length.into()), element }
+        Slice {
+            address: self.builder.generic(Space::Shared, address),
+            length: self.number(length.into()),
+            element,
+        }
     }
 
     pub fn array(&mut self, element: Type, length: u32) -> Slice {
         let address = self.builder.slot(length * element.size(), element.size());
-        Slice { address: self.builder.generic(Space::Local, address), length: self.number(length.into()), element }
+        Slice {
+            address: self.builder.generic(Space::Local, address),
+            length: self.number(length.into()),
+            element,
+        }
     }
 
     pub fn variable(&mut self, first: Value) -> Place {
@@ -184,7 +200,12 @@ impl Source {
     }
 
     /// `while condition() { body() }`
-    pub fn repeat(&mut self, unroll: Unroll, condition: impl FnOnce(&mut Self) -> Value, body: impl FnOnce(&mut Self)) {
+    pub fn repeat(
+        &mut self,
+        unroll: Unroll,
+        condition: impl FnOnce(&mut Self) -> Value,
+        body: impl FnOnce(&mut Self),
+    ) {
         let [header, then, after] = [(); 3].map(|()| self.builder.new_block());
         self.builder.function.blocks[header].unroll = unroll;
         self.builder.jump(header, &[]);
