@@ -2,7 +2,8 @@
 //!
 //! The way through, by module:
 //!
-//! 1. `compile` turns a kernel and its callees into a flat list of steps over a few registers.
+//! 1. `compile` turns a kernel and its callees into a flat list of steps over a few registers,
+//!    and a prologue for what is the same in every block.
 //! 2. `launch` cuts the grid into *batches* of whole blocks, up to 1,024 threads each, and hands them
 //!    to the calling thread and, once the launch has lasted a while, to rayon's. A thread of a batch
 //!    is a *lane*.

@@ -14,8 +14,12 @@ pub struct Code {
     /// The kernel first.
     pub routines: Vec<Routine>,
     pub parameters: Vec<Type>,
-    /// The values that [`Operand::Fixed`] names after the kernel's parameters.
+    /// The values that [`Operand::Fixed`] names after the kernel's parameters, with zeros in the places
+    /// of the prologue's results.
     pub constants: Vec<u64>,
+    /// The pure steps that depend on nothing but the launch and the thread's place in its block. They run
+    /// once on each host thread, and their results are fixed values, not registers.
+    pub prologue: Vec<Step>,
     /// Where dynamic shared memory starts.
     pub static_shared_bytes: u32,
     pub constant_memory: Bytes,
@@ -57,7 +61,7 @@ pub struct Site {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operand {
     Register(Slot),
-    /// A value that is the same throughout the launch: a parameter of the kernel, or a constant.
+    /// A value that every batch shares: a parameter of the kernel, a constant or a result of the prologue.
     Fixed(u32),
 }
 
@@ -74,6 +78,10 @@ pub enum Step {
     },
     Identity {
         fact: Identity,
+        result: Slot,
+    },
+    BlockIndex {
+        axis: Axis,
         result: Slot,
     },
     SlotAddress {
@@ -140,13 +148,13 @@ pub struct Compute {
     pub resizes: bool,
 }
 
-/// A fact about a thread or its launch.
+/// A fact about a thread that is the same in every block.
 #[derive(Clone, Copy)]
 pub enum Identity {
     ThreadIndex(Axis),
     /// The thread's place in its block, counted along all axes.
     ThreadRank,
-    BlockIndex(Axis),
+
     BlockSize(Axis),
     GridSize(Axis),
     DynamicSharedSize,

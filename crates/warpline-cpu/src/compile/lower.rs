@@ -18,7 +18,8 @@ use crate::simd::Operation;
 pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(), Unsupported> {
     let flow = Flow::new(function);
     let order = Loops::new(function, &flow).contiguous_order(&flow);
-    let mut registers = registers::allocate(function, &flow, &order);
+    let fixed = fixed_values(compiler, function, &order);
+    let mut registers = registers::allocate(function, &flow, &order, &fixed);
     let mut live = std::mem::take(&mut registers.live);
     let mut used: Table<Value, bool> = vec![false; function.value_count()].into();
     for block in order.iter().map(|&id| &function.blocks[id]) {
@@ -27,7 +28,7 @@ pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(
     }
     let entry = compiler.code.steps.len();
     let frame = Frame::new(function);
-    let mut lowering = Lowering { compiler, function, registers, frame, used, site: Site::default() };
+    let mut lowering = Lowering { compiler, function, fixed, registers, frame, used, site: Site::default() };
 
     let mut starts: Table<BlockId, u32> = vec![0; function.blocks.len()].into();
     for &id in &order {
@@ -37,8 +38,13 @@ pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(
         let mut next_live = || -> Live { live.next().expect("the allocator lists each place to merge") };
         lowering.site.live = next_live();
         for instruction in &block.instructions {
-            let step = lowering.instruction(instruction)?;
-            step.into_iter().for_each(|step| lowering.push(step, instruction.location));
+            match lowering.instruction(instruction)? {
+                Some(step) if instruction.results.iter().any(|&value| lowering.fixed[value].is_some()) => {
+                    lowering.compiler.code.prologue.push(step);
+                }
+                Some(step) => lowering.push(step, instruction.location),
+                None => {}
+            }
             if registers::suspends(&instruction.op) {
                 lowering.site.live = next_live();
             }
@@ -69,9 +75,33 @@ pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(
     Ok(())
 }
 
+/// The index of each value, other than a constant, that every batch shares.
+fn fixed_values(
+    compiler: &mut Compiler,
+    function: &Function,
+    order: &[BlockId],
+) -> Table<Value, Option<u32>> {
+    let mut fixed: Table<Value, _> = vec![None; function.value_count()].into();
+    if function.kernel.is_some() {
+        function.parameters().iter().zip(0..).for_each(|(&value, index)| fixed[value] = Some(index));
+    }
+    for Instruction { op, arguments, results, .. } in
+        order.iter().flat_map(|&id| &function.blocks[id].instructions)
+    {
+        if op.is_pure()
+            && !matches!(op, Op::Special(Special::BlockIndex(_)) | Op::SlotAddress(_))
+            && arguments.iter().all(|&value| fixed[value].is_some() || function.as_constant(value).is_some())
+        {
+            fixed[results[0]] = Some(compiler.fixed(0));
+        }
+    }
+    fixed
+}
+
 struct Lowering<'a> {
     compiler: &'a mut Compiler,
     function: &'a Function,
+    fixed: Table<Value, Option<u32>>,
     registers: Registers,
     frame: Frame,
     used: Table<Value, bool>,
@@ -92,10 +122,9 @@ impl Lowering<'_> {
         if let Some(bits) = self.function.as_constant(value) {
             return self.compiler.constant(bits);
         }
-        self.registers.of[value].map(Operand::Register).unwrap_or_else(|| {
-            let index = self.function.parameters().iter().position(|&parameter| parameter == value);
-            Operand::Fixed(index.expect("any other value has a register") as u32)
-        })
+        let register =
+            || Operand::Register(self.registers.of[value].expect("a value that is used has a register"));
+        self.fixed[value].map_or_else(register, Operand::Fixed)
     }
 
     /// The operands for some values, padded with zeros.
@@ -125,7 +154,9 @@ impl Lowering<'_> {
     fn instruction(&mut self, instruction: &Instruction) -> Result<Option<Step>, Unsupported> {
         let Instruction { op, arguments, results: values, location } = instruction;
         let (function, set) = (self.function, self.compiler.set);
-        let slot = |&value: &Value| self.registers.of[value].expect("every result has a register");
+        let slot = |&value: &Value| {
+            self.fixed[value].or(self.registers.of[value]).expect("every result has a place")
+        };
         let results: Box<[Slot]> = values.iter().map(slot).collect();
         let input = || function.type_of(arguments[0]);
         let output = || function.type_of(values[0]);
@@ -167,7 +198,7 @@ impl Lowering<'_> {
                     base => self.with_constant(op, Type::I64, from, base, results[0]),
                 }
             }
-            Op::Special(special) => self.special(special, results[0], *location),
+            Op::Special(special) => self.special(special, results[0]),
             Op::SlotAddress(id) => Step::SlotAddress { offset: self.frame.offsets[id], result: results[0] },
             Op::GlobalAddress(id) => {
                 Step::Copy { from: self.compiler.constant(self.compiler.addresses[id]), result: results[0] }
@@ -230,20 +261,20 @@ impl Lowering<'_> {
         }))
     }
 
-    fn special(&mut self, special: Special, result: Slot, location: Option<LocationId>) -> Step {
+    fn special(&mut self, special: Special, result: Slot) -> Step {
         let fact = match special {
             Special::ThreadIndex(axis) => Identity::ThreadIndex(axis),
             Special::BlockSize(axis) => Identity::BlockSize(axis),
-            Special::BlockIndex(axis) => Identity::BlockIndex(axis),
+            Special::BlockIndex(axis) => return Step::BlockIndex { axis, result },
             Special::GridSize(axis) => Identity::GridSize(axis),
             Special::DynamicSharedSize => Identity::DynamicSharedSize,
             Special::Lane => {
-                self.push(Step::Identity { fact: Identity::ThreadRank, result }, location);
+                self.compiler.code.prologue.push(Step::Identity { fact: Identity::ThreadRank, result });
                 let low_bits = u64::from(WARP_SIZE - 1);
                 return self.with_constant(
                     BinaryOp::And,
                     Type::I32,
-                    Operand::Register(result),
+                    Operand::Fixed(result),
                     low_bits,
                     result,
                 );

@@ -8,7 +8,7 @@ mod variables;
 use std::collections::HashMap;
 
 use warpline_ir::flow::callees_first;
-use warpline_ir::{BinaryOp, Comparison, FunctionId, Op, Type, Verified};
+use warpline_ir::{BinaryOp, Comparison, FunctionId, GlobalId, Op, Table, Type, Verified};
 
 pub use code::{Code, Compute, Edge, Identity, Operand, Slot, Step, WarpStep};
 
@@ -20,17 +20,22 @@ use variables::Variables;
 struct Compiler {
     code: Code,
     set: InstructionSet,
-    addresses: warpline_ir::Table<warpline_ir::GlobalId, u64>,
+    addresses: Table<GlobalId, u64>,
     routines: HashMap<FunctionId, usize>,
-    constants: HashMap<u64, Operand>,
+    constants: HashMap<u64, u32>,
 }
 
 impl Compiler {
+    /// The index of a new fixed value that starts with these bits.
+    fn fixed(&mut self, bits: u64) -> u32 {
+        self.code.constants.push(bits);
+        (self.code.parameters.len() + self.code.constants.len() - 1) as u32
+    }
+
     fn constant(&mut self, bits: u64) -> Operand {
-        *self.constants.entry(bits).or_insert_with(|| {
-            self.code.constants.push(bits);
-            Operand::Fixed((self.code.parameters.len() + self.code.constants.len() - 1) as u32)
-        })
+        let index = self.constants.get(&bits).copied().unwrap_or_else(|| self.fixed(bits));
+        self.constants.insert(bits, index);
+        Operand::Fixed(index)
     }
 }
 
@@ -47,6 +52,7 @@ pub fn compile(module: &Verified, kernel: FunctionId, set: InstructionSet) -> Re
         routines: Vec::new(),
         parameters: entry.parameters().iter().map(|&value| entry.type_of(value)).collect(),
         constants: Vec::new(),
+        prologue: Vec::new(),
         static_shared_bytes: variables.static_shared_bytes,
         constant_memory: variables.constant_memory,
         _global_memory: variables.global_memory,

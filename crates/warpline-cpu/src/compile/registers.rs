@@ -12,7 +12,7 @@ use super::code::Slot;
 pub type Live = Box<[Option<Type>]>;
 
 pub struct Registers {
-    /// The register of each value; none for constants, the kernel's parameters and unused parameters.
+    /// The register of each value; none for fixed values and unused parameters.
     pub of: Table<Value, Option<Slot>>,
     pub count: usize,
     /// For each block, what is live at its start and then after each instruction that [`suspends`].
@@ -25,8 +25,13 @@ pub fn suspends(op: &Op) -> bool {
 }
 
 /// Allocates registers. `order` has the reachable blocks, each after its dominators.
-pub fn allocate(function: &Function, flow: &Flow, order: &[BlockId]) -> Registers {
-    let homes = homes(function, order);
+pub fn allocate(
+    function: &Function,
+    flow: &Flow,
+    order: &[BlockId],
+    fixed: &Table<Value, Option<u32>>,
+) -> Registers {
+    let homes = homes(function, order, fixed);
     let inherited = inherited(function, flow, &homes);
     let mut registers = Registers {
         of: vec![None; function.value_count()].into(),
@@ -65,7 +70,7 @@ pub fn allocate(function: &Function, flow: &Flow, order: &[BlockId]) -> Register
                 dying.filter_map(|&value| of[value]).for_each(|slot| held[slot as usize] = None);
             };
             release(&mut held, &registers.of, &instruction.arguments);
-            for &value in &instruction.results {
+            for &value in instruction.results.iter().filter(|&&value| homes[value].is_some()) {
                 registers.of[value] = Some(take_free(&mut held, function.type_of(value)));
             }
             release(&mut held, &registers.of, &instruction.results);
@@ -88,15 +93,21 @@ fn take_free(held: &mut Vec<Option<Type>>, ty: Type) -> Slot {
 }
 
 /// The block that defines each value that needs a register.
-fn homes(function: &Function, order: &[BlockId]) -> Table<Value, Option<BlockId>> {
+fn homes(
+    function: &Function,
+    order: &[BlockId],
+    fixed: &Table<Value, Option<u32>>,
+) -> Table<Value, Option<BlockId>> {
     let mut homes: Table<Value, _> = vec![None; function.value_count()].into();
     for &id in order {
         let block = &function.blocks[id];
         let results = block.instructions.iter().flat_map(|instruction| &instruction.results);
-        block.parameters.iter().chain(results).for_each(|&value| homes[value] = Some(id));
-    }
-    if function.kernel.is_some() {
-        function.parameters().iter().for_each(|&value| homes[value] = None);
+        block
+            .parameters
+            .iter()
+            .chain(results)
+            .filter(|&&value| fixed[value].is_none())
+            .for_each(|&value| homes[value] = Some(id));
     }
     homes
 }

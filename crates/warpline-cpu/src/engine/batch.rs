@@ -7,13 +7,12 @@
 
 use std::cell::Cell;
 
-use warpline_ir::Axis;
-
+use super::Context;
 use super::group::{Call, Group};
-use crate::compile::Code;
+
 use crate::lanes::{Mask, Register, Shape};
 use crate::memory::Spaces;
-use crate::{Fault, FaultKind, Launch, MAX_LOCAL_BYTES};
+use crate::{Fault, FaultKind, MAX_LOCAL_BYTES};
 
 /// The backward jumps and calls after which the running group is set aside.
 const PATIENCE: i32 = 1 << 16;
@@ -23,16 +22,6 @@ const POLL_COST: i32 = PATIENCE / 4;
 
 /// The backward jumps and calls after which [`Batch::resume`] returns.
 const SLICE: i32 = 64;
-
-/// What the batches of a launch have in common, on one host thread.
-pub struct Context<'a> {
-    pub code: &'a Code,
-    pub launch: &'a Launch<'a>,
-    /// The values of [`Operand::Fixed`](crate::compile::Operand::Fixed).
-    pub fixed: &'a [Register],
-    /// The axis of the grid along which the blocks of a batch lie.
-    pub axis: Axis,
-}
 
 /// Why [`Batch::resume`] returned.
 pub enum Progress {

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
-use warpline_ir::{Axis, Type};
+use warpline_ir::Type;
 
 use super::group::{Call, Caller, Group};
 use super::{Batch, Context, warp};
-use crate::compile::{Edge, Identity, Operand, Step};
-use crate::lanes::{Affine, Register, Vector};
+use crate::compile::{Edge, Operand, Step};
+use crate::lanes::{Register, Vector};
 use crate::{Fault, FaultKind, MAX_CALL_DEPTH, MAX_LOCAL_BYTES};
 
 impl Batch {
@@ -23,8 +23,9 @@ impl Batch {
         mut group: Box<Group>,
     ) -> Result<(), Box<Fault>> {
         let (code, fixed, shape) = (context.code, context.fixed, self.shape);
+        let steps = &code.steps[..];
         loop {
-            let step = &code.steps[group.step as usize];
+            let step = &steps[group.step as usize];
             let next = match step {
                 Step::Compute(_) => {
                     group.compute(code, fixed, &shape);
@@ -96,8 +97,10 @@ impl Batch {
     ) -> Result<(), Box<Fault>> {
         match step {
             Step::Copy { from, result } => group.set(*result, group.get(*from, context.fixed).clone()),
-            Step::Identity { fact, result } => {
-                group.registers[*result as usize].set_affine(self.identity(context, *fact))
+            Step::BlockIndex { axis, result } => {
+                let strides = [0, 0, 0, (*axis == context.axis).into()];
+                group.registers[*result as usize]
+                    .set_affine(self.shape.affine(self.first_block[*axis as usize].into(), strides));
             }
             Step::SlotAddress { offset, result } => {
                 group.set(*result, Register::Uniform(group.call.frame.0 + offset))
@@ -119,7 +122,7 @@ impl Batch {
                     (context.launch.print)(*message, &values);
                 }
             }
-            _ => unreachable!("`execute` does the steps that may not lead to the next"),
+            _ => unreachable!("the other steps belong to `execute` or to the prologue"),
         }
         Ok(())
     }
@@ -132,26 +135,6 @@ impl Batch {
         lane: usize,
     ) -> impl Iterator<Item = u64> + 'a {
         values.iter().map(move |&(operand, ty)| group.get(operand, context.fixed).lane(lane, ty, &self.shape))
-    }
-
-    #[inline]
-    fn identity(&self, context: &Context<'_>, fact: Identity) -> Affine {
-        let (launch, [x, y, ..]) = (context.launch, self.shape.extents.map(|extent| extent as i32));
-        // A block with one axis may be laid out along two of the batch's.
-        let is_line = launch.block[1..] == [1, 1];
-        let (base, strides) = match fact {
-            Identity::ThreadRank => (0, [1, x, x * y, 0]),
-            Identity::ThreadIndex(Axis::X) if is_line => (0, [1, x, 0, 0]),
-            Identity::ThreadIndex(_) if is_line => (0, [0; 4]),
-            Identity::ThreadIndex(axis) => (0, std::array::from_fn(|index| (index == axis as usize).into())),
-            Identity::BlockIndex(axis) => {
-                (self.first_block[axis as usize], [0, 0, 0, (axis == context.axis).into()])
-            }
-            Identity::BlockSize(axis) => return Affine::uniform(launch.block[axis as usize].into()),
-            Identity::GridSize(axis) => return Affine::uniform(launch.grid[axis as usize].into()),
-            Identity::DynamicSharedSize => return Affine::uniform(launch.dynamic_shared_bytes.into()),
-        };
-        self.shape.affine(base.into(), strides)
     }
 
     #[inline(always)]

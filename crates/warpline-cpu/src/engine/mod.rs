@@ -2,10 +2,12 @@
 
 mod access;
 mod batch;
+mod context;
 mod execute;
 mod group;
 mod matrix;
 mod meeting;
 mod warp;
 
-pub use batch::{Batch, Context, Progress};
+pub use batch::{Batch, Progress};
+pub use context::{Context, fix_values};

@@ -55,9 +55,11 @@ impl Mask {
     /// Whether the set has all of the first `lanes` lanes, and they fill whole chunks.
     #[inline(always)]
     pub fn fills(&self, lanes: usize) -> bool {
-        let absent =
-            |chunk: usize| if (chunk as u32) < (lanes / CHUNK) as u32 { !self.words[chunk] } else { 0 };
-        lanes.is_multiple_of(CHUNK) && (0..WORDS).fold(0, |any, chunk| any | absent(chunk)) == 0
+        let mut absent = 0;
+        for (chunk, word) in self.words[..WORDS].iter().enumerate() {
+            absent |= !word & u32::from((chunk as u32) < (lanes / CHUNK) as u32).wrapping_neg();
+        }
+        absent == 0 && lanes.is_multiple_of(CHUNK)
     }
 
     /// The lanes of one chunk.

@@ -22,7 +22,7 @@ pub struct Plan {
     /// The number of batches along each axis.
     counts: [u32; 3],
     /// The shape of a batch that the grid's edge does not cut short.
-    shape: Shape,
+    pub shape: Shape,
 }
 
 impl Plan {

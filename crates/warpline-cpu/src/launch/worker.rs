@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 
 use super::Job;
-use crate::engine::{Batch, Context, Progress};
+use crate::engine::{Batch, Context, Progress, fix_values};
 use crate::lanes::{Register, Vector};
 
 /// The stalls after which a batch is taken to be waiting for another. Kernels do get away with
@@ -51,9 +51,7 @@ impl Drop for StopOnPanic<'_> {
 pub(super) unsafe fn work(job: &Job<'_>, in_company: &mut dyn FnMut() -> bool) {
     // The scratch is taken, not borrowed, so that a print may itself launch a kernel.
     let Scratch { mut fixed, mut finished } = SCRATCH.try_with(Cell::take).unwrap_or_default();
-    let arguments = job.arguments.iter().zip(&job.code.parameters).map(|(bits, ty)| bits & ty.mask());
-    fixed.clear();
-    fixed.extend(arguments.chain(job.code.constants.iter().copied()).map(Register::Uniform));
+    fix_values(&mut fixed, job.code, job.launch, job.arguments, &job.plan.shape);
     let context = Context { code: job.code, launch: job.launch, fixed: &fixed, axis: job.plan.axis };
     let guard = StopOnPanic(job);
 
@@ -113,6 +111,7 @@ pub(super) unsafe fn work(job: &Job<'_>, in_company: &mut dyn FnMut() -> bool) {
 
     std::mem::forget(guard);
     drop(stalled);
+    fixed.clear();
     finished.take_if(|batch| !batch.is_worth_keeping());
     // A thread that is ending has no scratch left.
     let _ = SCRATCH.try_with(|scratch| scratch.set(Scratch { fixed, finished }));

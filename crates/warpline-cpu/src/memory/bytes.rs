@@ -35,19 +35,16 @@ impl Bytes {
         Self { start, layout }
     }
 
-    /// A copy of `count` rows of `old` bytes each, as rows of `new` bytes, which is no less.
-    ///
-    /// # Safety
-    ///
-    /// Nothing is writing the bytes.
-    pub unsafe fn widen_rows(&self, count: usize, old: usize, new: usize) -> Self {
+    /// Spreads `count` rows of `old` bytes each to rows of `new` bytes, growing if need be.
+    pub fn widen_rows(&mut self, count: usize, old: usize, new: usize) {
         assert!(old <= new && count * old <= self.size());
-        let wider = Self::new(count * new, 1, &[]);
-        for row in 0..count {
-            // SAFETY: each row is within its allocation.
-            unsafe { wider.start.add(row * new).copy_from_nonoverlapping(self.start.add(row * old), old) };
+        let from = self.start;
+        let _previous =
+            (self.size() < count * new).then(|| std::mem::replace(self, Self::new(count * new, 1, &[])));
+        for row in (0..if old == 0 { 0 } else { count }).rev() {
+            // SAFETY: each row is within its allocation. In place, none lands on one that has yet to move.
+            unsafe { self.start.add(row * new).copy_from(from.add(row * old), old) };
         }
-        wider
     }
 
     pub fn size(&self) -> usize {

@@ -94,8 +94,7 @@ impl Spaces {
         if size > self.local_stride {
             // Rows a power of two apart would all fall in one set of the cache.
             let stride = size.max(ROW_ALIGN).next_power_of_two() + ROW_ALIGN;
-            // SAFETY: only the thread that runs this batch accesses its local memory.
-            self.local = unsafe { self.local.widen_rows(shape.lanes(), self.local_stride, stride) };
+            self.local.widen_rows(shape.lanes(), self.local_stride, stride);
             self.local_stride = stride;
         }
     }

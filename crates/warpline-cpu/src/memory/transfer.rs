@@ -119,7 +119,8 @@ versions! {
     fn mover[T: Element, const N: usize, const LOAD: bool][T, N, LOAD]
     (vectors: &[*mut u8; 4], places: &Places<'_>) as Move, WIDTH => {
         let Places { addresses, mask, shape, ahead } = *places;
-        let mover = Mover::<T, N, LOAD, WIDTH> { vectors: std::array::from_fn(|index| vectors[index].cast()) };
+        let vectors = std::array::from_fn(|index| vectors[index].cast());
+        let mover = Mover::<T, N, LOAD, WIDTH> { vectors };
         match addresses {
             Register::Uniform(address) => mover.lane(mask.span().end - 1, *address),
             Register::Affine(addresses) => mover.affine(addresses, mask, shape, ahead),
@@ -239,7 +240,7 @@ impl<T: Element, const N: usize, const LOAD: bool, const WIDTH: usize> Mover<T, 
     #[inline(always)]
     unsafe fn adjacent(&self, lane: usize, address: u64) {
         let mut packed = MaybeUninit::<[[T; N]; PIECE]>::uninit();
-        // SAFETY: the caller vouches for the piece's addresses and lanes. `packed` is as large as the
+        // SAFETY: the caller vouches for the piece's addresses and lanes. Each local is as large as its
         // copy, and wholly written before it is read.
         unsafe {
             let piece = |index: usize| self.vectors[index].add(lane).cast::<[T; PIECE]>();
@@ -250,7 +251,11 @@ impl<T: Element, const N: usize, const LOAD: bool, const WIDTH: usize> Mover<T, 
                 }
             } else {
                 for index in 0..N {
-                    for (offset, value) in (*piece(index)).iter().enumerate() {
+                    // Through an ordinary read, the compiler would fetch the values one by one.
+                    let mut values = MaybeUninit::<[T; PIECE]>::uninit();
+                    let from = piece(index).expose_provenance() as u64;
+                    racy::load_wide::<WIDTH>(from, values.as_mut_ptr().cast(), PIECE * size_of::<T>());
+                    for (offset, value) in values.assume_init_ref().iter().enumerate() {
                         packed.as_mut_ptr().cast::<T>().add(offset * N + index).write(*value);
                     }
                 }
@@ -271,6 +276,12 @@ fn unpack<T: Copy, const N: usize>(piece: &mut [T; PIECE], packed: &[[T; N]; PIE
 fn has_stride(addresses: &[u64; PIECE], stride: u64) -> bool {
     let expected = |lane: usize| addresses[0].wrapping_add(lane as u64 * stride);
     // The ends rule out most pieces at once.
-    addresses[PIECE - 1] == expected(PIECE - 1)
-        && (0..PIECE).fold(0, |wrong, lane| wrong | (addresses[lane] ^ expected(lane))) == 0
+    if addresses[PIECE - 1] != expected(PIECE - 1) {
+        return false;
+    }
+    let mut wrong = 0;
+    for (lane, address) in addresses.iter().enumerate() {
+        wrong |= address ^ expected(lane);
+    }
+    wrong == 0
 }

@@ -5,22 +5,23 @@ use warpline_ir::{BinaryOp, Type};
 use super::InstructionSet;
 use super::operation::Forms;
 
-/// Operands below two to this power divide exactly in `f64`.
-const EXACT_BITS: u32 = 52;
+/// Operands below two to this power divide exactly through `f64`.
+const EXACT_BITS: u32 = 50;
 
 /// Adding this rounds a float below it to an integer, and leaves that integer in the low bits.
-const SHIFT: f64 = (1u64 << EXACT_BITS) as f64;
+const SHIFT: f64 = (1u64 << 52) as f64;
 
 /// The quotient and remainder of operands below `2^EXACT_BITS`; both zero for a divisor of zero.
 ///
-/// The float quotient, rounded to an integer, is right or one too great. Its product with the
-/// divisor is below 2^53 and so exact, and the sign of what remains tells which.
+/// The product with the reciprocal, which a uniform divisor needs only once, is within a quarter of
+/// the true quotient. Rounded to an integer, it is right or one too great. That times the divisor is
+/// below 2^53 and so exact, and the sign of what remains tells which.
 #[inline(always)]
 fn small(a: u64, b: u64) -> [u64; 2] {
     let float = |value: u64| f64::from_bits(value | SHIFT.to_bits()) - SHIFT;
     let integer = |value: f64| if b == 0 { 0 } else { (value + SHIFT).to_bits() ^ SHIFT.to_bits() };
     let (dividend, divisor) = (float(a), float(b));
-    let quotient = (dividend / divisor + SHIFT) - SHIFT;
+    let quotient = (dividend * divisor.recip() + SHIFT) - SHIFT;
     let remainder = dividend - quotient * divisor;
     let excess = if remainder < 0.0 { 1.0 } else { 0.0 };
     [integer(quotient - excess), integer(remainder + excess * divisor)]

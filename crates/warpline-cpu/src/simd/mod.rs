@@ -95,7 +95,10 @@ macro_rules! versions {
             }
         }
     };
-    (@one $(#[$feature:meta])* $name:ident[$($generics:tt)*] $parameters:tt, $width:ident = $bytes:literal, $body:expr) => {
+    (
+        @one $(#[$feature:meta])* $name:ident[$($generics:tt)*] $parameters:tt,
+        $width:ident = $bytes:literal, $body:expr
+    ) => {
         $(#[$feature])*
         unsafe fn $name<$($generics)*> $parameters {
             const $width: usize = $bytes;

@@ -102,7 +102,9 @@ versions! {
         let steps: [T; PIECE] = std::array::from_fn(|lane| T::from_bits((lane as i64 * rows.stride) as u64));
         let (result, stride) = (result.cast::<T>(), rows.stride);
         if rows.are_whole(mask, shape) {
-            return rows.for_each_piece(#[inline(always)] |lane, first| fill_piece(result.add(lane), first, steps));
+            return rows.for_each_piece(#[inline(always)] |lane, first| {
+                fill_piece(result.add(lane), first, steps)
+            });
         }
         // A row's last piece may overhang into the next row, which is written later.
         rows.for_each(mask, #[inline(always)] |lanes, mut first| {
@@ -170,6 +172,7 @@ fn low_bits(bytes: &[u8; CHUNK]) -> u32 {
 
 versions! {
     fn partition[][](condition: *const u8, mask: &mut Mask, others: &mut Mask) as Partition, _WIDTH => {
-        mask.split_off(others, #[inline(always)] |index| low_bits(&*condition.cast::<[u8; CHUNK]>().add(index)))
+        let chunks = condition.cast::<[u8; CHUNK]>();
+        mask.split_off(others, #[inline(always)] |index| low_bits(&*chunks.add(index)))
     }
 }

@@ -90,7 +90,8 @@ impl Operation {
                     })
                 });
                 let result = Vector::stale();
-                // SAFETY: the arguments and their expansions live to the end, and the result is apart from them.
+                // SAFETY: the arguments and their expansions live to the end, and the result is apart
+                // from them.
                 unsafe { self.on_vectors(result.bytes(), &sources, mask) };
                 Register::Vector(result)
             })
@@ -182,9 +183,16 @@ fn map<A: Copy, B: Copy, C: Copy, R: Element>(
 
 versions! {
     fn lanewise[A: Element, B: Element, C: Element, R: Element, F: Lanewise<A, B, C, R>][A, B, C, R, F]
-    (result: *mut u8, sources: &[Source; 3], chunks: u32) as Loop, _WIDTH => {
+    (result: *mut u8, sources: &[Source; 3], chunks: u32) as Loop, WIDTH => {
         let splats = (sources[0].splat::<A>(), sources[1].splat::<B>(), sources[2].splat::<C>());
-        let (a, b, c) = (sources[0].reader(&splats.0), sources[1].reader(&splats.1), sources[2].reader(&splats.2));
+        let mut readers =
+            (sources[0].reader(&splats.0), sources[1].reader(&splats.1), sources[2].reader(&splats.2));
+        // The compiler copies the loop for each mix of uniform and vector arguments. On x86-64 the
+        // baseline is too seldom used to be worth that build time.
+        if cfg!(target_arch = "x86_64") && WIDTH == 16 {
+            readers = std::hint::black_box(readers);
+        }
+        let (a, b, c) = readers;
         let mut rest = chunks;
         while rest != 0 {
             let index = rest.trailing_zeros() as usize;
@@ -202,7 +210,11 @@ versions! {
         let (a, b) = (sources[0].reader(&splats.0), sources[1].reader(&splats.1));
         for index in set_bits(chunks) {
             let (a, b) = (a.chunk(index), b.chunk(index));
-            if a.iter().zip(b).fold(0, |any, (a, b)| any | a | b) >> BITS == 0 {
+            let mut any = 0;
+            for lane in 0..CHUNK {
+                any |= a[lane] | b[lane];
+            }
+            if any >> BITS == 0 {
                 let chunk = map(a, b, &[(); CHUNK], |a, b, ()| instance::<G>()(a, b));
                 result.cast::<[u64; CHUNK]>().add(index).write(chunk);
             } else {
@@ -218,9 +230,9 @@ versions! {
 #[inline(never)]
 unsafe fn serial<A: Element>(f: impl Fn(A, A) -> A, result: *mut u8, sources: &[Source; 3], chunks: u32) {
     let splats = (sources[0].splat::<A>(), sources[1].splat::<A>());
-    let (a, b) = (sources[0].reader(&splats.0), sources[1].reader(&splats.1));
-    // A count that the compiler cannot see keeps it from unrolling the loop.
-    let count = std::hint::black_box(CHUNK);
+    // What the compiler cannot see, it cannot unroll the loop for or make copies of it for.
+    let (a, b, count) =
+        std::hint::black_box((sources[0].reader(&splats.0), sources[1].reader(&splats.1), CHUNK));
     for index in set_bits(chunks) {
         for lane in 0..count {
             // SAFETY: the sources are good, and each lane is read before it is written.

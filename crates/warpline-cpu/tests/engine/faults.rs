@@ -201,7 +201,10 @@ fn accesses_outside_a_window_are_faults() {
 
 #[test]
 fn constant_memory_cannot_be_written_through_a_generic_address() {
-    let body = "table: i64 = global_address global0\nplace: i64 = to_generic.constant table\nstore.generic place, 1_i32\nreturn";
+    let body = "table: i64 = global_address global0
+        place: i64 = to_generic.constant table
+        store.generic place, 1_i32
+        return";
     let fault = fault(&kernel("global0 = constant \"table\" size 4 align 4", body, ""), &line(1, 1));
     assert_eq!(fault.kind, FaultKind::OutOfBounds { space: Space::Constant, offset: 0, bytes: 4, size: 0 });
 }

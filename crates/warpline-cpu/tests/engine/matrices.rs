@@ -32,7 +32,8 @@ fn a_warp_multiplies_its_fragments() {
                 a0: i32, a1: i32, a2: i32, a3: i32 = load.global at_a
                 b0: i32, b1: i32 = load.global at_b
                 c0: f32, c1: f32, c2: f32, c3: f32 = load.global at_c
-                d0: f32, d1: f32, d2: f32, d3: f32 = matrix_multiply.{input} a0, a1, a2, a3, b0, b1, c0, c1, c2, c3
+                d0: f32, d1: f32, d2: f32, d3: f32 = matrix_multiply.{input} \
+                    a0, a1, a2, a3, b0, b1, c0, c1, c2, c3
                 store.global at_c, d0, d1, d2, d3
                 return"
             ),

@@ -59,7 +59,10 @@ fn relay(turn: &str) -> warpline_ir::Verified {
 #[test]
 fn threads_may_wait_for_earlier_ones_and_for_some_later_ones() {
     let backward = relay(
-        "blocks: i32 = grid_size.x\ntotal: i32 = mul blocks, threads\nlast: i32 = sub total, 1_i32\nturn: i32 = sub last, id",
+        "blocks: i32 = grid_size.x
+        total: i32 = mul blocks, threads
+        last: i32 = sub total, 1_i32
+        turn: i32 = sub last, id",
     );
     on_pools(|| {
         let (out, _) = outcome(&relay("turn: i32 = add id, 0_i32"), &line(300, 5), &[0]).unwrap();

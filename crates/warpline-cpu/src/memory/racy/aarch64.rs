@@ -11,7 +11,9 @@ pub unsafe fn load<T: Element>(address: u64) -> T {
     macro_rules! load {
         ($text:literal) => {
             // SAFETY: the caller vouches for the address, and nothing else is touched.
-            unsafe { asm!($text, lateout(reg) bits, in(reg) address, options(nostack, readonly, preserves_flags)) }
+            unsafe {
+                asm!($text, lateout(reg) bits, in(reg) address, options(nostack, readonly, preserves_flags))
+            }
         };
     }
     match size_of::<T>() {
