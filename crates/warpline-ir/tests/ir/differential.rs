@@ -7,8 +7,8 @@ use warpline_ir::{Module, Verified, optimize, prepare, verify};
 use crate::generator;
 use crate::interpreter::{self, End, Launch};
 
-const STEPS: usize = 3_000;
-const LAUNCHES: usize = 8;
+const STEPS: usize = 2_000;
+const LAUNCHES: usize = 16;
 
 pub fn checked(module: Module) -> Verified {
     verify(module.clone()).unwrap_or_else(|error| panic!("{error}\n{module}"))
@@ -36,7 +36,7 @@ pub fn compare(original: &Module, versions: &[&Module], launch: &Launch) -> End 
 /// `WARPLINE_TEST_SEEDS=1000..100000` makes a longer search, best in a release build.
 #[test]
 fn optimising_changes_nothing_observable() {
-    let seeds = std::env::var("WARPLINE_TEST_SEEDS").unwrap_or("0..150".into());
+    let seeds = std::env::var("WARPLINE_TEST_SEEDS").unwrap_or("0..500".into());
     let (first, end) = seeds.split_once("..").expect("the seeds are a range");
     let mut ends = Vec::new();
     for seed in first.parse().unwrap()..end.parse().unwrap() {

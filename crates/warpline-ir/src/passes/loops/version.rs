@@ -242,9 +242,8 @@ impl<'a> Test<'a> {
     }
 
     fn convert(&mut self, op: Conversion, (low, high): Interval, to: Type) -> Interval {
-        if op == Conversion::SignExtend {
-            self.require_non_negative(high);
-        } else if op == Conversion::Truncate {
+        // Both extensions keep the unsigned order.
+        if op == Conversion::Truncate {
             let greatest = self.function.constant(self.function.type_of(high), to.mask());
             self.require_at_most(high, greatest);
         }

@@ -3,7 +3,7 @@
 use rand::Rng;
 use warpline_ir::{BinaryOp, BlockId, Comparison, Edge, Op, Space, Terminator, Type, Unroll, Value};
 
-use super::{Generator, INTEGERS};
+use super::{Generator, INTEGERS, Theme};
 
 impl Generator<'_> {
     /// An `if` with an `else`, whose arms give values of these types.
@@ -123,10 +123,15 @@ impl Generator<'_> {
         if self.chance(15) { value } else { self.builder.binary_constant(BinaryOp::And, value, mask) }
     }
 
-    /// A `for` loop, up or down, whose counters are in memory and may wrap.
-    pub(super) fn counted_loop(&mut self) {
-        use Comparison::*;
-        let (ty, rises) = (self.pick(&INTEGERS), self.chance(75));
+    /// The low end, the high end and the step of a loop.
+    fn loop_bounds(&mut self, ty: Type) -> [Value; 3] {
+        if self.theme == Theme::Loops {
+            let [low, high, step] = [(); 3].map(|()| self.invariant(ty));
+            let [length, small_step] = [[2, 3, 4, 8, 40], [1, 1, 1, 2, 3]].map(|choices| self.pick(&choices));
+            let high =
+                if self.chance(40) { self.builder.binary_constant(BinaryOp::Add, low, length) } else { high };
+            return [low, high, if self.chance(60) { self.builder.constant(ty, small_step) } else { step }];
+        }
         let low = if self.chance(25) { self.value(ty) } else { self.small(ty, 3) };
         let mut high = self.small(ty, 15);
         if self.chance(40) {
@@ -135,6 +140,14 @@ impl Generator<'_> {
         let step = if self.chance(55) { self.builder.constant(ty, 1) } else { self.small(ty, 3) };
         let step =
             if self.chance(90) { self.builder.binary_constant(BinaryOp::MaxUnsigned, step, 1) } else { step };
+        [low, high, step]
+    }
+
+    /// A `for` loop, up or down, whose counters are in memory and may wrap.
+    pub(super) fn counted_loop(&mut self) {
+        use Comparison::*;
+        let (ty, rises) = (self.pick(&INTEGERS), self.chance(75));
+        let [low, high, step] = self.loop_bounds(ty);
         let (other_type, other_step) = (self.pick(&INTEGERS), self.pick(&[1, 2, u64::MAX]));
         let other_start = self.small(other_type, 15);
         let [counter, other] = [if rises { low } else { high }, other_start].map(|start| {
@@ -180,9 +193,16 @@ impl Generator<'_> {
         self.loops.push([header, exit]);
         self.scope(|this| {
             this.values.extend([low, high, other_index, next, index]);
-            if this.chance(25) {
+            if this.chance(40) {
                 let (counter, signed) = (this.pick(&[index, index, next, other_index]), this.chance(40));
                 this.strided_by(counter, signed);
+            }
+            if this.theme == Theme::Loops {
+                while this.chance(55) {
+                    let counter = this.pick(&[index, index, next, other_index]);
+                    this.check_against_limit(counter);
+                }
+                return this.print();
             }
             while this.chance(50) {
                 let counter = this.pick(&[index, index, next, other_index]);

@@ -2,9 +2,9 @@
 
 use rand::Rng;
 use warpline_ir::BinaryOp::*;
-use warpline_ir::{Access, AtomicOp, Comparison, Op, Scope, Space, Terminator, Type, Value};
+use warpline_ir::{Access, AtomicOp, Comparison, Edge, Op, Scope, Space, Terminator, Type, Unroll, Value};
 
-use super::{BORROWED_BYTES, Generator};
+use super::{BORROWED_BYTES, Generator, Theme};
 use crate::interpreter::BUFFER_BYTES;
 
 const STORED: [Type; 9] =
@@ -56,7 +56,7 @@ impl Generator<'_> {
     pub(super) fn object(&mut self, writable: bool) -> Object {
         let candidates: Vec<Object> =
             self.objects.iter().copied().filter(|it| it.is_writable || !writable).collect();
-        let window = self.pick(&[1, 2, 100]).min(candidates.len());
+        let window = self.pick(&[1, 2, 4, 100]).min(candidates.len());
         self.pick(&candidates[candidates.len() - window..])
     }
 
@@ -101,7 +101,8 @@ impl Generator<'_> {
     }
 
     fn field(&mut self, object: Object, size: u32) -> Value {
-        let index = self.random.random_range(0..object.bytes.min(32) / size);
+        let reach = if self.theme == Theme::Memory { size.max(8) } else { object.bytes.min(32) };
+        let index = self.random.random_range(0..reach / size);
         self.builder.offset_constant(object.address, (index * size).into())
     }
 
@@ -150,6 +151,38 @@ impl Generator<'_> {
             _ => self.field(object, ty.size()),
         };
         self.transfer(address, ty, writes);
+    }
+
+    /// Loads a place again after a store that may overlap it, perhaps through another name or in a loop.
+    pub(super) fn reload(&mut self) {
+        let ([object, other], [ty, other_type]) =
+            ([(); 2].map(|()| self.object(true)), [(); 2].map(|()| self.pick(&STORED)));
+        let (address, writes, condition) = (self.field(object, ty.size()), self.chance(50), self.condition());
+        self.transfer(address, ty, writes);
+        let alias = if self.chance(50) {
+            self.builder.select(condition, object.address, other.address)
+        } else {
+            object.address
+        };
+        let nearby = self.field(Object::fixed(alias, BORROWED_BYTES), other_type.size());
+        let overwrite = |this: &mut Self| {
+            this.transfer(nearby, other_type, true);
+            this.transfer(address, ty, false);
+        };
+        if self.chance(70) {
+            return overwrite(self);
+        }
+        let ([header, exit], first) =
+            ([(); 2].map(|()| self.builder.new_block()), self.builder.constant(Type::Bool, 1));
+        self.builder.function.blocks[header].unroll = Unroll::By(1);
+        self.builder.jump(header, &[first]);
+        self.builder.block = header;
+        let repeats = self.builder.parameter(header, Type::Bool);
+        self.transfer(address, ty, false);
+        overwrite(self);
+        let again = Edge { block: header, arguments: [self.builder.constant(Type::Bool, 0)][..].into() };
+        self.builder.terminate(Terminator::Branch(repeats, [again, exit.into()]));
+        self.builder.block = exit;
     }
 
     /// Prints `index * stride + base` or the like, and a byte that needs no bounds check.

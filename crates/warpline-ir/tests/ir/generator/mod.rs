@@ -2,6 +2,7 @@
 
 mod control;
 mod memory;
+mod themes;
 mod values;
 
 use rand::rngs::SmallRng;
@@ -13,6 +14,7 @@ use warpline_ir::{
 };
 
 use self::memory::Object;
+use self::themes::Theme;
 pub use self::values::interesting;
 use crate::interpreter::{BUFFER_BYTES, INPUT, Launch, OUTPUT};
 
@@ -32,11 +34,19 @@ pub fn module(seed: u64) -> Module {
         let data = (0..if space == Space::Constant { 40 } else { 0 }).map(|_| random.random()).collect();
         module.globals.push(Global { name: "table".into(), space, size: Some(64), align: 16, data });
     }
-    for _ in 0..random.random_range(0..4) {
-        let function = Generator::new(&mut random, &module, 10).callee();
+    let themes = [
+        (Theme::Anything, 30),
+        (Theme::Memory, 40),
+        (Theme::Arithmetic, 6),
+        (Theme::Loops, 3),
+        (Theme::Loops, 3),
+    ];
+    let (theme, budget) = themes[seed as usize % themes.len()];
+    for _ in 0..if theme == Theme::Anything { random.random_range(0..4) } else { 0 } {
+        let function = Generator::new(&mut random, &module, theme, 10).callee();
         module.functions.push(function);
     }
-    let kernel = Generator::new(&mut random, &module, 30).kernel();
+    let kernel = Generator::new(&mut random, &module, theme, budget).kernel();
     module.functions.push(kernel);
     module
 }
@@ -57,6 +67,7 @@ pub fn launch(random: &mut SmallRng) -> Launch {
 struct Generator<'a> {
     random: &'a mut SmallRng,
     module: &'a Module,
+    theme: Theme,
     builder: Builder,
     /// The values in scope that are not addresses, newest last.
     values: Vec<Value>,
@@ -68,9 +79,18 @@ struct Generator<'a> {
 }
 
 impl<'a> Generator<'a> {
-    fn new(random: &'a mut SmallRng, module: &'a Module, budget: u32) -> Self {
+    fn new(random: &'a mut SmallRng, module: &'a Module, theme: Theme, budget: u32) -> Self {
         let (builder, budget) = (Builder::new(Function::new("random")), random.random_range(2..budget));
-        Self { random, module, builder, values: Vec::new(), objects: Vec::new(), loops: Vec::new(), budget }
+        Self {
+            random,
+            module,
+            theme,
+            builder,
+            values: Vec::new(),
+            objects: Vec::new(),
+            loops: Vec::new(),
+            budget,
+        }
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -142,6 +162,15 @@ impl<'a> Generator<'a> {
 
     fn statement(&mut self) {
         self.budget = self.budget.saturating_sub(1);
+        match self.theme {
+            Theme::Anything => self.any_statement(),
+            Theme::Memory => self.memory_statement(),
+            Theme::Arithmetic => self.arithmetic_statement(),
+            Theme::Loops => self.counted_loop(),
+        }
+    }
+
+    fn any_statement(&mut self) {
         match self.random.random_range(0..if self.budget == 0 { 12 } else { 26 }) {
             0..3 => self.compute(),
             3..5 => self.print(),

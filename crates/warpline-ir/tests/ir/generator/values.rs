@@ -212,9 +212,17 @@ impl Generator<'_> {
     fn compare_terms(&mut self, terms: &[Value], depth: u32) {
         let (widens, signed) = (self.chance(20), self.chance(40));
         let mut terms = terms.to_vec();
+        if self.chance(15) {
+            let divisor = self.builder.binary_constant(Or, terms[0], 1);
+            terms = vec![divisor, self.builder.binary(RemUnsigned, terms[1], divisor)];
+        }
         let [a, b] = [(); 2].map(|()| {
             let (term, other, near) = (self.pick(&terms), self.pick(&terms), self.pick(&[1, 2, u64::MAX]));
-            let term = match self.random.random_range(0..8) {
+            let term = match self.random.random_range(0..9) {
+                5 => {
+                    let (op, result) = (self.pick(&[Add, Sub]), self.arithmetic(other, term));
+                    self.builder.binary_constant(op, result, 1)
+                }
                 0..2 => self.builder.binary_constant(Add, term, near),
                 2..4 => self.arithmetic(term, other),
                 4 => self.constant(self.builder.type_of(term)),
