@@ -1,0 +1,217 @@
+//! A kernel that is compiled for one device, and what it uses.
+
+mod run;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use warpline_cpu::{self as cpu, MAX_LOCAL_BYTES};
+use warpline_cuda as cuda;
+use warpline_ir::{self as ir, WARP_SIZE};
+use warpline_ptx::{self as ptx, FailureSite};
+
+use super::{Optimized, driver, dump};
+use crate::device::Gpu;
+use crate::lock::Lock;
+use crate::{Device, Error, Result, Target};
+
+/// A kernel that is ready to run on one device.
+pub struct Compiled {
+    device: Device,
+    code: Optimized,
+    pub(crate) resources: Resources,
+    /// Resident blocks on a multiprocessor, by block size and dynamic shared memory.
+    occupancy: Lock<Vec<((u32, u32), u32)>>,
+    backend: Backend,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Resources {
+    pub registers: Option<u32>,
+    pub local_bytes: u32,
+    pub static_shared_bytes: u32,
+    pub max_threads: u32,
+}
+
+enum Backend {
+    Cpu(Box<cpu::Program>),
+    Gpu(Loaded),
+}
+
+struct Loaded {
+    gpu: &'static Gpu,
+    function: cuda::Function,
+    failure_sites: Vec<FailureSite>,
+    prints: bool,
+    /// What the deepest recursion takes, or zero. The driver sees to any other kernel's stack.
+    stack_bytes: usize,
+    /// The dynamic shared memory that needs no opting in.
+    plain_shared_bytes: u32,
+    has_opted_in: AtomicBool,
+}
+
+impl Compiled {
+    pub(super) fn new(device: &Device, code: Optimized) -> Result<Arc<Self>> {
+        Self::compile(device, code, true)
+    }
+
+    /// Compiles a kernel of the runtime's own, which is neither cached nor dumped.
+    pub(crate) fn uncached(device: &Device, code: Optimized) -> Result<Arc<Self>> {
+        Self::compile(device, code, false)
+    }
+
+    fn compile(device: &Device, code: Optimized, may_save: bool) -> Result<Arc<Self>> {
+        let options = device.options();
+        let dump_folder = options.dump.as_deref().filter(|_| may_save);
+        let save = |ptx: Option<&ptx::Ptx>| {
+            dump_folder.map_or(Ok(()), |folder| dump::kernel(folder, &code, ptx.map(|ptx| ptx.text.as_str())))
+        };
+        let (backend, mut resources) = if let Some(gpu) = device.gpu() {
+            let ptx = code.ptx(&gpu.ptx);
+            save(ptx.as_ref().ok())?;
+            let ptx = ptx?;
+            Loaded::describe(gpu, driver::load(device, gpu, &code, &ptx, may_save)?, &code, ptx)?
+        } else {
+            if dump_folder.is_some() {
+                // The CPU has no target, so this is one that every feature of the language runs on.
+                let target = options.target.unwrap_or_else(|| Target::sm(90)).0;
+                save(
+                    code.ptx(&ptx::Options { target, newest_version: None, line_info: options.line_info })
+                        .ok()
+                        .as_ref(),
+                )?;
+            }
+            let program = code.for_cpu()?;
+            let (local_bytes, static_shared_bytes) =
+                (code.frame_bytes() as u32, program.static_shared_bytes());
+            let resources =
+                Resources { registers: None, local_bytes, static_shared_bytes, max_threads: u32::MAX };
+            (Backend::Cpu(Box::new(program)), resources)
+        };
+        let declared = code.function().kernel.and_then(|bounds| bounds.max_threads).unwrap_or(u32::MAX);
+        resources.max_threads =
+            resources.max_threads.min(declared).min(device.capacity().threads_per_block).max(1);
+        Ok(Arc::new(Self { device: device.clone(), code, resources, occupancy: Lock::default(), backend }))
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The largest block that it can be launched with.
+    pub fn max_threads(&self) -> u32 {
+        self.resources.max_threads
+    }
+
+    pub(crate) fn code(&self) -> &Optimized {
+        &self.code
+    }
+
+    #[inline]
+    pub(crate) fn prints(&self) -> bool {
+        matches!(&self.backend, Backend::Gpu(loaded) if loaded.prints)
+    }
+
+    #[inline]
+    pub(crate) fn takes_mailbox(&self) -> bool {
+        matches!(&self.backend, Backend::Gpu(loaded) if loaded.prints || !loaded.failure_sites.is_empty())
+    }
+
+    pub(crate) fn max_dynamic_shared_bytes(&self) -> u32 {
+        self.device.capacity().shared_bytes.saturating_sub(self.resources.static_shared_bytes)
+    }
+
+    /// How many blocks of this many threads are resident on one multiprocessor at once.
+    pub fn blocks_per_multiprocessor(&self, threads: u32) -> Result<u32> {
+        self.resident_blocks(threads, 0)
+    }
+
+    /// The same, with dynamic shared memory. It is zero for a block that cannot be launched.
+    pub(crate) fn resident_blocks(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
+        if !(1..=self.max_threads()).contains(&threads) || shared_bytes > self.max_dynamic_shared_bytes() {
+            return Ok(0);
+        }
+        let Backend::Gpu(loaded) = &self.backend else {
+            let capacity = self.device.capacity();
+            let by_memory =
+                capacity.shared_bytes / (self.resources.static_shared_bytes + shared_bytes).max(1);
+            return Ok(
+                (capacity.threads_per_multiprocessor / threads.next_multiple_of(WARP_SIZE)).min(by_memory)
+            );
+        };
+        let mut known = self.occupancy.lock();
+        if let Some(&(_, blocks)) = known.iter().find(|(key, _)| *key == (threads, shared_bytes)) {
+            return Ok(blocks);
+        }
+        self.allow_shared(loaded, shared_bytes)?;
+        let blocks =
+            loaded.function.active_blocks_per_multiprocessor(threads, shared_bytes).map_err(Error::driver)?;
+        // A program that sweeps over sizes must not make the search long.
+        if known.len() == 32 {
+            known.clear();
+        }
+        known.push(((threads, shared_bytes), blocks));
+        Ok(blocks)
+    }
+
+    #[inline]
+    fn allow_shared(&self, loaded: &Loaded, bytes: u32) -> Result<()> {
+        if bytes > loaded.plain_shared_bytes && !loaded.has_opted_in.load(Ordering::Acquire) {
+            loaded
+                .function
+                .set_max_dynamic_shared_bytes(self.max_dynamic_shared_bytes())
+                .map_err(Error::driver)?;
+            loaded.has_opted_in.store(true, Ordering::Release);
+        }
+        Ok(())
+    }
+}
+
+impl Loaded {
+    fn describe(
+        gpu: &'static Gpu,
+        function: cuda::Function,
+        code: &Optimized,
+        ptx: ptx::Ptx,
+    ) -> Result<(Backend, Resources)> {
+        let attributes = function.attributes().map_err(Error::driver)?;
+        let stack_bytes = ptx.recursive_frame_bytes.map_or(0, |frame| {
+            // Only one call in each cycle counts toward the depth, and the first round has none of those.
+            let functions =
+                ir::flow::recursive_functions(&code.module).values().filter(|&&is| is).count() as u64;
+            let levels = (u64::from(code.max_recursion) + 1) * functions;
+            levels.saturating_mul(frame.into()).saturating_add(attributes.local_bytes.into())
+        });
+        if stack_bytes > MAX_LOCAL_BYTES {
+            let what =
+                format!("bytes of stack in each thread, for recursion {} calls deep", code.max_recursion);
+            let help =
+                "lower `#[kernel(max_recursion = ..)]`, or give the recursive function fewer local variables";
+            return Err(code.too_large(&what, stack_bytes, format_args!("{MAX_LOCAL_BYTES} bytes"), help));
+        }
+        let resources = Resources {
+            registers: Some(attributes.registers),
+            local_bytes: attributes.local_bytes,
+            static_shared_bytes: attributes.static_shared_bytes,
+            max_threads: attributes.max_threads_per_block,
+        };
+        let loaded = Self {
+            gpu,
+            function,
+            failure_sites: ptx.failure_sites,
+            prints: ptx.prints,
+            stack_bytes: stack_bytes as usize,
+            plain_shared_bytes: attributes.max_dynamic_shared_bytes,
+            has_opted_in: AtomicBool::new(false),
+        };
+        Ok((Backend::Gpu(loaded), resources))
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Compiled(`{}` on {})", self.code.name(), self.device)
+    }
+}

@@ -1,0 +1,290 @@
+//! Checking a launch against the limits, and running it on either back end.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use warpline_cpu::{self as cpu, FaultKind};
+use warpline_cuda as cuda;
+use warpline_ptx::mailbox;
+
+use super::{Backend, Compiled, Loaded};
+use crate::device::Work;
+use crate::launch::Geometry;
+use crate::lock::Lock;
+use crate::memory::{Access, Buffer, Use};
+use crate::panic::{Failure, axes, place};
+use crate::stream::Outputs;
+use crate::{Error, ErrorKind, Result};
+
+/// The CPU's prints are written out by the launching thread, unless this much gathers first.
+const PRINT_BATCH_BYTES: usize = 1 << 20;
+
+impl Compiled {
+    /// Launches the kernel on the current stream. `grid` and `block` are in the order x, y, z.
+    ///
+    /// A grid-wide barrier's word is added here. A launch with no threads does nothing.
+    ///
+    /// # Safety
+    ///
+    /// `words` must be what the kernel's inputs ask for, and its rank must cover the launch. It must
+    /// touch only these buffers, and write only those in `writes`, which the caller alone must own.
+    #[allow(clippy::too_many_arguments)]
+    #[inline]
+    pub unsafe fn run(
+        self: &Arc<Self>,
+        grid: [u32; 3],
+        block: [u32; 3],
+        shared_bytes: u32,
+        words: &[u64],
+        reads: &[&Arc<Buffer>],
+        writes: &[&Arc<Buffer>],
+        outputs: Outputs,
+    ) -> Result<()> {
+        let mut uses = SmallVec::<[Use<'_>; 8]>::new();
+        reads.iter().for_each(|buffer| uses.push((&buffer.lease, Access::Read)));
+        writes.iter().for_each(|buffer| uses.push((&buffer.lease, Access::Update)));
+        // SAFETY: the contract is the caller's.
+        unsafe { self.launch(Geometry::exact(grid, block, shared_bytes), words, &uses, outputs) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    pub(crate) unsafe fn launch(
+        self: &Arc<Self>,
+        geometry: Geometry,
+        words: &[u64],
+        uses: &[Use<'_>],
+        outputs: Outputs,
+    ) -> Result<()> {
+        let expected = self.code.function().parameters().len() - usize::from(self.code.uses_grid_barrier);
+        assert_eq!(words.len(), expected, "kernel `{}` got the wrong number of words", self.code.name());
+        assert!(uses.iter().all(|(lease, _)| lease.device == self.device), "a buffer is on another device");
+        if geometry.is_empty() {
+            return self.device.check();
+        }
+        self.prepare(&geometry)?;
+        // SAFETY: the contract is the caller's.
+        let submit = |words: &[u64], uses: &[Use<'_>]| unsafe {
+            self.device.submit(Work::Launch { kernel: self.clone(), geometry, words }, uses, outputs)
+        };
+        if !self.code.uses_grid_barrier {
+            return submit(words, uses);
+        }
+        // SAFETY: it is filled before the kernel sees it.
+        let counter = unsafe { Buffer::uninitialized(&self.device, 8)? };
+        counter.fill(0)?;
+        submit(&[words, &[counter.address()]].concat(), &[uses, &[(&counter.lease, Access::Update)]].concat())
+    }
+
+    /// Checks a launch against the limits, and raises those that the driver keeps low until asked.
+    #[inline]
+    fn prepare(&self, geometry: &Geometry) -> Result<()> {
+        let capacity = self.device.capacity();
+        let fits = |size: [u32; 3], limit: [u32; 3]| (0..3).all(|axis| size[axis] <= limit[axis]);
+        let is_valid = fits(geometry.block, capacity.block)
+            && geometry.threads() <= self.max_threads().into()
+            && fits(geometry.grid, capacity.grid)
+            && geometry.shared_bytes <= self.max_dynamic_shared_bytes();
+        if !is_valid {
+            let size = |extents: [u32; 3]| extents.map(|extent| extent as usize);
+            return Err(self.refuse(
+                size(geometry.grid),
+                size(geometry.block),
+                geometry.shared_bytes as usize,
+                geometry.rank(),
+            ));
+        }
+        if self.code.uses_grid_barrier {
+            self.check_residency(geometry)?;
+        }
+        let Backend::Gpu(loaded) = &self.backend else { return Ok(()) };
+        self.allow_shared(loaded, geometry.shared_bytes)?;
+        loaded.gpu.reserve_stack(&self.device, loaded.stack_bytes).map_err(|error| {
+            let need = format!(
+                "`{}` needs {} bytes of stack for each thread of the GPU",
+                self.code.name(),
+                loaded.stack_bytes
+            );
+            Error::driver(error).note("kernel", need).note("help", "lower `#[kernel(max_recursion = ..)]`")
+        })
+    }
+
+    /// The error for a launch that is over one of the limits. The sizes are in the order x, y, z.
+    #[cold]
+    pub(crate) fn refuse(
+        &self,
+        grid: [usize; 3],
+        block: [usize; 3],
+        shared_bytes: usize,
+        rank: usize,
+    ) -> Error {
+        let (code, capacity) = (&self.code, self.device.capacity());
+        let show = |size: [usize; 3]| axes(&size[..rank].iter().rev().copied().collect::<Vec<_>>());
+        let show_limit =
+            |limit: [u32; 3], unit: &str| format!("{} {unit}", show(limit.map(|limit| limit as usize)));
+        let exceeds =
+            |size: [usize; 3], limit: [u32; 3]| (0..3).any(|axis| size[axis] > limit[axis] as usize);
+        let most = self.max_threads();
+        if block.into_iter().fold(1, usize::saturating_mul) > most as usize {
+            let declared = code.function().kernel.and_then(|bounds| bounds.max_threads);
+            let (cause, or) = match self.resources.registers {
+                _ if declared == Some(most) => (", from its `max_threads`".to_owned(), ""),
+                Some(registers) if most < capacity.threads_per_block => (
+                    format!(", at {registers} registers each"),
+                    ", or have the compiler use fewer registers with `#[kernel(max_threads = ..)]`",
+                ),
+                _ => (String::new(), ""),
+            };
+            let help =
+                format!("use smaller blocks, or launch with a thread count to have their size chosen{or}");
+            code.too_large(
+                "threads in a block",
+                show(block),
+                format_args!("{most} threads in all{cause}"),
+                &help,
+            )
+        } else if exceeds(block, capacity.block) {
+            let help = "put the longest side of the block on the last axis";
+            code.too_large("threads in a block", show(block), show_limit(capacity.block, "threads"), help)
+        } else if exceeds(grid, capacity.grid) {
+            let help = "put the longest side on the last axis, or let each thread do several items in a loop";
+            code.too_large("blocks", show(grid), show_limit(capacity.grid, "blocks"), help)
+        } else {
+            let (most, fixed) = (self.max_dynamic_shared_bytes(), self.resources.static_shared_bytes);
+            let limit =
+                format_args!("{most} bytes on {}, beside the kernel's {fixed} static bytes", self.device);
+            code.too_large("bytes of dynamic shared memory", shared_bytes, limit, "work on smaller tiles")
+        }
+    }
+
+    fn check_residency(&self, geometry: &Geometry) -> Result<()> {
+        let (capacity, name) = (self.device.capacity(), self.code.name());
+        if !capacity.is_cooperative {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("kernel `{name}` cannot run on {:?}", self.device),
+            )
+            .note("why", "a grid-wide barrier needs cooperative launches, which this GPU or its driver lacks")
+            .note(
+                "help",
+                "use a GPU of compute capability 6.0 or newer, or split the kernel at the barrier",
+            ));
+        }
+        let threads = geometry.threads() as u32;
+        let most = u64::from(self.resident_blocks(threads, geometry.shared_bytes)?)
+            * u64::from(capacity.multiprocessors);
+        let blocks = geometry.grid.into_iter().map(u64::from).fold(1, u64::saturating_mul);
+        if blocks <= most {
+            return Ok(());
+        }
+        let limit = format_args!(
+            "{most} blocks of {threads} threads: a grid-wide barrier needs them all resident at once"
+        );
+        let help =
+            "launch as many as `Launch::info` says are resident, and let each thread loop over its items";
+        Err(self.code.too_large("blocks", blocks, limit, help))
+    }
+
+    /// Gives a launch that has passed its checks to the driver.
+    ///
+    /// # Safety
+    ///
+    /// The launch must be sound, and its memory must stay allocated until it has run.
+    #[inline]
+    pub(crate) unsafe fn queue(
+        &self,
+        stream: &cuda::Stream,
+        geometry: &Geometry,
+        words: &[u64],
+        mailbox: Option<[u64; 2]>,
+    ) -> cuda::Result<()> {
+        let Backend::Gpu(Loaded { function, .. }) = &self.backend else {
+            unreachable!("only a GPU has streams")
+        };
+        let config = cuda::LaunchConfig {
+            grid: geometry.grid,
+            block: geometry.block,
+            shared_bytes: geometry.shared_bytes,
+        };
+        let mut joined = SmallVec::<[u64; 32]>::new();
+        let words = mailbox.map_or(words, |mailbox| {
+            joined.extend_from_slice(words);
+            joined.extend_from_slice(&mailbox);
+            &joined
+        });
+        // The driver finds memory for a large frame only now. A launch that it refuses has not run.
+        // SAFETY: the contract is the caller's, and a compiled kernel is never unloaded.
+        self.device.with_room(|| unsafe {
+            match self.code.uses_grid_barrier {
+                true => function.launch_cooperative(stream, &config, words),
+                false => function.launch(stream, &config, words),
+            }
+        })
+    }
+
+    /// The error for what a GPU's thread reported.
+    #[cold]
+    pub(crate) fn explain(&self, failure: &mailbox::Failure, geometry: &Geometry) -> Error {
+        let Backend::Gpu(loaded) = &self.backend else { unreachable!("only a GPU has mailboxes") };
+        let site = loaded.failure_sites.get(failure.site);
+        let message = site.map(|site| self.code.render(site.message, &failure.values));
+        let message = message.unwrap_or_else(|| "(its record was overwritten)".to_owned());
+        let (location, block, thread) = (site.and_then(|site| site.location), failure.block, failure.thread);
+        Failure { message, location, callers: &[], block, thread }.into_error(
+            &self.code,
+            geometry,
+            &self.device,
+        )
+    }
+
+    /// Runs a launch that has passed its checks on the CPU.
+    ///
+    /// # Safety
+    ///
+    /// The launch must be sound, and the host must leave its memory alone meanwhile.
+    pub(crate) unsafe fn perform(&self, geometry: &Geometry, words: &[u64]) -> Result<()> {
+        let Backend::Cpu(program) = &self.backend else { unreachable!("a GPU's work is queued") };
+        let printed = Lock::new(String::new());
+        let print = |message, values: &[u64]| {
+            let text = self.code.render(message, values);
+            let mut printed = printed.lock();
+            printed.push_str(&text);
+            if printed.len() > PRINT_BATCH_BYTES {
+                print!("{}", std::mem::take(&mut *printed));
+            }
+        };
+        let launch = cpu::Launch {
+            grid: geometry.grid,
+            block: geometry.block,
+            dynamic_shared_bytes: geometry.shared_bytes,
+            cooperative: self.code.uses_grid_barrier,
+            print: &print,
+        };
+        // SAFETY: the contract is the caller's.
+        let result = unsafe { program.run(&launch, words) };
+        let text = std::mem::take(&mut *printed.lock());
+        if !text.is_empty() {
+            print!("{text}");
+        }
+        result.map_err(|cpu::Fault { kind, location, callers, block, thread }| {
+            let message = match kind {
+                FaultKind::Panic { message, values } => self.code.render(message, &values),
+                FaultKind::Deadlock { other } => {
+                    let other = self
+                        .code
+                        .module
+                        .blame(other)
+                        .map_or("elsewhere".to_owned(), |at| format!("at {}", place(at)));
+                    format!("deadlock: this thread waits here for others of its block, which wait {other}")
+                }
+                other => other.to_string(),
+            };
+            Failure { message, location, callers: &callers, block, thread }.into_error(
+                &self.code,
+                geometry,
+                &self.device,
+            )
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! The cache of cubins on disk. Every failure here is a miss, or an entry that is not written.
+//!
+//! An entry is `<key>.cubin-entry`: a checksum of the key and the cubin, and then the cubin. It is
+//! written under another name and renamed, so processes need no lock. A hit renews its modification
+//! time, and the oldest entries go first.
+//!
+//! The *ledger* is a file whose length counts what has been written since the folder was last scanned.
+//! When that reaches an eighth of the limit, a scan cuts the folder down to the other seven.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use twox_hash::XxHash3_128;
+
+const ENTRY: &str = "cubin-entry";
+const PARTIAL: &str = "cubin-partial";
+const LEDGER: &str = "cubin-ledger";
+
+/// What one byte of the ledger stands for. Sizes are rounded up to it, as a file system does.
+const PAGE: u64 = 4096;
+
+/// A partial entry this old was left by a process that died.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
+pub(super) struct DiskCache<'a> {
+    pub folder: &'a Path,
+    pub limit: u64,
+}
+
+/// A hash of everything that decides what a cubin holds.
+#[derive(Clone, Copy)]
+pub(super) struct Key(u128);
+
+impl Key {
+    pub fn of(parts: &[&str]) -> Self {
+        Self(XxHash3_128::oneshot(parts.join("\0").as_bytes()))
+    }
+
+    fn checksum(self, cubin: &[u8]) -> [u8; 16] {
+        (XxHash3_128::oneshot(cubin) ^ self.0).to_le_bytes()
+    }
+}
+
+impl DiskCache<'_> {
+    fn path(&self, key: Key, extension: &str) -> PathBuf {
+        self.folder.join(format!("{:032x}.{extension}", key.0))
+    }
+
+    /// The cubin, if it is there and whole.
+    pub fn get(&self, key: Key) -> Option<Vec<u8>> {
+        let path = self.path(key, ENTRY);
+        fs::metadata(&path).ok().filter(|entry| entry.is_file() && entry.len() <= self.limit)?;
+        let (mut file, mut checksum, mut cubin) = (File::open(&path).ok()?, [0; 16], Vec::new());
+        file.read_exact(&mut checksum).and_then(|()| file.read_to_end(&mut cubin)).ok()?;
+        let _ = File::options().write(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        (checksum == key.checksum(&cubin)).then_some(cubin)
+    }
+
+    pub fn put(&self, key: Key, cubin: &[u8]) {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let entry = [&key.checksum(cubin), cubin].concat();
+        let pages = (entry.len() as u64).div_ceil(PAGE);
+        if pages * PAGE > self.limit {
+            return;
+        }
+        let unique = format!("{}-{}.{PARTIAL}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let partial = self.path(key, &unique);
+        let Ok(mut file) = self.create_folder().and_then(|()| File::create_new(&partial)) else { return };
+        let written = file.write_all(&entry).and_then(|()| file.set_modified(SystemTime::now()));
+        drop(file);
+        if written.and_then(|()| fs::rename(&partial, self.path(key, ENTRY))).is_err() {
+            let _ = fs::remove_file(&partial);
+        } else if !self.charge(pages).is_ok_and(|unscanned| unscanned <= self.limit / 8) {
+            self.evict();
+        }
+    }
+
+    /// It holds code that will run, so it is private to the user.
+    fn create_folder(&self) -> io::Result<()> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(self.folder)
+    }
+
+    /// Adds to the ledger, and gives the bytes that it stands for.
+    fn charge(&self, pages: u64) -> io::Result<u64> {
+        let mut ledger = File::options().create(true).append(true).open(self.folder.join(LEDGER))?;
+        ledger.write_all(&vec![b'.'; pages as usize])?;
+        Ok(ledger.metadata()?.len().saturating_mul(PAGE))
+    }
+
+    fn evict(&self) {
+        let _ = fs::remove_file(self.folder.join(LEDGER));
+        let mut entries = Vec::new();
+        for file in fs::read_dir(self.folder).into_iter().flatten().flatten() {
+            let name = file.file_name();
+            let Some((key, rest)) = name.to_str().and_then(|name| name.split_once('.')) else { continue };
+            let Ok((bytes, Ok(used))) = file.metadata().map(|data| (data.len(), data.modified())) else {
+                continue;
+            };
+            if key.len() != 32 || !key.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+                continue;
+            }
+            if rest == ENTRY {
+                entries.push((used, bytes.div_ceil(PAGE).saturating_mul(PAGE), file.path()));
+            } else if rest.ends_with(PARTIAL) && used.elapsed().is_ok_and(|age| age > ABANDONED) {
+                let _ = fs::remove_file(file.path());
+            }
+        }
+        entries.sort_unstable();
+        let mut kept = 0_u64;
+        for (_, bytes, path) in entries.into_iter().rev() {
+            kept = kept.saturating_add(bytes);
+            if kept > self.limit - self.limit / 8 {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(number: usize) -> Key {
+        Key::of(&[&number.to_string()])
+    }
+
+    #[test]
+    fn any_damage_is_a_miss() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = DiskCache { folder: folder.path(), limit: 1 << 20 };
+        cache.put(key(0), b"machine code");
+        let path = cache.path(key(0), ENTRY);
+        let whole = fs::read(&path).unwrap();
+        assert_eq!(cache.get(key(0)).unwrap(), b"machine code");
+        for position in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[position] ^= 1;
+            for damaged in [&whole[..position], &flipped] {
+                fs::write(&path, damaged).unwrap();
+                assert_eq!(cache.get(key(0)), None);
+            }
+        }
+        fs::write(cache.path(key(1), ENTRY), &whole).unwrap();
+        assert_eq!(cache.get(key(1)), None, "an entry under another's name");
+    }
+
+    #[test]
+    fn the_least_recently_used_go_first_and_only_ours() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = DiskCache { folder: folder.path(), limit: 64 * PAGE };
+        let foreign = ["notes.txt", "short.cubin-entry", &format!("{:032x}.cubin", 7)]
+            .map(|name| folder.path().join(name));
+        let abandoned = cache.path(key(0), &format!("1-1.{PARTIAL}"));
+        for path in foreign.iter().chain([&abandoned]) {
+            File::create(path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        }
+        for number in 0..200 {
+            cache.put(key(number), &[1; 5000]);
+            assert!(cache.get(key(0)).is_some(), "the entry in use went at {number}");
+            let held = (0..=number).filter(|&number| cache.path(key(number), ENTRY).exists()).count();
+            assert!(held <= 32 && held >= (number + 1).min(28), "{held} entries after {number}");
+        }
+        assert!(cache.get(key(1)).is_none() && cache.get(key(199)).is_some());
+        assert!(foreign.iter().all(|path| path.exists()) && !abandoned.exists());
+    }
+
+    #[test]
+    fn a_folder_that_cannot_exist_is_a_miss() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let cache = DiskCache { folder: &file.path().join("cache"), limit: 1 << 20 };
+        cache.put(key(0), b"machine code");
+        assert_eq!(cache.get(key(0)), None);
+    }
+}

@@ -1,0 +1,72 @@
+//! From PTX to a function that is loaded on a GPU, by way of the disk cache.
+
+use warpline_cuda::{self as cuda, JitOptions, Module, Status};
+use warpline_ir::Op;
+use warpline_ptx::Ptx;
+
+use super::disk_cache::{DiskCache, Key};
+use super::{Optimized, dump};
+use crate::device::Gpu;
+use crate::{Device, Error, ErrorKind, Result};
+
+pub(super) fn load(
+    device: &Device,
+    gpu: &Gpu,
+    code: &Optimized,
+    ptx: &Ptx,
+    may_cache: bool,
+) -> Result<cuda::Function> {
+    let options = device.options();
+    let folder = options.cache_folder.as_deref().filter(|_| may_cache && options.cache_bytes > 0);
+    let cache = folder.map(|folder| (DiskCache { folder, limit: options.cache_bytes }, key(gpu, ptx)));
+    let from_cubin = |cubin: &[u8]| {
+        // SAFETY: the cubin is straight from the driver, or has the checksum that it had then.
+        device.with_room(|| unsafe { Module::from_cubin(&gpu.context, cubin) }?.function(&ptx.entry))
+    };
+    let cached = cache.as_ref().and_then(|(cache, key)| cache.get(*key));
+    if let Some(Ok(function)) = cached.as_deref().map(from_cubin) {
+        return Ok(function);
+    }
+
+    let jit = JitOptions { line_info: options.line_info, ..JitOptions::default() };
+    let loaded = match device.with_room(|| gpu.context.compile(&ptx.text, &jit)) {
+        Ok(compiled) => from_cubin(&compiled.cubin).inspect(|_| {
+            cache.iter().for_each(|(cache, key)| cache.put(*key, &compiled.cubin));
+        }),
+        Err(error) if error.kind() == cuda::ErrorKind::MissingSymbol => {
+            device.with_room(|| Module::from_ptx(&gpu.context, &ptx.text, &jit)?.function(&ptx.entry))
+        }
+        Err(error) => Err(error),
+    };
+    loaded.map_err(|error| refusal(code, ptx, error))
+}
+
+fn key(gpu: &Gpu, ptx: &Ptx) -> Key {
+    let driver = gpu.context.device().driver();
+    // The text names its target. The library's path tells apart releases for one CUDA version.
+    let machine = format!("{:?} {} {}", gpu.capability, driver.version(), driver.path().display());
+    Key::of(&[dump::VERSION, &machine, &ptx.text])
+}
+
+/// Says whose fault it is that the driver would not take the PTX.
+pub(super) fn refusal(code: &Optimized, ptx: &Ptx, error: cuda::Error) -> Error {
+    let installation =
+        [Status::JIT_COMPILER_NOT_FOUND, Status::UNSUPPORTED_PTX_VERSION, Status::JIT_COMPILATION_DISABLED];
+    if error.kind() != cuda::ErrorKind::Compile
+        || error.status().is_some_and(|status| installation.contains(&status))
+    {
+        return Error::driver(error).note("kernel", format!("`{}`", code.name()));
+    }
+    let headline = format!("the driver's compiler refused kernel `{}`: {}", code.name(), error.headline());
+    let facts = error.notes().filter(|(label, _)| ["for", "log"].contains(label));
+    let refused = facts
+        .fold(Error::new(ErrorKind::Compile, headline), |refused, (label, text)| refused.note(label, text));
+    let refused = match code.instructions().any(|op| matches!(op, Op::Assembly(_))) {
+        true => refused.note(
+            "help",
+            "check the kernel's inline PTX; the log's line numbers are those of the saved file",
+        ),
+        false => dump::as_bug(refused),
+    };
+    dump::with_evidence(refused, "ptx", &ptx.text, error.log().unwrap_or_default())
+}

@@ -1,0 +1,126 @@
+//! What a GPU has beyond any device: its context, its target, its queues and its stack limit.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use warpline_cuda::{self as cuda, Attribute};
+use warpline_ptx::{self as ptx, Version};
+
+use super::Capacity;
+use crate::lock::Lock;
+use crate::options::Options;
+use crate::stream::Queues;
+use crate::{Device, Error, ErrorKind, Result};
+
+pub(crate) struct Gpu {
+    pub context: cuda::Context,
+    pub capability: (u32, u32),
+    pub ptx: ptx::Options,
+    pub capacity: Capacity,
+    pub queues: Queues,
+    /// The stack that recursive kernels count on. The driver's limit is never set below it.
+    stack_floor: AtomicUsize,
+    /// The GPUs that have been offered direct access to this one's memory.
+    peers: Lock<Vec<usize>>,
+}
+
+/// Held from reading a stack limit to setting it. Devices with other options share one context.
+static STACK_LIMIT: Lock<()> = Lock::new(());
+
+impl Gpu {
+    pub(super) fn open(device: cuda::Device, options: &Options) -> Result<Self> {
+        let cuda::Capability { major, minor } = device.capability().map_err(Error::driver)?;
+        Ok(Self {
+            capability: (major, minor),
+            ptx: choose_target((major, minor), device.driver().version(), options)?,
+            capacity: capacity(&device)?,
+            context: cuda::Context::new(device).map_err(Error::driver)?,
+            queues: Queues::default(),
+            stack_floor: AtomicUsize::new(0),
+            peers: Lock::default(),
+        })
+    }
+
+    /// Raises the stack limit to `bytes` a thread, if it is lower.
+    #[inline]
+    pub fn reserve_stack(&self, device: &Device, bytes: usize) -> cuda::Result<()> {
+        if bytes <= self.stack_floor.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let _guard = STACK_LIMIT.lock();
+        if self.context.limit(cuda::Limit::StackSize)?.is_some_and(|limit| limit < bytes) {
+            device.with_room(|| self.context.set_limit(cuda::Limit::StackSize, bytes))?;
+        }
+        self.stack_floor.fetch_max(bytes, Ordering::Release);
+        Ok(())
+    }
+
+    pub(super) fn set_stack_limit(&self, bytes: usize) -> cuda::Result<Option<usize>> {
+        let _guard = STACK_LIMIT.lock();
+        self.context.set_limit(cuda::Limit::StackSize, bytes.max(self.stack_floor.load(Ordering::Acquire)))
+    }
+
+    /// Lets copies from `peer` bypass the host, where the machine allows. They work without it too.
+    pub fn befriend(&self, peer: &Self) {
+        let (ours, theirs) = (self.context.device(), peer.context.device());
+        let mut peers = self.peers.lock();
+        if !peers.contains(&theirs.ordinal()) {
+            peers.push(theirs.ordinal());
+            if ours.can_access_peer(theirs).unwrap_or(false) {
+                let _ = self.context.enable_peer_access(&peer.context);
+            }
+        }
+    }
+}
+
+fn choose_target(capability: (u32, u32), driver: cuda::Version, options: &Options) -> Result<ptx::Options> {
+    let newest = Version::newest_for_driver(driver.number() as i32).unwrap_or(Version::OLDEST);
+    let (major, minor) = capability;
+    let own = ptx::Target::for_device(capability, newest).ok_or_else(|| {
+        Error::new(ErrorKind::Unavailable, format!("a GPU of compute capability {major}.{minor} is too old"))
+            .note("help", "use one of compute capability 3.0 or newer, or the CPU")
+    })?;
+    let target = options.target.map_or(own, |forced| forced.0);
+    let why = if !target.runs_on(capability) {
+        format!("its code does not run on this GPU, of compute capability {major}.{minor}")
+    } else if target.first_version() > newest {
+        format!(
+            "it needs PTX {}, and this driver, for CUDA {driver}, compiles up to {newest}",
+            target.first_version()
+        )
+    } else {
+        return Ok(ptx::Options { target, newest_version: Some(newest), line_info: options.line_info });
+    };
+    Err(Error::new(ErrorKind::InvalidArgument, format!("the target {target} cannot be used"))
+        .note("why", why)
+        .note("help", format!("unset WARPLINE_TARGET, or set it to {own} or older")))
+}
+
+fn capacity(device: &cuda::Device) -> Result<Capacity> {
+    let optional =
+        |attribute| device.attribute(attribute).map(Option::unwrap_or_default).map_err(Error::driver);
+    let positive = |attribute| match optional(attribute)? {
+        0 => {
+            Err(Error::new(ErrorKind::Unavailable, format!("the driver gives 0 for the GPU's {attribute:?}"))
+                .note("help", "check that `nvidia-smi` works, and reinstall the driver"))
+        }
+        value => Ok(value),
+    };
+    Ok(Capacity {
+        threads_per_block: positive(Attribute::MaxThreadsPerBlock)?,
+        block: [
+            positive(Attribute::MaxBlockX)?,
+            positive(Attribute::MaxBlockY)?,
+            positive(Attribute::MaxBlockZ)?,
+        ],
+        grid: [
+            positive(Attribute::MaxGridX)?,
+            positive(Attribute::MaxGridY)?,
+            positive(Attribute::MaxGridZ)?,
+        ],
+        shared_bytes: positive(Attribute::MaxSharedBytesPerBlock)?
+            .max(optional(Attribute::MaxSharedBytesPerBlockOptIn)?),
+        multiprocessors: positive(Attribute::MultiprocessorCount)?,
+        threads_per_multiprocessor: positive(Attribute::MaxThreadsPerMultiprocessor)?,
+        is_cooperative: optional(Attribute::CooperativeLaunch)? == 1,
+    })
+}

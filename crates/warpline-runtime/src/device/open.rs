@@ -1,0 +1,175 @@
+//! Choosing and opening devices.
+
+use std::io::Write;
+use std::str::FromStr;
+use std::sync::OnceLock;
+
+use warpline_cuda::Driver;
+
+use super::{Device, Gpu, State};
+use crate::compile::{Compiled, Kernels, Optimized};
+use crate::lock::Lock;
+use crate::memory::{Buffer, Pool};
+use crate::options::{self, Options};
+use crate::stream::Outputs;
+use crate::{Error, ErrorKind, Result};
+
+const PROOF_WORD: u64 = 0x0123_4567_89ab_cdef;
+
+/// Fails unless memory holds the word that it is given.
+const PROOF: &str = r#"
+message0 = "the GPU did not read what the host had written"
+
+kernel function0 "warpline_self_test"(v0: i64, v1: i64) {
+    v2: i64 = load.global v0
+    v3: bool = equal v2, v1
+    branch v3, block1, block2
+block1:
+    return
+block2:
+    fail message0
+}
+"#;
+
+impl Device {
+    /// The device that `WARPLINE_DEVICE` names, else the first GPU that works, else the CPU. It is
+    /// the same one each time.
+    ///
+    /// A GPU that is present but cannot be used gets one warning on standard error, with the cause.
+    ///
+    /// # Errors
+    ///
+    /// If the device that is named cannot be opened, or a `WARPLINE_` variable has a bad value.
+    pub fn auto() -> Result<Self> {
+        static CHOSEN: OnceLock<Result<Device>> = OnceLock::new();
+        let named = |name: &str| (name != "auto").then(|| name.parse()).transpose();
+        let choose =
+            || options::variable("WARPLINE_DEVICE", named)?.flatten().map_or_else(first_that_works, Ok);
+        CHOSEN.get_or_init(choose).clone()
+    }
+
+    /// The CPU, which runs kernels with SIMD on all cores.
+    ///
+    /// # Errors
+    ///
+    /// If a `WARPLINE_` variable has a bad value.
+    pub fn cpu() -> Result<Self> {
+        static CPU: OnceLock<Result<Device>> = OnceLock::new();
+        CPU.get_or_init(|| Options::from_environment().map(Options::cpu)).clone()
+    }
+
+    /// The GPU with this number, counted from 0 among those that `CUDA_VISIBLE_DEVICES` leaves visible.
+    ///
+    /// The first call proves the GPU by compiling and running a small kernel.
+    pub fn cuda(ordinal: usize) -> Result<Self> {
+        static OPEN: Lock<Vec<(usize, Device)>> = Lock::new(Vec::new());
+        Driver::get().map_err(Error::driver)?;
+        let mut open = OPEN.lock();
+        if let Some((_, device)) = open.iter().find(|(known, _)| *known == ordinal) {
+            return Ok(device.clone());
+        }
+        let device = Options::from_environment()?.cuda(ordinal)?;
+        open.push((ordinal, device.clone()));
+        Ok(device)
+    }
+
+    /// Every GPU that works, in order, and then the CPU. This opens them all.
+    ///
+    /// [`Device::cuda`] says why a GPU is left out.
+    pub fn all() -> Result<Vec<Self>> {
+        let cpu = Self::cpu()?;
+        let count = Driver::get().map_or(0, Driver::device_count);
+        Ok((0..count).filter_map(|ordinal| Self::cuda(ordinal).ok()).chain([cpu]).collect())
+    }
+
+    fn new(name: String, options: Options, gpu: Option<Gpu>) -> Self {
+        let (pool, kernels) = (Pool::new(gpu.as_ref().map(|gpu| gpu.context.clone())), Kernels::default());
+        Self(Box::leak(Box::new(State { name, options, gpu, pool, kernels, replay: Lock::default() })))
+    }
+
+    /// Runs a kernel. That also starts the driver's compiler, and makes a stream with its mailbox and
+    /// staging memory, so that the first real kernel pays for none of them.
+    fn prove(&self) -> Result<()> {
+        let kernel = Compiled::uncached(self, Optimized::from_text(PROOF))?;
+        // SAFETY: the upload fills it before anything reads it.
+        let word = unsafe { Buffer::uninitialized(self, 8)? };
+        word.upload(0, &PROOF_WORD.to_le_bytes())?;
+        let words = [word.address(), PROOF_WORD];
+        // SAFETY: the kernel reads the eight bytes at its first parameter, and nothing else.
+        unsafe { kernel.run([1; 3], [1; 3], 0, &words, &[&word], &[], Outputs::Mutated)? };
+        word.download(0, &mut [std::mem::MaybeUninit::uninit(); 8])?;
+        drop(word);
+        self.pool().reset_peak();
+        Ok(())
+    }
+}
+
+impl Options {
+    /// A CPU device apart from [`Device::cpu`], with its own pool and kernels. It is never freed.
+    pub fn cpu(self) -> Device {
+        let name =
+            format!("CPU, {} threads with {}", warpline_cpu::threads(), warpline_cpu::instruction_set());
+        Device::new(name, self, None)
+    }
+
+    /// A GPU device apart from [`Device::cuda`], likewise.
+    pub fn cuda(self, ordinal: usize) -> Result<Device> {
+        let driver = self.driver.as_ref().map_or_else(Driver::get, Driver::open).map_err(Error::driver)?;
+        let raw = driver.device(ordinal).map_err(Error::driver)?;
+        let open = || {
+            let gpu = Gpu::open(raw, &self)?;
+            let device = Device::new(raw.name().map_err(Error::driver)?, self, Some(gpu));
+            device.prove().map(|()| device)
+        };
+        open().map_err(|error| match error.kind() {
+            ErrorKind::InvalidArgument => error,
+            _ => error
+                .with_kind(ErrorKind::Unavailable)
+                .note("device", format!("cuda:{ordinal}, which was being opened")),
+        })
+    }
+}
+
+fn first_that_works() -> Result<Device> {
+    Options::from_environment()?;
+    let mut trouble = None;
+    let count = Driver::get().map(Driver::device_count).unwrap_or_else(|error| {
+        trouble = (!error.is_absence()).then(|| Error::driver(error));
+        0
+    });
+    let mut chosen = None;
+    for ordinal in 0..count {
+        match Device::cuda(ordinal) {
+            Ok(device) => {
+                chosen = Some(device);
+                break;
+            }
+            Err(error) if error.kind() == ErrorKind::InvalidArgument => return Err(error),
+            Err(error) => _ = trouble.get_or_insert(error),
+        }
+    }
+    let device = chosen.map_or_else(Device::cpu, Ok)?;
+    if let Some(trouble) = trouble {
+        let trouble =
+            trouble.note("help", format!("WARPLINE_DEVICE={device} makes that choice without this warning"));
+        // A closed standard error is no reason to panic.
+        let _ = writeln!(std::io::stderr(), "warning: Warpline runs on {device}, because {trouble}");
+    }
+    Ok(device)
+}
+
+/// Opens the device with this name: `auto`, `cpu`, `cuda`, or `cuda:N`.
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match (name, name.strip_prefix("cuda:").and_then(|number| number.parse().ok())) {
+            ("auto", _) => Self::auto(),
+            ("cpu", _) => Self::cpu(),
+            ("cuda", _) => Self::cuda(0),
+            (_, Some(ordinal)) => Self::cuda(ordinal),
+            _ => Err(Error::new(ErrorKind::InvalidArgument, format!("`{name}` is not the name of a device"))
+                .note("help", "the names are `auto`, `cpu`, `cuda`, and `cuda:N` for the GPU numbered N")),
+        }
+    }
+}

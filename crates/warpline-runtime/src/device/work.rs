@@ -1,0 +1,131 @@
+//! The three kinds of work that a device does, and the one way by which all of it gets there.
+
+use std::sync::Arc;
+
+use warpline_cuda as cuda;
+
+use crate::compile::Compiled;
+use crate::launch::Geometry;
+use crate::memory::{Access, Use};
+use crate::stream::{self, Outcome, Outputs};
+use crate::{Device, Result, graph};
+
+/// Work that touches only the device's memory, and so can be part of a graph. A launch's words are
+/// borrowed on the way to a device, and owned in a graph.
+pub(crate) enum Work<Words> {
+    Launch { kernel: Arc<Compiled>, geometry: Geometry, words: Words },
+    Fill { to: u64, byte: u8, bytes: usize },
+    Copy { to: u64, from: u64, bytes: usize },
+}
+
+impl<Words: AsRef<[u64]>> Work<Words> {
+    pub fn to_owned(&self) -> Work<Vec<u64>> {
+        match *self {
+            Self::Launch { ref kernel, geometry, ref words } => {
+                Work::Launch { kernel: kernel.clone(), geometry, words: words.as_ref().to_vec() }
+            }
+            Self::Fill { to, byte, bytes } => Work::Fill { to, byte, bytes },
+            Self::Copy { to, from, bytes } => Work::Copy { to, from, bytes },
+        }
+    }
+
+    /// The kernel and its size, if this is a launch that can fail or print.
+    #[inline]
+    pub fn reporter(&self) -> Option<(&Arc<Compiled>, &Geometry)> {
+        match self {
+            Self::Launch { kernel, geometry, .. } if kernel.takes_mailbox() => Some((kernel, geometry)),
+            _ => None,
+        }
+    }
+
+    /// Queues it on a GPU. `mailbox` is the address and the ticket, if there is a [`reporter`](Self::reporter).
+    ///
+    /// # Safety
+    ///
+    /// The work must be sound, and its memory must stay allocated until it has run.
+    #[inline]
+    pub unsafe fn queue(&self, stream: &cuda::Stream, mailbox: Option<[u64; 2]>) -> cuda::Result<()> {
+        // SAFETY: the contract is the caller's.
+        unsafe {
+            match *self {
+                Self::Launch { ref kernel, ref geometry, ref words } => {
+                    kernel.queue(stream, geometry, words.as_ref(), mailbox)
+                }
+                Self::Fill { to, byte, bytes } => stream.fill_u8(to, byte, bytes),
+                Self::Copy { to, from, bytes } => stream.copy_on_device(to, from, bytes),
+            }
+        }
+    }
+
+    /// Does it on the CPU.
+    ///
+    /// # Safety
+    ///
+    /// The work must be sound, and the host must leave its memory alone meanwhile.
+    pub unsafe fn perform(&self) -> Result<()> {
+        let pointer = |address: u64| std::ptr::with_exposed_provenance_mut::<u8>(address as usize);
+        // SAFETY: the contract is the caller's.
+        unsafe {
+            match *self {
+                Self::Launch { ref kernel, ref geometry, ref words } => {
+                    kernel.perform(geometry, words.as_ref())?
+                }
+                Self::Fill { to, byte, bytes } => pointer(to).write_bytes(byte, bytes),
+                Self::Copy { to, from, bytes } => pointer(to).copy_from_nonoverlapping(pointer(from), bytes),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Device {
+    /// Runs, queues or captures work.
+    ///
+    /// # Safety
+    ///
+    /// The work must be sound, and touch only the blocks in `uses`, in the ways given.
+    #[inline]
+    pub(crate) unsafe fn submit(&self, work: Work<&[u64]>, uses: &[Use<'_>], outputs: Outputs) -> Result<()> {
+        if graph::is_capturing(self) {
+            graph::record(self, &work, uses, outputs);
+            return Ok(());
+        }
+        let Some(gpu) = self.gpu() else {
+            let is_launch = matches!(work, Work::Launch { .. });
+            // SAFETY: the contract is the caller's.
+            let perform = || unsafe { work.perform() };
+            return if is_launch {
+                self.run_on_cpu(uses, outputs, perform)
+            } else {
+                self.copy_on_host(uses, perform)
+            };
+        };
+        // SAFETY: the caller vouches for the work, and the queue stamps the blocks, which keeps them.
+        unsafe { stream::current_queue(self, gpu)?.submit_work(&work, uses, outputs) }
+    }
+
+    /// Does work on the CPU device at once, and keeps track of what its blocks hold.
+    pub(crate) fn run_on_cpu(
+        &self,
+        uses: &[Use<'_>],
+        outputs: Outputs,
+        run: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        // A failure on the CPU is reported at once, so no block has an outcome that is still open.
+        uses.iter().try_for_each(|(lease, access)| lease.usage.lock().admit(*access).map(drop))?;
+        let result = run();
+        let failure = result.as_ref().err().filter(|_| outputs == Outputs::Computed);
+        let outcome = failure.map(|error| Outcome::failed_for_good(error.clone()));
+        for (lease, _) in uses.iter().filter(|(_, access)| *access != Access::Read) {
+            lease.usage.lock().written(outcome.clone());
+        }
+        result
+    }
+
+    /// Like [`run_on_cpu`](Self::run_on_cpu), for plain accesses, which unlike a kernel's must not race.
+    pub(crate) fn copy_on_host(&self, uses: &[Use<'_>], copy: impl FnOnce() -> Result<()>) -> Result<()> {
+        let is_captured = uses.iter().any(|(lease, _)| lease.is_shared());
+        let _no_replay = is_captured.then(|| self.replay_lock().lock());
+        self.run_on_cpu(uses, Outputs::Mutated, copy)
+    }
+}

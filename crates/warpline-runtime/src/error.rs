@@ -1,0 +1,135 @@
+//! The one error type: a headline, then labelled lines on where, why and what to do.
+
+use std::fmt;
+use std::sync::Arc;
+
+use warpline_cuda as cuda;
+
+use crate::Panic;
+
+/// The result of anything that depends on a device, the machine or a file.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of failure an [`Error`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A thread of a kernel panicked; [`Error::panic`] has the details. The device goes on working.
+    Panic,
+    /// There is not enough memory, even with the cache released. The device goes on working.
+    OutOfMemory,
+    /// Shapes do not fit together, or do not suit the operation.
+    Shape,
+    /// An argument or an environment variable has a value that cannot be used.
+    InvalidArgument,
+    /// A launch asks for more than the device or the kernel allows.
+    LaunchLimit,
+    /// The device, the driver or the kernel language lacks a feature.
+    Unsupported,
+    /// The call does not go with the capture of a [`Graph`](crate::Graph), or has to wait for its launch.
+    Capture,
+    /// The device does not exist, or cannot be opened.
+    Unavailable,
+    /// This process cannot use the GPU any more: a fault has stopped it, or the process is a fork.
+    DeviceLost,
+    /// The driver's compiler refused PTX that Warpline did not write.
+    Compile,
+    /// A call to the driver failed.
+    Driver,
+    /// A program of the CUDA toolkit is missing, or failed.
+    Tool,
+    /// A bug in Warpline.
+    Internal,
+}
+
+/// A failure that says what happened, where, why, and what to do.
+///
+/// It is cheap to clone. `Debug` prints what `Display` does, so it reads well when `main` returns it.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    headline: String,
+    notes: Vec<(&'static str, String)>,
+    panic: Option<Panic>,
+}
+
+/// An error with a headline and labelled notes, such as `why` and `help`.
+pub fn error(kind: ErrorKind, headline: impl Into<String>, notes: &[(&'static str, &str)]) -> Error {
+    notes.iter().fold(Error::new(kind, headline), |error, &(label, text)| error.note(label, text))
+}
+
+impl Error {
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The message, place and thread of a kernel's panic, if the kind is [`ErrorKind::Panic`].
+    pub fn panic(&self) -> Option<&Panic> {
+        self.0.panic.as_ref()
+    }
+
+    pub(crate) fn new(kind: ErrorKind, headline: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, headline: headline.into(), notes: Vec::new(), panic: None }))
+    }
+
+    /// Adds a line. Advice stays last.
+    pub(crate) fn note(mut self, label: &'static str, text: impl Into<String>) -> Self {
+        let notes = &mut Arc::make_mut(&mut self.0).notes;
+        let advice = notes.iter().position(|&(other, _)| other == "help" && label != "help");
+        notes.insert(advice.unwrap_or(notes.len()), (label, text.into()));
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        Arc::make_mut(&mut self.0).kind = kind;
+        self
+    }
+
+    pub(crate) fn with_panic(mut self, panic: Panic) -> Self {
+        Arc::make_mut(&mut self.0).panic = Some(panic);
+        self
+    }
+
+    /// The driver's error in our type. A `From` would make the driver's crate part of the public API.
+    #[cold]
+    pub(crate) fn driver(error: cuda::Error) -> Self {
+        use cuda::ErrorKind as Theirs;
+        let kind = match error.kind() {
+            _ if error.is_sticky() => ErrorKind::DeviceLost,
+            _ if error.is_out_of_memory() => ErrorKind::OutOfMemory,
+            Theirs::Poisoned | Theirs::Forked => ErrorKind::DeviceLost,
+            Theirs::NoDriver | Theirs::NoGpu | Theirs::Unusable | Theirs::NoSuchDevice => {
+                ErrorKind::Unavailable
+            }
+            Theirs::MissingSymbol => ErrorKind::Unsupported,
+            Theirs::Compile => ErrorKind::Compile,
+            Theirs::InvalidArgument => ErrorKind::InvalidArgument,
+            Theirs::NotInstalled | Theirs::Tool => ErrorKind::Tool,
+            _ => ErrorKind::Driver,
+        };
+        let notes = error.notes().map(|(label, text)| (label, text.to_owned())).collect();
+        Self(Arc::new(Details { kind, headline: error.headline().to_owned(), notes, panic: None }))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0.headline)?;
+        self.0.notes.iter().try_for_each(|(label, text)| {
+            let margin = format!("\n{}", " ".repeat(label.len() + 4));
+            write!(formatter, "\n  {label}: {}", text.replace('\n', &margin))
+        })
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,94 @@
+//! Graphs: work that is recorded once and launched as a whole.
+//!
+//! A capture never reaches the driver. It is our own list of launches, fills and copies, so allocating,
+//! compiling and other threads' work cannot spoil it. The driver's graph is built from that list
+//! afterwards, on a private stream.
+
+mod recording;
+mod replay;
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use self::recording::Recording;
+pub use self::recording::{is_capturing, without_capture};
+pub(crate) use self::recording::{record, refuse_in_capture};
+use self::replay::Executable;
+pub(crate) use self::replay::Replay;
+use crate::memory::{Access, Use};
+use crate::stream::{self, Outcome, Outputs, Watch};
+use crate::{Device, Result};
+
+/// Recorded work, from [`Device::capture`], that is launched for a fraction of the cost of its parts.
+///
+/// Each launch repeats the same kernels, with the same scalars, on the same memory. To give it new
+/// input, change the arrays that it reads in place. It keeps that memory alive, so the graph and its
+/// arrays can be dropped in any order, also while it runs.
+pub struct Graph {
+    recording: Recording,
+    executable: Option<Executable>,
+}
+
+impl Device {
+    /// Records the work that `work` queues for this device on this thread, and runs none of it.
+    ///
+    /// An array that is computed inside has no value until the graph has been launched, and reading
+    /// it before then is an error. So is reading, uploading or waiting inside `work`.
+    pub fn capture(&self, work: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        self.check()?;
+        refuse_in_capture(self, "starting another capture")?;
+        let mut recording = Recording::of(self, work)?;
+        let steps = &mut recording.steps;
+        let executable = self.gpu().map(|gpu| Executable::new(self, gpu, Arc::from(std::mem::take(steps))));
+        Ok(Graph { executable: executable.transpose()?, recording })
+    }
+}
+
+impl Graph {
+    /// Queues the recorded work on the current stream.
+    ///
+    /// It is ordered with other work on its arrays, and reports a panic, as the launch of a kernel does.
+    pub fn launch(&self) -> Result<()> {
+        let Recording { device, steps, blocks, .. } = &self.recording;
+        refuse_in_capture(device, "launching a graph")?;
+        let uses: SmallVec<[Use<'_>; 16]> = blocks.iter().map(|(lease, access)| (lease, *access)).collect();
+        // What the graph computes from nothing has no value if it fails, until the next launch.
+        let made = || {
+            uses.iter()
+                .filter(|(_, access)| *access == Access::Replace)
+                .map(|&(lease, _)| (lease, Access::Update))
+        };
+        let Some((gpu, executable)) = device.gpu().zip(self.executable.as_ref()) else {
+            let _no_copies = device.replay_lock().lock();
+            // SAFETY: each step was sound when it was recorded, and its memory has been kept. The host
+            // does not borrow a block that a graph holds, and copies one only under that lock.
+            let perform = || steps.iter().try_for_each(|step| unsafe { step.perform() });
+            return device.run_on_cpu(&uses, Outputs::Mutated, perform).inspect_err(|error| {
+                let outcome = Outcome::failed_for_good(error.clone());
+                made().for_each(|(lease, _)| lease.usage.lock().written(Some(outcome.clone())));
+            });
+        };
+        let queue = stream::current_queue(device, gpu)?;
+        // SAFETY: as above, and the queue stamps all the blocks.
+        queue.submit_with(&uses, Outputs::Mutated, |raw| unsafe { executable.launch(raw) })?;
+        let made: SmallVec<[Use<'_>; 16]> = made().collect();
+        if made.is_empty() {
+            Ok(())
+        } else {
+            queue.submit_with(&made, Outputs::Computed, |_| Ok(Watch::Nothing))
+        }
+    }
+
+    /// The device that it runs on.
+    pub fn device(&self) -> &Device {
+        &self.recording.device
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Graph({}, {} buffers)", self.device(), self.recording.blocks.len())
+    }
+}

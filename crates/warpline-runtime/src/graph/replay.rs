@@ -1,0 +1,174 @@
+//! A graph on a GPU: building it, launching it, and finding out whether it failed.
+//!
+//! A graph's tickets are fixed, so it has mailboxes of its own, which the host reads only when every
+//! launch so far has finished. Those launches share one verdict: the records do not say which failed.
+
+use std::sync::{Arc, OnceLock};
+
+use warpline_cuda::{self as cuda, CaptureMode};
+use warpline_ptx::mailbox::SLOTS;
+
+use crate::compile::Compiled;
+use crate::device::{Gpu, Work};
+use crate::lock::Lock;
+use crate::stream::{Mailbox, Watch};
+use crate::{Device, Error, Result};
+
+/// Drivers before this cannot capture a cooperative launch.
+const FIRST_WITH_FULL_CAPTURE: cuda::Version = cuda::Version::new(11, 0);
+
+type Steps = Arc<[Work<Vec<u64>>]>;
+
+pub(super) struct Executable {
+    steps: Steps,
+    /// For each step, its mailbox and ticket if it takes them.
+    channels: Vec<Option<[u64; 2]>>,
+    /// `None` if the driver has no graphs. The steps are then queued one by one.
+    native: Option<cuda::ExecutableGraph>,
+    /// `None` if no step can fail or print.
+    watcher: Option<Arc<Watcher>>,
+    /// Where the last launch ends. Launches on different streams must not overlap.
+    end: Arc<End>,
+}
+
+struct End {
+    event: cuda::Event,
+    /// Held while the event is moved or waited for, with the verdict of the launches up to it.
+    verdict: Lock<Arc<Verdict>>,
+}
+
+type Verdict = OnceLock<Option<Error>>;
+
+struct Watcher {
+    steps: Steps,
+    /// The steps that take a mailbox. The `n`th has mailbox `n / SLOTS`, and ticket `n + 1`.
+    reporters: Vec<usize>,
+    prints: bool,
+    mailboxes: Lock<Vec<Mailbox>>,
+    stream: cuda::Stream,
+}
+
+/// One launch of a graph that can fail or print.
+pub(crate) struct Replay {
+    watcher: Arc<Watcher>,
+    end: Arc<End>,
+    verdict: Arc<Verdict>,
+}
+
+impl Executable {
+    pub fn new(device: &Device, gpu: &Gpu, steps: Steps) -> Result<Self> {
+        Self::build(device, &gpu.context, steps).map_err(Error::driver)
+    }
+
+    fn build(device: &Device, context: &cuda::Context, steps: Steps) -> cuda::Result<Self> {
+        let stream = cuda::Stream::new(context)?;
+        let (mut mailboxes, mut reporters, mut channels) = (Vec::new(), Vec::new(), vec![None; steps.len()]);
+        let mut prints = false;
+        for (position, step) in steps.iter().enumerate() {
+            let Some((kernel, _)) = step.reporter() else { continue };
+            if reporters.len() % SLOTS == 0 {
+                mailboxes.push(Mailbox::new(device, &stream)?);
+            }
+            let mailbox = &mut mailboxes[reporters.len() / SLOTS];
+            reporters.push(position);
+            channels[position] = Some(mailbox.words(kernel, reporters.len() as u32, &stream)?);
+            prints |= kernel.prints();
+        }
+
+        let end = Arc::new(End { event: cuda::Event::new(context)?, verdict: Lock::default() });
+        let mut executable = Self { steps: steps.clone(), channels, native: None, watcher: None, end };
+        if context.device().driver().version() >= FIRST_WITH_FULL_CAPTURE && !steps.is_empty() {
+            executable.native = match device.with_room(|| executable.instantiate(&stream)) {
+                Err(error) if error.kind() == cuda::ErrorKind::MissingSymbol => None,
+                native => Some(native?),
+            };
+        }
+        executable.watcher = (!reporters.is_empty())
+            .then(|| Arc::new(Watcher { steps, reporters, prints, mailboxes: Lock::new(mailboxes), stream }));
+        Ok(executable)
+    }
+
+    fn instantiate(&self, stream: &cuda::Stream) -> cuda::Result<cuda::ExecutableGraph> {
+        let capture = stream.begin_capture(CaptureMode::Relaxed)?;
+        // SAFETY: the stream is being captured, so nothing runs.
+        unsafe { self.queue_steps(stream)? };
+        capture.finish()?.instantiate()
+    }
+
+    unsafe fn queue_steps(&self, stream: &cuda::Stream) -> cuda::Result<()> {
+        // SAFETY: the contract is that of `launch`.
+        self.steps
+            .iter()
+            .zip(&self.channels)
+            .try_for_each(|(step, &channel)| unsafe { step.queue(stream, channel) })
+    }
+
+    /// # Safety
+    ///
+    /// The steps must be sound, and their memory must stay allocated until they have run.
+    pub unsafe fn launch(&self, stream: &cuda::Stream) -> Result<Watch> {
+        let verdict = self.end.verdict.lock();
+        // SAFETY: the caller vouches for the steps, and the watch keeps the mailboxes.
+        let queue = || unsafe {
+            match &self.native {
+                // The driver orders the launches of one graph.
+                Some(graph) => graph.launch(stream)?,
+                None => stream.wait_for(&self.end.event).and_then(|()| self.queue_steps(stream))?,
+            }
+            if self.native.is_none() || self.watcher.is_some() {
+                self.end.event.record(stream)
+            } else {
+                Ok(())
+            }
+        };
+        queue().map_err(Error::driver)?;
+        let replay = |watcher| Replay { watcher, end: self.end.clone(), verdict: verdict.clone() };
+        Ok(self.watcher.clone().map(replay).map_or(Watch::Nothing, Watch::Replay))
+    }
+}
+
+impl Replay {
+    pub fn prints(&self) -> bool {
+        self.watcher.prints
+    }
+
+    /// The failure of this launch or one near it, and how many failures that adds to a report.
+    pub fn inspect(&self, text: &mut String) -> Result<Option<(Error, u64)>> {
+        let mut current = self.end.verdict.lock();
+        if let Some(verdict) = self.verdict.get() {
+            return Ok(verdict.clone().map(|error| (error, 0)));
+        }
+        let found =
+            self.end.event.synchronize().and_then(|()| self.watcher.read(text)).map_err(Error::driver)?;
+        let _ = std::mem::take(&mut *current).set(found.as_ref().map(|(error, _)| error.clone()));
+        Ok(found)
+    }
+}
+
+impl Watcher {
+    fn reporter(&self, ticket: u32) -> Option<(&Arc<Compiled>, &crate::launch::Geometry)> {
+        self.steps[*self.reporters.get((ticket as usize).checked_sub(1)?)?].reporter()
+    }
+
+    /// Empties the mailboxes, while no launch of the graph runs.
+    fn read(&self, text: &mut String) -> cuda::Result<Option<(Error, u64)>> {
+        let mut found: Option<(Error, u64)> = None;
+        let tickets = 1..=self.reporters.len() as u32;
+        for (index, mailbox) in self.mailboxes.lock().iter_mut().enumerate() {
+            mailbox.take_prints(&self.stream, |ticket| Some(self.reporter(ticket)?.0), text)?;
+            let mut is_used = false;
+            for ticket in tickets.clone().skip(index * SLOTS).take(SLOTS) {
+                // SAFETY: every launch of the graph has finished, and the caller's lock holds off the next.
+                let failure = unsafe { mailbox.failure(ticket) };
+                if let Some((failure, (kernel, geometry))) = failure.zip(self.reporter(ticket)) {
+                    found.get_or_insert_with(|| (kernel.explain(&failure, geometry), 0)).1 += 1;
+                    is_used = true;
+                }
+            }
+            if is_used {
+                mailbox.clear(&self.stream)?;
+            }
+        }
+        Ok(found)
+    }
+}

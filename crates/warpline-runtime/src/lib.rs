@@ -1,0 +1,59 @@
+//! Warpline's runtime: devices, streams, memory, launches and the kernel cache.
+//!
+//! The way of a launch, by module:
+//!
+//! 1. `launch` turns a kernel's arguments into words and buffers, and chooses a block size.
+//! 2. `compile` finds the kernel in memory, or else optimises it and hands it to a back end, by way of
+//!    the disk cache. It also checks a launch against the device's limits.
+//! 3. `device` runs the work at once on the CPU, gives it to a `graph` that is being captured, or
+//!    queues it on a `stream`.
+//! 4. `stream` orders the work after what other streams did to the same `memory`, and carries a
+//!    kernel's panic to the thread that launched it and to all that was computed from its outputs.
+//!
+//! Locks are taken in this order: a queue's, a graph's, a block's, an outcome's, a report's. The pool's
+//! lock is never held while another is taken, save a block's.
+//!
+//! The items at the root are public in `warpline`. [`backend`] is for Warpline's other crates, and has
+//! no stable interface.
+
+mod compile;
+mod device;
+mod error;
+mod graph;
+mod launch;
+mod lock;
+mod memory;
+mod options;
+mod panic;
+mod stream;
+mod target;
+
+pub use compile::Code;
+pub use device::{Attribute, CachePreference, Device, Limit, SharedBankSize};
+pub use error::{Error, ErrorKind, Result};
+pub use graph::Graph;
+pub use launch::{DeviceFn, Extent, Grid, KernelInfo, Launch, LaunchSize};
+pub use memory::{MemoryStatistics, Pinned};
+pub use panic::Panic;
+pub use stream::{Event, Stream};
+pub use target::Target;
+
+/// What Warpline's other crates build on.
+pub mod backend {
+    pub use crate::compile::{Compiled, push_key, reflect};
+    pub use crate::device::ShapeHints;
+    pub use crate::error::error;
+    pub use crate::graph::{is_capturing, without_capture};
+    pub use crate::launch::{Bindings, Capture, Captured, Closure, Input, Output, Region, Sink, Source};
+    pub use crate::memory::Buffer;
+    pub use crate::options::Options;
+    pub use crate::stream::Outputs;
+}
+
+/// What the code that the macros generate refers to.
+#[doc(hidden)]
+pub mod __private {
+    pub use warpline_lang::__private::*;
+
+    pub use crate::launch::{Argument, Capture, DeviceFn, Input, Kernel, Launch, Output};
+}

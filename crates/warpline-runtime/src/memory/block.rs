@@ -1,0 +1,252 @@
+//! Blocks of memory, and what each remembers: which queues have used it, and whether it can be trusted.
+
+use std::alloc::{self, Layout};
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use warpline_cuda as cuda;
+
+use super::classes::ALIGNMENT;
+use crate::lock::Lock;
+use crate::stream::{Outcome, Queue, Stamp};
+use crate::{Device, Error, ErrorKind, Result};
+
+/// One allocation from the system or the driver. Small blocks share one.
+pub(super) enum Allocation {
+    Host(HostMemory),
+    Device(cuda::DeviceMemory),
+    Pinned(cuda::PinnedMemory),
+    Unified(cuda::ManagedMemory),
+}
+
+impl Allocation {
+    pub fn address(&self) -> u64 {
+        match self {
+            Self::Host(memory) => memory.start.next_multiple_of(ALIGNMENT) as u64,
+            Self::Device(memory) => memory.address(),
+            Self::Pinned(memory) => memory.as_ptr().expose_provenance() as u64,
+            Self::Unified(memory) => memory.address(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Host(memory) => memory.layout.size() - ALIGNMENT,
+            Self::Device(memory) => memory.bytes(),
+            Self::Pinned(memory) => memory.bytes(),
+            Self::Unified(memory) => memory.bytes(),
+        }
+    }
+}
+
+/// Zeroed, so that the lane engine never reads what Rust calls uninitialised.
+pub(super) struct HostMemory {
+    start: usize,
+    layout: Layout,
+}
+
+impl HostMemory {
+    pub fn new(bytes: usize) -> Option<Self> {
+        // Aligned by hand: asked for the alignment, the system's allocator would touch every page.
+        let layout = Layout::array::<u8>(bytes.checked_add(ALIGNMENT)?).ok()?;
+        // SAFETY: the size is not zero.
+        let start = unsafe { alloc::alloc_zeroed(layout) };
+        (!start.is_null()).then(|| Self { start: start.expose_provenance(), layout })
+    }
+}
+
+impl Drop for HostMemory {
+    fn drop(&mut self) {
+        // SAFETY: this is what `new` allocated, with the same layout.
+        unsafe { alloc::dealloc(std::ptr::with_exposed_provenance_mut(self.start), self.layout) };
+    }
+}
+
+pub(crate) struct Block {
+    pub address: u64,
+    pub(super) bytes: usize,
+    pub(super) allocation: Arc<Allocation>,
+    pub usage: Lock<Usage>,
+}
+
+impl Block {
+    pub(super) fn new(allocation: Arc<Allocation>, offset: usize, bytes: usize) -> Arc<Self> {
+        Arc::new(Self {
+            address: allocation.address() + offset as u64,
+            bytes,
+            allocation,
+            usage: Lock::default(),
+        })
+    }
+
+    /// Whether the host can address it.
+    pub fn is_on_host(&self) -> bool {
+        !matches!(*self.allocation, Allocation::Device(_))
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        matches!(*self.allocation, Allocation::Pinned(_))
+    }
+
+    /// Waits until the host may make this access.
+    pub fn wait(&self, access: Access) -> Result<()> {
+        let hazards: SmallVec<[Stamp; 2]> = self.usage.lock().hazards(access).collect();
+        hazards.into_iter().try_for_each(Stamp::wait)
+    }
+}
+
+/// What an operation does to a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    /// It writes some of it, and may read it.
+    Update,
+    /// Nothing of what the block held is left, so neither is a failure that it came from.
+    Replace,
+}
+
+pub(crate) type Use<'a> = (&'a Lease, Access);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Contents {
+    #[default]
+    Unwritten,
+    Written,
+    /// A graph will write them, and has not been launched.
+    Promised,
+}
+
+/// The counts of one queue's last operations on a block. Zero is before any.
+struct Visit {
+    queue: &'static Queue,
+    last_use: u64,
+    last_write: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct Usage {
+    /// The last visitor is last. These outlive a free, so the block's next owner is ordered after them.
+    visits: SmallVec<[Visit; 2]>,
+    contents: Contents,
+    /// How the work that wrote it ended, unless that is known to be well.
+    outcome: Option<Arc<Outcome>>,
+}
+
+impl Usage {
+    /// Checks that the contents can be used, and gives the outcome that this use inherits.
+    #[inline]
+    pub fn admit(&mut self, access: Access) -> Result<Option<&Arc<Outcome>>> {
+        if access == Access::Replace {
+            return Ok(None);
+        }
+        if self.contents == Contents::Promised {
+            return Err(not_launched());
+        }
+        if let Some(outcome) = &self.outcome
+            && outcome.is_clean()?
+        {
+            self.outcome = None;
+        }
+        Ok(self.outcome.as_ref())
+    }
+
+    /// The operations that must come before this access, and are not known to have finished.
+    #[inline]
+    pub fn hazards(&self, access: Access) -> impl Iterator<Item = Stamp> {
+        let count =
+            move |visit: &Visit| if access == Access::Read { visit.last_write } else { visit.last_use };
+        let stamps = self.visits.iter().map(move |visit| Stamp { queue: visit.queue, count: count(visit) });
+        stamps.filter(|stamp| !stamp.is_finished())
+    }
+
+    /// Notes an access. A write takes the place of the visits that `follows` says it comes after.
+    #[inline]
+    pub fn stamp(&mut self, stamp: Stamp, access: Access, follows: impl Fn(Stamp) -> bool) {
+        let Stamp { queue, count } = stamp;
+        let mut last_write = if access == Access::Read { 0 } else { count };
+        self.visits.retain(|visit| {
+            let other = Stamp { queue: visit.queue, count: visit.last_use };
+            if visit.queue == queue {
+                last_write = last_write.max(visit.last_write);
+                return false;
+            }
+            !(other.is_finished() || (access != Access::Read && follows(other)))
+        });
+        self.visits.push(Visit { queue, last_use: count, last_write });
+    }
+
+    #[inline]
+    pub fn written(&mut self, outcome: Option<Arc<Outcome>>) {
+        (self.contents, self.outcome) = (Contents::Written, outcome);
+    }
+
+    /// Notes that a captured operation writes the block, and says whether that makes all its contents.
+    pub fn promise(&mut self, is_new_value: bool) -> bool {
+        let is_made = is_new_value || self.contents == Contents::Unwritten;
+        if is_made {
+            (self.contents, self.outcome) = (Contents::Promised, None);
+        }
+        is_made
+    }
+
+    /// Forgets the contents, and gives the last queue to have used the block.
+    #[inline]
+    pub(super) fn vacate(&mut self) -> Option<&'static Queue> {
+        (self.contents, self.outcome) = (Contents::Unwritten, None);
+        self.visits.last().map(|visit| visit.queue)
+    }
+}
+
+#[cold]
+fn not_launched() -> Error {
+    Error::new(ErrorKind::Capture, "an array that was computed during a graph's capture has no value yet")
+        .note("why", "a capture records work and does not run it")
+        .note("help", "call `launch` on that graph first")
+}
+
+/// A hold on a block. The last one to go gives it back to the pool.
+pub(crate) struct Lease {
+    block: ManuallyDrop<Arc<Block>>,
+    pub device: Device,
+}
+
+impl Lease {
+    #[inline]
+    pub(super) fn new(device: &Device, block: Arc<Block>) -> Self {
+        Self { block: ManuallyDrop::new(block), device: device.clone() }
+    }
+
+    /// Another hold, for a graph.
+    pub fn share(&self) -> Self {
+        Self::new(&self.device, Arc::clone(&self.block))
+    }
+
+    pub fn is_shared(&self) -> bool {
+        let is_shared = Arc::strong_count(&self.block) > 1;
+        // What a graph that is gone did to the block comes before what the caller does next.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        is_shared
+    }
+}
+
+impl Deref for Lease {
+    type Target = Block;
+
+    #[inline]
+    fn deref(&self) -> &Block {
+        &self.block
+    }
+}
+
+impl Drop for Lease {
+    #[inline]
+    fn drop(&mut self) {
+        // A lost GPU's memory is of no use, and after a fork the pool's lock may never be released.
+        if self.device.check().is_ok() {
+            // SAFETY: the field is not used again.
+            self.device.pool().take_back(unsafe { ManuallyDrop::take(&mut self.block) });
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Buffers: the memory behind an array.
+
+use std::fmt;
+use std::sync::Arc;
+
+use warpline_cuda as cuda;
+
+use super::block::{Access, Allocation, Block, Lease};
+use super::pool::shortage;
+use crate::{Attribute, Device, Error, ErrorKind, Result, graph, stream};
+
+/// Bytes on a device, aligned to 256, that go back to the pool on drop.
+///
+/// Work on a buffer is ordered after the earlier work on it, from any thread or stream. Queued work and
+/// graphs keep the memory without holding the `Arc`, so its count is that of the buffer's owners. Only
+/// a sole owner may write: on the CPU, a write beside any other use is a data race.
+pub struct Buffer {
+    pub(crate) lease: Lease,
+    bytes: usize,
+}
+
+impl Buffer {
+    /// A buffer from the pool.
+    ///
+    /// # Safety
+    ///
+    /// It holds whatever the memory held before, which must not reach the user as a value.
+    #[inline]
+    pub unsafe fn uninitialized(device: &Device, bytes: usize) -> Result<Arc<Self>> {
+        device.check()?;
+        let queue = device.gpu().map(|gpu| stream::current_queue(device, gpu)).transpose()?;
+        let block = device.pool().allocate(device, bytes, queue)?;
+        Ok(Arc::new(Self { lease: Lease::new(device, block), bytes }))
+    }
+
+    /// A buffer that the host can also use in place, through [`host_pointer`](Self::host_pointer).
+    ///
+    /// # Safety
+    ///
+    /// As for [`uninitialized`](Self::uninitialized).
+    pub unsafe fn unified(device: &Device, bytes: usize) -> Result<Arc<Self>> {
+        // Without this, touching the memory while any kernel runs, on any stream, is a segmentation fault.
+        if device.attribute(Attribute::ConcurrentManagedAccess)? != Some(1) {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("{device} cannot share unified memory safely"),
+            )
+            .note("why", "its driver forbids the host to touch that memory while any kernel runs")
+            .note("help", "use Linux and a GPU of compute capability 6.0 or newer, or an ordinary array"));
+        }
+        let allocate = |context: &_| cuda::ManagedMemory::new(context, bytes).map(Allocation::Unified);
+        // SAFETY: the contract is the caller's.
+        unsafe { Self::unpooled(device, bytes, allocate) }
+    }
+
+    /// On a GPU, a buffer with an allocation of its own. On the CPU every kind of memory is the same.
+    pub(super) unsafe fn unpooled(
+        device: &Device,
+        bytes: usize,
+        allocate: impl Fn(&cuda::Context) -> cuda::Result<Allocation>,
+    ) -> Result<Arc<Self>> {
+        if bytes > isize::MAX as usize {
+            return Err(shortage(device, bytes));
+        }
+        let Some(allocation) = device.ask_gpu(None, |gpu| allocate(&gpu.context).map(Some))? else {
+            // SAFETY: the contract is the caller's.
+            return unsafe { Self::uninitialized(device, bytes) };
+        };
+        Ok(Arc::new(Self { lease: Lease::new(device, Block::new(Arc::new(allocation), 0, bytes)), bytes }))
+    }
+
+    /// The device that it is on.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.lease.device
+    }
+
+    /// Its size.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Where it starts for kernels.
+    #[inline]
+    pub fn address(&self) -> u64 {
+        self.lease.address
+    }
+
+    /// Whether [`host_pointer`](Self::host_pointer) works: it is unified, or on the CPU.
+    pub fn is_unified(&self) -> bool {
+        self.lease.is_on_host()
+    }
+
+    /// Whether a graph reads or writes it at each launch. It must then not be reused for another value.
+    #[inline]
+    pub fn is_captured(&self) -> bool {
+        self.lease.is_shared()
+    }
+
+    /// Waits until the host may read the buffer in place, or if `to_write` also write it, and gives its
+    /// start. That lasts until conflicting work is submitted. It reports failures as a download does.
+    pub fn host_pointer(&self, to_write: bool) -> Result<*mut u8> {
+        let device = self.device();
+        device.check()?;
+        graph::refuse_in_capture(device, "using an array on the host")?;
+        if !self.is_unified() {
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                format!("the host cannot address this array on {device}"),
+            )
+            .note("help", "copy it to the host, or create it in unified memory"));
+        }
+        if self.is_captured() {
+            return Err(Error::new(ErrorKind::Capture, "the host cannot borrow an array that a graph uses")
+                .note("why", "a launch of the graph could change it during the borrow")
+                .note("help", "copy it to the host, or drop the graph first"));
+        }
+        let access = if to_write { Access::Update } else { Access::Read };
+        let outcome = self.lease.usage.lock().admit(access)?.cloned();
+        self.lease.wait(access)?;
+        if let Some(gpu) = device.gpu() {
+            outcome.iter().try_for_each(|outcome| outcome.wait())?;
+            gpu.queues.verdict(outcome.as_deref())?;
+        }
+        if to_write {
+            self.lease.usage.lock().written(None);
+        }
+        Ok(std::ptr::with_exposed_provenance_mut(self.address() as usize))
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Buffer({} bytes at {:#x} on {})", self.bytes, self.address(), self.device())
+    }
+}

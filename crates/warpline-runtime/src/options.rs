@@ -1,0 +1,127 @@
+//! How a device compiles and caches kernels, and the environment variables that say so.
+
+use std::env;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use crate::{Error, ErrorKind, Result, Target};
+
+/// The settings of a device. [`Options::cpu`] and [`Options::cuda`] open one that has them.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// `WARPLINE_OPTIMIZE`: whether to run the optimiser.
+    pub optimize: bool,
+    /// `WARPLINE_TARGET`: the target to write PTX for, in place of the GPU's own.
+    pub target: Option<Target>,
+    /// `WARPLINE_LINE_INFO`: whether compiled kernels keep their source lines, for profilers.
+    pub line_info: bool,
+    /// `WARPLINE_DUMP`: the folder that gets the IR and PTX of every kernel.
+    pub dump: Option<PathBuf>,
+    /// `WARPLINE_CACHE_DIR`: the disk cache's folder.
+    pub cache_folder: Option<PathBuf>,
+    /// `WARPLINE_CACHE_SIZE`: the most that the disk cache holds. Zero turns it off.
+    pub cache_bytes: u64,
+    /// The driver's library, in place of the process's own.
+    pub driver: Option<PathBuf>,
+}
+
+/// The defaults, with no disk cache.
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            optimize: true,
+            target: None,
+            line_info: false,
+            dump: None,
+            cache_folder: None,
+            cache_bytes: 1 << 30,
+            driver: None,
+        }
+    }
+}
+
+impl Options {
+    /// The options that the environment gave when they were first asked for.
+    pub fn from_environment() -> Result<Self> {
+        static OPTIONS: OnceLock<Result<Options>> = OnceLock::new();
+        let read = || {
+            let defaults = Self::default();
+            Ok(Self {
+                optimize: variable("WARPLINE_OPTIMIZE", switch)?.unwrap_or(defaults.optimize),
+                target: variable("WARPLINE_TARGET", str::parse)?,
+                line_info: variable("WARPLINE_LINE_INFO", switch)?.unwrap_or(defaults.line_info),
+                dump: path("WARPLINE_DUMP"),
+                cache_folder: path("WARPLINE_CACHE_DIR").or_else(user_cache_folder),
+                cache_bytes: variable("WARPLINE_CACHE_SIZE", size)?.unwrap_or(defaults.cache_bytes),
+                driver: None,
+            })
+        };
+        OPTIONS.get_or_init(read).clone()
+    }
+}
+
+/// A variable's parsed value, unless it is unset or empty.
+pub(crate) fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+    let value = env::var_os(name).filter(|value| !value.is_empty());
+    let parse = |text: &str| parse(text.trim()).map_err(|error| error.note("from", format!("{name}={text}")));
+    value.map(|value| parse(&value.to_string_lossy())).transpose()
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    // Absolute, so that it stays the same folder if the program changes its own.
+    std::path::absolute(env::var_os(name)?).ok()
+}
+
+fn user_cache_folder() -> Option<PathBuf> {
+    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = if cfg!(windows) {
+        absolute("LOCALAPPDATA")?
+    } else if cfg!(target_os = "macos") {
+        absolute("HOME")?.join("Library/Caches")
+    } else {
+        absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?
+    };
+    Some(base.join("warpline"))
+}
+
+fn switch(text: &str) -> Result<bool> {
+    match text {
+        "0" | "1" => Ok(text == "1"),
+        _ => Err(Error::new(ErrorKind::InvalidArgument, format!("`{text}` is neither 0 nor 1"))),
+    }
+}
+
+fn size(text: &str) -> Result<u64> {
+    let (digits, unit) = text.split_at(text.find(|next: char| !next.is_ascii_digit()).unwrap_or(text.len()));
+    let scale = match unit.trim_start().to_ascii_lowercase().as_str() {
+        "" | "b" => Some(1),
+        "k" | "kib" => Some(1 << 10),
+        "m" | "mib" => Some(1 << 20),
+        "g" | "gib" => Some(1 << 30),
+        "kb" => Some(1_000),
+        "mb" => Some(1_000_000),
+        "gb" => Some(1_000_000_000),
+        _ => None,
+    };
+    digits.parse::<u64>().ok().zip(scale).and_then(|(count, scale)| count.checked_mul(scale)).ok_or_else(
+        || {
+            Error::new(ErrorKind::InvalidArgument, format!("`{text}` is not a size"))
+                .note("help", "give a whole number of bytes, or one with a unit, such as `500MiB` or `2GiB`")
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sizes_have_units() {
+        for (text, bytes) in
+            [("0", 0), ("12", 12), ("3k", 3072), ("500 MiB", 500 << 20), ("2GB", 2_000_000_000)]
+        {
+            assert_eq!(super::size(text).unwrap(), bytes);
+        }
+        for text in ["", "-1", "1.5G", "GiB", "7 pages", "99999999999999GiB"] {
+            assert!(super::size(text).is_err(), "{text}");
+        }
+    }
+}

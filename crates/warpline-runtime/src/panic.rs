@@ -1,0 +1,125 @@
+//! Puts a thread's failure into words: its message, its place in the source, and which thread it was.
+
+use warpline_ir::{Location, LocationId};
+
+use crate::compile::Optimized;
+use crate::launch::Geometry;
+use crate::{Device, Error, ErrorKind};
+
+/// A longer chain of calls is shown without its middle.
+const CALLS_SHOWN: usize = 5;
+
+/// What a thread of a kernel reported when it panicked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Panic {
+    kernel: String,
+    message: String,
+    location: Option<Location>,
+    block: Vec<usize>,
+    thread: Vec<usize>,
+}
+
+impl Panic {
+    /// The kernel's name.
+    pub fn kernel(&self) -> &str {
+        &self.kernel
+    }
+
+    /// The panic's text, with its values.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The file, line and column of the panic, if it is in code that has a source.
+    pub fn location(&self) -> Option<(&str, u32, u32)> {
+        self.location.as_ref().map(|place| (&*place.file, place.line, place.column))
+    }
+
+    /// The block's place in the grid, with one index for each axis of the launch.
+    pub fn block(&self) -> &[usize] {
+        &self.block
+    }
+
+    /// The thread's place in its block, likewise.
+    pub fn thread(&self) -> &[usize] {
+        &self.thread
+    }
+}
+
+/// A failure as a back end gives it.
+pub(crate) struct Failure<'a> {
+    pub message: String,
+    pub location: Option<LocationId>,
+    /// The calls in progress that were not inlined, innermost first.
+    pub callers: &'a [LocationId],
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+}
+
+/// `file:line:column`
+pub(crate) fn place(location: &Location) -> String {
+    format!("{}:{}:{}", location.file, location.line, location.column)
+}
+
+/// A position or a size as a launch spells it: a number, or an array.
+pub(crate) fn axes(values: &[usize]) -> String {
+    match values {
+        [only] => only.to_string(),
+        _ => format!("{values:?}"),
+    }
+}
+
+impl Failure<'_> {
+    #[cold]
+    pub fn into_error(self, kernel: &Optimized, geometry: &Geometry, device: &Device) -> Error {
+        let starts = std::iter::once(self.location).chain(self.callers.iter().copied().map(Some));
+        let chain: Vec<_> = starts.flat_map(|start| kernel.module.call_chain(start)).collect();
+        let mut frames: Vec<_> = chain.iter().copied().filter(|frame| !frame.tracks_caller).collect();
+        if frames.is_empty() {
+            frames.extend(chain.last());
+        }
+        frames.dedup_by_key(|frame| (frame.file.clone(), frame.line, frame.column));
+
+        let at = frames.first().map_or(String::new(), |frame| format!(" at {}", place(frame)));
+        let headline = format!("kernel `{}` panicked{at}:\n{}", kernel.name(), self.message);
+        let mut error = Error::new(ErrorKind::Panic, headline);
+        if frames.len() > 1 {
+            error = error.note("calls", calls(&frames));
+        }
+
+        let (block, thread) = (geometry.in_launch_order(self.block), geometry.in_launch_order(self.thread));
+        let size = geometry.in_launch_order(geometry.block);
+        let index: Vec<_> = (0..size.len()).map(|axis| block[axis] * size[axis] + thread[axis]).collect();
+        let [in_block, of_block, in_grid] = [&thread, &block, &index].map(|values| axes(values));
+        error = error
+            .note("thread", format!("{in_block} of block {of_block} ({in_grid} in the grid), on {device}"));
+        if let Some(asked) =
+            geometry.asked().filter(|asked| index.iter().zip(asked).any(|(index, count)| index >= count))
+        {
+            let help = format!(
+                "the launch asked for {} threads and was rounded up to whole blocks, so this one is extra:\n\
+                 guard the kernel's work with a test such as `if i < len`",
+                axes(&asked)
+            );
+            error = error.note("help", help);
+        }
+        let location = frames.first().map(|&frame| frame.clone());
+        error.with_panic(Panic {
+            kernel: kernel.name().to_owned(),
+            message: self.message,
+            location,
+            block,
+            thread,
+        })
+    }
+}
+
+fn calls(frames: &[&Location]) -> String {
+    let mut lines: Vec<_> =
+        frames.iter().map(|frame| format!("`{}` at {}", frame.function, place(frame))).collect();
+    if lines.len() > CALLS_SHOWN + 1 {
+        let hidden = lines.len() - CALLS_SHOWN;
+        lines.splice(2..2 + hidden, [format!("({hidden} more)")]);
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,408 @@
+//! Queues: a driver's stream that numbers its operations, orders them after other queues', and watches
+//! for their failures.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, MutexGuard};
+
+use smallvec::SmallVec;
+use warpline_cuda as cuda;
+use warpline_ptx::mailbox::SLOTS;
+
+use super::outcome::{self, Inputs};
+use super::thread::ThreadId;
+use super::{Mailbox, Outcome, Outputs};
+use crate::compile::Compiled;
+use crate::device::{Gpu, Work};
+use crate::graph::Replay;
+use crate::launch::Geometry;
+use crate::lock::Lock;
+use crate::memory::{Access, Use};
+use crate::{Device, Error, Result};
+
+/// A small upload goes through a ring of pinned memory, so that it need not wait for the queue.
+const STAGING_BYTES: usize = 1 << 20;
+const LARGEST_STAGED: usize = STAGING_BYTES / 4;
+
+pub(crate) struct Queue {
+    device: Device,
+    gpu: &'static Gpu,
+    raw: cuda::Stream,
+    pub priority: i32,
+    /// How many operations the driver has been given. It changes under `state`'s lock.
+    issued: AtomicU64,
+    /// How many of them are known to have finished.
+    finished: AtomicU64,
+    /// What other queues record here and wait for.
+    marker: Lock<cuda::Event>,
+    state: Lock<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// For other queues, how far into each this one's next operation is ordered.
+    follows: SmallVec<[Stamp; 2]>,
+    /// The operations whose outcomes are running, in order. There are at most `SLOTS`.
+    watched: VecDeque<Watched>,
+    mailbox: Option<Mailbox>,
+    last_ticket: u32,
+    /// The count of the last launch that prints, until the prints have been read.
+    last_print: Option<u64>,
+    staging: Option<Staging>,
+}
+
+struct Staging {
+    memory: cuda::PinnedMemory,
+    used: usize,
+    last_copy: u64,
+}
+
+struct Watched {
+    count: u64,
+    outcome: Arc<Outcome>,
+    launcher: ThreadId,
+    watch: Watch,
+}
+
+/// Where an operation's own failure is to be found.
+pub(crate) enum Watch {
+    /// It has none.
+    Nothing,
+    Launch {
+        kernel: Arc<Compiled>,
+        geometry: Geometry,
+        ticket: u32,
+    },
+    Replay(Replay),
+}
+
+/// The point in a queue after this many operations.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp {
+    pub queue: &'static Queue,
+    pub count: u64,
+}
+
+impl Stamp {
+    #[inline]
+    pub fn is_finished(self) -> bool {
+        self.count <= self.queue.finished.load(Ordering::Acquire)
+    }
+
+    pub(super) fn mark_finished(self) {
+        self.queue.finished.fetch_max(self.count, Ordering::AcqRel);
+    }
+
+    /// Blocks until it has finished. This takes no lock.
+    pub fn wait(self) -> Result<()> {
+        if !self.is_finished() {
+            let end = self.queue.end();
+            self.queue.raw.synchronize().map_err(Error::driver)?;
+            end.mark_finished();
+        }
+        Ok(())
+    }
+}
+
+impl PartialEq for Queue {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl State {
+    fn follows(&self, stamp: Stamp) -> bool {
+        self.follows.iter().any(|known| known.queue == stamp.queue && known.count >= stamp.count)
+    }
+}
+
+impl Queue {
+    pub(super) fn new(device: &Device, gpu: &'static Gpu, priority: i32) -> cuda::Result<Self> {
+        Ok(Self {
+            device: device.clone(),
+            gpu,
+            raw: device.with_room(|| cuda::Stream::with_priority(&gpu.context, priority))?,
+            priority,
+            issued: AtomicU64::new(0),
+            finished: AtomicU64::new(0),
+            marker: Lock::new(cuda::Event::new(&gpu.context)?),
+            state: Lock::default(),
+        })
+    }
+
+    pub fn gpu(&self) -> &'static Gpu {
+        self.gpu
+    }
+
+    #[inline]
+    fn end(&'static self) -> Stamp {
+        Stamp { queue: self, count: self.issued.load(Ordering::Acquire) }
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.raw.is_done().unwrap_or(true)
+    }
+
+    pub(super) fn has_prints(&self) -> bool {
+        let state = self.state.lock();
+        let replays_print =
+            |watched: &Watched| matches!(&watched.watch, Watch::Replay(replay) if replay.prints());
+        state.last_print.is_some() || state.watched.iter().any(replays_print)
+    }
+
+    /// Moves an event to the end of the queue, and gives a point that is not after it.
+    pub(super) fn record(&'static self, event: &cuda::Event) -> Result<Stamp> {
+        let end = self.end();
+        event.record(&self.raw).map(|()| end).map_err(Error::driver)
+    }
+
+    /// Queues a launch, a fill or a copy.
+    ///
+    /// # Safety
+    ///
+    /// The work must be sound, and touch only the blocks in `uses`, in the ways given.
+    #[inline]
+    pub unsafe fn submit_work(
+        &'static self,
+        work: &Work<&[u64]>,
+        uses: &[Use<'_>],
+        outputs: Outputs,
+    ) -> Result<()> {
+        let issue = |state: &mut State, stamp: Stamp| {
+            let Some((kernel, &geometry)) = work.reporter() else {
+                // SAFETY: the caller vouches for the work, and its blocks are about to be stamped.
+                return unsafe { work.queue(&self.raw, None) }.map(|()| Watch::Nothing);
+            };
+            let mailbox = match &mut state.mailbox {
+                Some(mailbox) => mailbox,
+                none => none.insert(Mailbox::new(&self.device, &self.raw)?),
+            };
+            if state.last_ticket == u32::MAX {
+                mailbox.clear(&self.raw)?;
+                state.last_ticket = 0;
+            }
+            let ticket = state.last_ticket + 1;
+            // SAFETY: as above. The mailbox is never freed, and `lock_with_room` saw that the slot is free.
+            unsafe { work.queue(&self.raw, Some(mailbox.words(kernel, ticket, &self.raw)?))? };
+            state.last_ticket = ticket;
+            if kernel.prints() {
+                state.last_print = Some(stamp.count);
+            }
+            Ok(Watch::Launch { kernel: kernel.clone(), geometry, ticket })
+        };
+        self.submit(uses, outputs, |state, stamp| issue(state, stamp).map_err(Error::driver)).map(drop)
+    }
+
+    /// Queues what cannot fail on the device, and gives the outcome of what it reads.
+    pub fn submit_copy(
+        &'static self,
+        uses: &[Use<'_>],
+        copy: impl FnOnce(&cuda::Stream) -> cuda::Result<()>,
+    ) -> Result<Option<Arc<Outcome>>> {
+        self.submit(uses, Outputs::Mutated, |_, _| {
+            copy(&self.raw).map(|()| Watch::Nothing).map_err(Error::driver)
+        })
+    }
+
+    /// Queues what has a way of its own to report failures, as a graph does.
+    pub fn submit_with(
+        &'static self,
+        uses: &[Use<'_>],
+        outputs: Outputs,
+        issue: impl FnOnce(&cuda::Stream) -> Result<Watch>,
+    ) -> Result<()> {
+        self.submit(uses, outputs, |_, _| issue(&self.raw)).map(drop)
+    }
+
+    /// Copies from the host, and has read the source by the time that it returns.
+    ///
+    /// # Safety
+    ///
+    /// Both ranges must be valid, and the destination in `uses`.
+    pub unsafe fn upload(
+        &'static self,
+        to: u64,
+        from: *const u8,
+        bytes: usize,
+        uses: &[Use<'_>],
+    ) -> Result<()> {
+        if bytes > LARGEST_STAGED {
+            // SAFETY: the caller vouches for both ranges, and the source outlives the wait.
+            self.submit_copy(uses, |raw| unsafe { raw.copy_to_device(to, from, bytes) })?;
+            return self.end().wait();
+        }
+        let issue = |state: &mut State, stamp: Stamp| {
+            let staging = match &mut state.staging {
+                Some(staging) => staging,
+                none => {
+                    let memory =
+                        self.device.with_room(|| cuda::PinnedMemory::new(&self.gpu.context, STAGING_BYTES));
+                    none.insert(Staging { memory: memory.map_err(Error::driver)?, used: 0, last_copy: 0 })
+                }
+            };
+            if staging.used + bytes > STAGING_BYTES {
+                Stamp { queue: self, count: staging.last_copy }.wait()?;
+                staging.used = 0;
+            }
+            // SAFETY: no queued copy reads this part of the ring, and the caller vouches for the rest.
+            unsafe {
+                let staged = staging.memory.as_ptr().add(staging.used);
+                staged.copy_from_nonoverlapping(from, bytes);
+                self.raw.copy_to_device(to, staged, bytes).map_err(Error::driver)?;
+            }
+            (staging.used, staging.last_copy) = ((staging.used + bytes).next_multiple_of(64), stamp.count);
+            Ok(Watch::Nothing)
+        };
+        self.submit(uses, Outputs::Mutated, issue).map(drop)
+    }
+
+    /// The one way onto the queue: orders an operation, issues it, stamps its blocks, gives its outcome.
+    #[inline]
+    fn submit(
+        &'static self,
+        uses: &[Use<'_>],
+        outputs: Outputs,
+        issue: impl FnOnce(&mut State, Stamp) -> Result<Watch>,
+    ) -> Result<Option<Arc<Outcome>>> {
+        let mut state = self.lock_with_room()?;
+        let mut inputs = Inputs::new();
+        for &(block, access) in uses {
+            let mut usage = block.usage.lock();
+            if let Some(input) = usage.admit(access)?
+                && !inputs.iter().any(|known| Arc::ptr_eq(known, input))
+            {
+                inputs.push(input.clone());
+            }
+            for hazard in usage.hazards(access).filter(|hazard| hazard.queue != self) {
+                self.order_after(&mut state, hazard)?;
+            }
+        }
+
+        let stamp = Stamp { queue: self, count: self.end().count + 1 };
+        let watch = issue(&mut state, stamp);
+        // Also after a failure: a part of a graph may have been queued, and its blocks must be kept.
+        self.issued.store(stamp.count, Ordering::Release);
+        let is_written = uses.iter().any(|&(_, access)| access != Access::Read);
+        let outcome = watch.map(|watch| match (watch, inputs.as_slice()) {
+            (Watch::Nothing, []) => None,
+            (Watch::Nothing, [only]) if only.outputs == outputs || !is_written => inputs.pop(),
+            (watch, _) => {
+                let outcome = Outcome::running(stamp, inputs, outputs);
+                let launcher = ThreadId::current();
+                state.watched.push_back(Watched {
+                    count: stamp.count,
+                    outcome: outcome.clone(),
+                    launcher,
+                    watch,
+                });
+                Some(outcome)
+            }
+        });
+        for &(block, access) in uses {
+            let mut usage = block.usage.lock();
+            usage.stamp(stamp, access, |other| state.follows(other));
+            if let (Access::Update | Access::Replace, Ok(outcome)) = (access, &outcome) {
+                usage.written(outcome.clone());
+            }
+        }
+        outcome
+    }
+
+    /// Locks the queue when the next ticket's slot is free, and its number too if the tickets start over.
+    #[inline]
+    fn lock_with_room(&'static self) -> Result<MutexGuard<'static, State>> {
+        self.device.check()?;
+        loop {
+            let state = self.state.lock();
+            if state.watched.len() < if state.last_ticket == u32::MAX { 1 } else { SLOTS } {
+                return Ok(state);
+            }
+            drop(state);
+            self.drain()?;
+        }
+    }
+
+    #[cold]
+    fn order_after(&self, state: &mut State, stamp: Stamp) -> Result<()> {
+        if !state.follows(stamp) {
+            let marker = stamp.queue.marker.lock();
+            let reached = stamp.queue.record(&marker)?;
+            self.raw.wait_for(&marker).map_err(Error::driver)?;
+            state.follows.retain(|known| known.queue != stamp.queue && !known.is_finished());
+            state.follows.push(reached);
+        }
+        Ok(())
+    }
+
+    /// Waits for all that is queued, and settles its outcomes.
+    pub fn drain(&'static self) -> Result<()> {
+        self.device.check()?;
+        self.end().wait()?;
+        self.harvest()
+    }
+
+    /// Settles the outcomes of what is known to have finished.
+    pub(super) fn harvest(&'static self) -> Result<()> {
+        outcome::settle(self.collect()?)
+    }
+
+    /// Reads the prints and failures of what is known to have finished. Gives the outcomes that are left
+    /// to settle, the oldest last.
+    pub(super) fn collect(&'static self) -> Result<Vec<Arc<Outcome>>> {
+        let (mut unsettled, mut text) = (Vec::new(), String::new());
+        let collected = self.collect_locked(&mut self.state.lock(), &mut unsettled, &mut text);
+        if !text.is_empty() {
+            print!("{text}");
+        }
+        unsettled.reverse();
+        collected.map(|()| unsettled)
+    }
+
+    fn collect_locked(
+        &'static self,
+        state: &mut State,
+        unsettled: &mut Vec<Arc<Outcome>>,
+        text: &mut String,
+    ) -> Result<()> {
+        let State { watched, mailbox, last_print, .. } = state;
+        let is_finished = |watched: &Watched| Stamp { queue: self, count: watched.count }.is_finished();
+        // A print names its kernel by ticket, so it is read before that launch is forgotten.
+        let finished = watched.partition_point(is_finished);
+        let prints =
+            |watched: &Watched| matches!(&watched.watch, Watch::Launch { kernel, .. } if kernel.prints());
+        let must_print = last_print.is_some() && watched.range(..finished).any(prints);
+        if let Some(mailbox) = mailbox.as_mut().filter(|_| must_print) {
+            self.end().wait()?;
+            let launches = watched.iter().filter_map(|watched| match &watched.watch {
+                Watch::Launch { kernel, ticket, .. } => Some((*ticket, kernel)),
+                _ => None,
+            });
+            let launches: rustc_hash::FxHashMap<_, _> = launches.collect();
+            mailbox
+                .take_prints(&self.raw, |ticket| launches.get(&ticket).copied(), text)
+                .map_err(Error::driver)?;
+            *last_print = None;
+        }
+
+        for _ in 0..if must_print { watched.len() } else { finished } {
+            let Watched { outcome, launcher, watch, .. } = &watched[0];
+            let failure = match watch {
+                Watch::Nothing => None,
+                Watch::Launch { kernel, geometry, ticket } => {
+                    // SAFETY: the launch has finished, and holds its slot until it leaves `watched`.
+                    let failure = mailbox.as_ref().and_then(|mailbox| unsafe { mailbox.failure(*ticket) });
+                    failure.map(|failure| (kernel.explain(&failure, geometry), 1))
+                }
+                Watch::Replay(replay) => replay.inspect(text)?,
+            };
+            let post = |(error, count)| {
+                let report = self.gpu.queues.post(*launcher, &error, count);
+                (error, report)
+            };
+            let is_settled = outcome.finish(failure.map(post));
+            unsettled.extend(watched.pop_front().filter(|_| !is_settled).map(|watched| watched.outcome));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! A GPU's queues, and the reports that wait for the threads that launched on them.
+
+use std::ffi::c_int;
+use std::sync::{Arc, OnceLock};
+
+use super::report::Report;
+use super::thread::ThreadId;
+use super::{Outcome, Queue};
+use crate::device::Gpu;
+use crate::lock::Lock;
+use crate::{Device, Error, Result};
+
+/// With this many released queues still at work, a new stream takes one of them all the same.
+const MOST_BUSY_IDLERS: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Queues {
+    /// Queues are reused and never freed, so a stamp needs no count of references.
+    all: Lock<Vec<&'static Queue>>,
+    idle: Lock<Vec<&'static Queue>>,
+    reports: Lock<Vec<Arc<Report>>>,
+}
+
+impl Queues {
+    pub(super) fn acquire(
+        &self,
+        device: &Device,
+        gpu: &'static Gpu,
+        priority: i32,
+    ) -> Result<&'static Queue> {
+        let mut idle = self.idle.lock();
+        // Behind unfinished work, a new stream would not be as independent as it looks.
+        let choose = |wanted: &dyn Fn(&Queue) -> bool| {
+            idle.iter().position(|queue| queue.priority == priority && wanted(queue))
+        };
+        if let Some(index) = choose(&Queue::is_done).or_else(|| choose(&|_| idle.len() >= MOST_BUSY_IDLERS)) {
+            return Ok(idle.remove(index));
+        }
+        drop(idle);
+        let queue = &*Box::leak(Box::new(Queue::new(device, gpu, priority).map_err(Error::driver)?));
+        self.all.lock().push(queue);
+        Ok(queue)
+    }
+
+    pub(super) fn release(&self, queue: &'static Queue) {
+        self.idle.lock().push(queue);
+    }
+
+    /// Drains every queue, and takes this thread's report, or else that of one that has ended.
+    pub fn synchronize(&self) -> Result<()> {
+        let queues = self.all.lock().clone();
+        queues.into_iter().try_for_each(Queue::drain)?;
+        self.verdict(None)?;
+        self.take_report(ThreadId::has_ended)
+    }
+
+    /// Adds `count` failures to their thread's report.
+    pub(super) fn post(&self, owner: ThreadId, error: &Error, count: u64) -> Arc<Report> {
+        let mut reports = self.reports.lock();
+        reports.retain(|report| !report.is_taken());
+        reports.iter().find(|report| report.owner == owner && report.add(count)).cloned().unwrap_or_else(
+            || {
+                let report = Arc::new(Report::new(owner, error.clone()));
+                report.add(count.saturating_sub(1));
+                reports.push(report.clone());
+                report
+            },
+        )
+    }
+
+    fn take_report(&self, is_wanted: impl Fn(ThreadId) -> bool) -> Result<()> {
+        let reports = self.reports.lock();
+        reports
+            .iter()
+            .filter(|report| is_wanted(report.owner))
+            .find_map(|report| report.take())
+            .map_or(Ok(()), Err)
+    }
+
+    /// What a thread learns after a wait: its own report, or else what spoils the value that it has read.
+    pub fn verdict(&self, settled: Option<&Outcome>) -> Result<()> {
+        let me = ThreadId::current();
+        self.take_report(|owner| owner == me)?;
+        let Some(outcome) = settled else { return Ok(()) };
+        for taint in outcome.taints() {
+            let owner = taint.report.owner;
+            if let Some(error) = (owner == me || owner.has_ended()).then(|| taint.report.take()).flatten() {
+                return Err(error);
+            }
+            if taint.is_for_good || !taint.report.is_taken() {
+                return Err(taint.for_later_reader());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sees to it that what this device's kernels print is written out if nothing waits for them.
+pub(super) fn print_at_exit(device: &Device) {
+    static PRINTERS: Lock<Vec<Device>> = Lock::new(Vec::new());
+    static PROCESS: OnceLock<u32> = OnceLock::new();
+    unsafe extern "C" {
+        fn atexit(handler: extern "C" fn()) -> c_int;
+    }
+    extern "C" fn flush() {
+        if PROCESS.get() != Some(&std::process::id()) {
+            return;
+        }
+        // `print!` panics if standard output is closed, and that must not unwind into C.
+        let _ = std::panic::catch_unwind(|| {
+            let printers = PRINTERS.lock().clone();
+            for gpu in printers.iter().filter_map(Device::gpu) {
+                let queues = gpu.queues.all.lock().clone();
+                queues.into_iter().filter(|queue| queue.has_prints()).for_each(|queue| _ = queue.drain());
+            }
+        });
+    }
+
+    let mut printers = PRINTERS.lock();
+    if !printers.contains(device) {
+        printers.push(device.clone());
+    }
+    PROCESS.get_or_init(|| {
+        // SAFETY: the handler does not unwind. It is newer than the driver's own, so it runs before that.
+        unsafe { atexit(flush) };
+        std::process::id()
+    });
+}

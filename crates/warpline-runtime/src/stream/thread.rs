@@ -1,0 +1,88 @@
+//! What belongs to a host thread: its identity, and its default and current streams.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{Queue, Stream};
+use crate::device::Gpu;
+use crate::lock::Lock;
+use crate::{Device, Result};
+
+/// A host thread. Unlike `std`'s, it can be asked whether the thread has ended.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ThreadId(u64);
+
+static RUNNING: Lock<BTreeSet<ThreadId>> = Lock::new(BTreeSet::new());
+
+/// The streams that are current, innermost last. A device's default is the first for that device.
+struct Streams(RefCell<Vec<Stream>>);
+
+thread_local! {
+    /// It has no destructor, so it is still there for work that other destructors do.
+    static ID: Cell<ThreadId> = const { Cell::new(ThreadId(0)) };
+    static STREAMS: Streams = {
+        RUNNING.lock().insert(ThreadId::current());
+        Streams(RefCell::default())
+    };
+}
+
+impl Drop for Streams {
+    fn drop(&mut self) {
+        // After a fork the lock may be held for good. A lost device has no reports left to take.
+        let streams = self.0.get_mut();
+        let mut gpus = streams.iter().map(Stream::device).filter(|device| device.is_gpu()).peekable();
+        if gpus.peek().is_none() || gpus.any(|device| device.check().is_ok()) {
+            RUNNING.lock().remove(&ThreadId::current());
+        }
+    }
+}
+
+impl ThreadId {
+    #[inline]
+    pub fn current() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        if ID.get().0 == 0 {
+            ID.set(Self(NEXT.fetch_add(1, Ordering::Relaxed)));
+        }
+        ID.get()
+    }
+
+    pub fn has_ended(self) -> bool {
+        !RUNNING.lock().contains(&self)
+    }
+}
+
+/// Looks at the thread's current stream on a device.
+#[inline]
+pub(super) fn current<R>(device: &Device, look: impl Fn(&Stream) -> R) -> Result<R> {
+    let find =
+        |streams: &Streams| streams.0.borrow().iter().rfind(|stream| stream.device() == device).map(&look);
+    if let Ok(Some(found)) = STREAMS.try_with(find) {
+        return Ok(found);
+    }
+    let default = Stream::new(device)?;
+    let found = look(&default);
+    // A thread that is ending keeps none. Its queue then has other users too, which is allowed.
+    let _ = STREAMS.try_with(|streams| streams.0.borrow_mut().insert(0, default));
+    Ok(found)
+}
+
+/// The queue behind the thread's current stream on a GPU.
+#[inline]
+pub(crate) fn current_queue(device: &Device, gpu: &Gpu) -> Result<&'static Queue> {
+    gpu.context.check().map_err(crate::Error::driver)?;
+    current(device, |stream| stream.0.queue.expect("a GPU's stream has a queue"))
+}
+
+/// Makes a stream current until the guard drops.
+pub(super) fn enter(stream: &Stream) -> impl Drop {
+    struct Restore;
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            let _ = STREAMS.try_with(|streams| streams.0.borrow_mut().pop());
+        }
+    }
+    let _ = STREAMS.try_with(|streams| streams.0.borrow_mut().push(stream.clone()));
+    Restore
+}
