@@ -193,8 +193,8 @@ pub enum Terminator {
     Return(Values),
     /// The thread exits, however deep in calls it is.
     Exit,
-    /// A panic: the thread reports the message with these values, and exits. Its plain stores to
-    /// shared memory since its last barrier, fence or atomic operation may be lost.
+    /// A panic: the thread reports the message with these values, and exits. Its plain stores and
+    /// copies to shared memory since its last barrier, fence or atomic operation may be lost.
     Fail(MessageId, Values),
     /// No thread gets here. One that does anyway exits.
     #[default]

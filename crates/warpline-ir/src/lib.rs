@@ -5,6 +5,13 @@
 //! describes what one thread does. [`Op`] gives the meaning of every instruction, and [`evaluate`]
 //! is the reference for the pure ones, which every back end must match bit for bit.
 //!
+//! A front end makes a module with a [`Builder`], or a test parses one from [`text`]. [`verify()`]
+//! checks it, [`optimize`] or [`prepare`] transforms it, and a back end takes the [`Verified`] result.
+//!
+//! To add an instruction, define it in `op.rs`, give its types in `verify/signature.rs`, and list it
+//! in `text/mnemonics.rs`. The optimiser leaves one that is not pure alone; a pure one also needs a
+//! case in `passes/expression.rs`.
+//!
 //! This crate is an implementation detail of `warpline` and has no stable interface.
 
 mod builder;

@@ -41,7 +41,9 @@ pub fn optimize(module: Verified) -> Verified {
         if calls == 1 {
             promote::slots(callee);
         } else {
-            Pipeline::new(callee, globals).settle();
+            let mut pipeline = Pipeline::new(callee, globals);
+            pipeline.settle();
+            pipeline.repeat(loops::unroll::completely);
             edit::compact_values(callee);
         }
     });

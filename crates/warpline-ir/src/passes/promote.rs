@@ -3,6 +3,10 @@
 //! Each offset and type at which a slot is accessed is a *view*, and a variable of its own. A store
 //! updates every view that it overlaps, so the variants of an enum can share bytes, and the updates
 //! of views that nobody reads are dead code.
+//!
+//! A slot that is also loaded at computed offsets stays in memory and keeps its stores, but its other
+//! loads are replaced all the same. That frees the counter of an iterator that owns its array, so the
+//! loop can be unrolled and the rest promoted.
 
 use super::edit::Substitution;
 use super::expression::Expression;
@@ -13,12 +17,12 @@ use crate::{
     Value,
 };
 
-/// Returns whether any slot was promoted. One whose address was only held in promoted slots follows.
+/// Returns whether anything was promoted. A slot whose address was only held in promoted slots follows.
 pub(super) fn slots(function: &mut Function) -> bool {
     let mut flow = None;
     while !function.slots.is_empty() {
         let survey = Survey::new(function);
-        if !survey.pinned.contains(&false) {
+        if !survey.has_work() {
             break;
         }
         let flow = flow.get_or_insert_with(|| Flow::new(function));
@@ -27,11 +31,12 @@ pub(super) fn slots(function: &mut Function) -> bool {
     flow.is_some()
 }
 
-/// An address at a known offset in a slot.
+/// An address in a slot.
 #[derive(Clone, Copy)]
 struct Place {
     slot: SlotId,
-    offset: i32,
+    /// `None` if it is computed.
+    offset: Option<i32>,
     space: Space,
 }
 
@@ -52,11 +57,19 @@ impl View {
     }
 }
 
+/// What happens to a slot.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Promoted,
+    /// It stays for its loads at computed offsets.
+    Mirrored,
+    Untouched,
+}
+
 /// How a function uses its slots.
 struct Survey {
     places: Table<Value, Option<Place>>,
-    /// For each slot, whether it must stay in memory.
-    pinned: Vec<bool>,
+    fates: Table<SlotId, Fate>,
     /// Each scalar load and store, in order, with whether it is a store.
     accesses: Vec<(View, BlockId, bool)>,
 }
@@ -64,14 +77,15 @@ struct Survey {
 impl Survey {
     fn new(function: &Function) -> Self {
         let places = vec![None; function.value_count()].into();
-        let mut survey = Self { places, pinned: vec![false; function.slots.len()], accesses: Vec::new() };
+        let mut survey =
+            Self { places, fates: vec![Fate::Promoted; function.slots.len()].into(), accesses: Vec::new() };
         for (id, block) in function.blocks.iter() {
             for instruction in &block.instructions {
                 let understood = usize::from(survey.follow(function, id, instruction).is_some());
                 instruction.arguments[understood..].iter().for_each(|&value| survey.escape(value));
                 if let Op::SlotAddress(slot) = instruction.op {
                     survey.places[instruction.results[0]] =
-                        Some(Place { slot, offset: 0, space: Space::Local });
+                        Some(Place { slot, offset: Some(0), space: Space::Local });
                 }
             }
             block.terminator.uses().for_each(|value| survey.escape(value));
@@ -81,7 +95,7 @@ impl Survey {
 
     fn escape(&mut self, value: Value) {
         if let Some(place) = self.places[value] {
-            self.pinned[usize::from(place.slot)] = true;
+            self.fates[place.slot] = Fate::Untouched;
         }
     }
 
@@ -90,19 +104,28 @@ impl Survey {
         let place = self.places[*instruction.arguments.first()?]?;
         let result = match instruction.op {
             Op::Offset => {
-                let bytes = i32::try_from(function.as_constant(instruction.arguments[1])? as i64).ok()?;
-                Place { offset: place.offset.checked_add(bytes)?, ..place }
+                let bytes = function
+                    .as_constant(instruction.arguments[1])
+                    .and_then(|bits| i32::try_from(bits as i64).ok());
+                Place {
+                    offset: place.offset.zip(bytes).and_then(|(offset, bytes)| offset.checked_add(bytes)),
+                    ..place
+                }
             }
             Op::ToGeneric(space) if space == place.space => Place { space: Space::Generic, ..place },
             Op::FromGeneric(Space::Local) if place.space == Space::Generic => {
                 Place { space: Space::Local, ..place }
+            }
+            Op::Load(..) if place.offset.is_none() => {
+                self.fates[place.slot] = self.fates[place.slot].max(Fate::Mirrored);
+                return Some(());
             }
             Op::Load(space, Access::Plain | Access::ReadOnly) | Op::Store(space, Access::Plain)
                 if space == place.space =>
             {
                 let is_store = instruction.results.is_empty();
                 let values = if is_store { &instruction.arguments[1..] } else { &instruction.results[..] };
-                let mut offset = u32::try_from(place.offset).ok()?;
+                let mut offset = u32::try_from(place.offset?).ok()?;
                 for &value in values {
                     let view = View { slot: place.slot, offset, ty: function.type_of(value) };
                     offset = Some(view.end()).filter(|&end| end <= function.slots[place.slot].size)?;
@@ -116,9 +139,18 @@ impl Survey {
         Some(())
     }
 
-    fn is_promoted(&self, value: Option<&Value>) -> bool {
-        let place = value.and_then(|&value| self.places[value]);
-        place.is_some_and(|place| !self.pinned[usize::from(place.slot)])
+    fn has_work(&self) -> bool {
+        self.fates.values().any(|&fate| fate == Fate::Promoted)
+            || self
+                .accesses
+                .iter()
+                .any(|&(view, _, is_store)| !is_store && self.fates[view.slot] == Fate::Mirrored)
+    }
+
+    /// The place that an instruction accesses or computes an address in, with its slot's fate.
+    fn subject(&self, instruction: &Instruction) -> Option<(Place, Fate)> {
+        let place = self.places[*instruction.arguments.first().or(instruction.results.first())?]?;
+        Some((place, self.fates[place.slot])).filter(|&(_, fate)| fate != Fate::Untouched)
     }
 }
 
@@ -134,7 +166,7 @@ fn overlapping(views: &[View], index: usize) -> impl Iterator<Item = usize> {
 
 fn rewrite(function: &mut Function, flow: &Flow, mut survey: Survey) {
     let mut accesses = std::mem::take(&mut survey.accesses);
-    accesses.retain(|(view, ..)| !survey.pinned[usize::from(view.slot)]);
+    accesses.retain(|(view, ..)| survey.fates[view.slot] != Fate::Untouched);
     let mut views: Vec<View> = accesses.iter().map(|&(view, ..)| view).collect();
     views.sort_unstable_by_key(View::key);
     views.dedup();
@@ -154,7 +186,8 @@ fn rewrite(function: &mut Function, flow: &Flow, mut survey: Survey) {
         }
     }
 
-    let kept: Table<SlotId, SlotId> = function.slots.retain(&survey.pinned);
+    let stays: Vec<bool> = survey.fates.values().map(|&fate| fate != Fate::Promoted).collect();
+    let kept: Table<SlotId, SlotId> = function.slots.retain(&stays);
     let renamer = variables.place(function, flow);
     let mut rewriter = Rewriter { function, renamer, output: Vec::new(), location: None };
     let mut loaded = Substitution::default();
@@ -163,30 +196,35 @@ fn rewrite(function: &mut Function, flow: &Flow, mut survey: Survey) {
         let mut instructions = std::mem::take(&mut rewriter.function.blocks[block].instructions);
         rewriter.output.reserve(instructions.len());
         for mut instruction in instructions.drain(..) {
-            if !survey.is_promoted(instruction.arguments.first().or(instruction.results.first())) {
-                if let Op::SlotAddress(slot) = &mut instruction.op {
-                    *slot = kept[*slot];
-                }
-                loaded.resolve_all(&mut instruction.arguments);
-                rewriter.output.push(instruction);
-                continue;
-            }
-            let values = match instruction.op {
-                Op::Load(..) => &instruction.results[..],
-                Op::Store(..) => &instruction.arguments[1..],
-                _ => continue,
-            };
-            let place = survey.places[instruction.arguments[0]].expect("the address is a promoted place");
+            let subject = survey.subject(&instruction);
+            let mut stays = subject.is_none_or(|(_, fate)| fate == Fate::Mirrored);
+            loaded.resolve_all(&mut instruction.arguments);
             rewriter.location = instruction.location;
-            for (index, &value) in (0..).zip(values) {
-                let ty = rewriter.function.type_of(value);
-                let view =
-                    find(View { slot: place.slot, offset: place.offset as u32 + index * ty.size(), ty });
-                if instruction.results.is_empty() {
-                    rewriter.store(&views, view, loaded.resolve(value));
-                } else {
-                    loaded.replace(value, rewriter.renamer.read(rewriter.function, view));
+            let view = |slot, offset: i32, index: u32, ty: Type| {
+                find(View { slot, offset: offset as u32 + index * ty.size(), ty })
+            };
+            match (&mut instruction.op, subject) {
+                (Op::SlotAddress(slot), _) => *slot = kept[*slot],
+                (Op::Load(..), Some((Place { slot, offset: Some(offset), .. }, _))) => {
+                    for (index, &result) in (0..).zip(&instruction.results) {
+                        let view = view(slot, offset, index, rewriter.function.type_of(result));
+                        loaded.replace(result, rewriter.renamer.read(rewriter.function, view));
+                    }
+                    stays = false;
                 }
+                (Op::Store(..), Some((Place { slot, offset: Some(offset), .. }, _))) => {
+                    for (index, &value) in (0..).zip(&instruction.arguments[1..]) {
+                        rewriter.store(
+                            &views,
+                            view(slot, offset, index, rewriter.function.type_of(value)),
+                            value,
+                        );
+                    }
+                }
+                _ => {}
+            }
+            if stays {
+                rewriter.output.push(instruction);
             }
         }
         let body = &mut rewriter.function.blocks[block];

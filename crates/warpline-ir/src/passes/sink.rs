@@ -2,7 +2,7 @@
 //!
 //! `a[i] + a[j] + a[k]` alternates checks and loads, and the driver's compiler starts no load above
 //! an exit, so each would wait for the last. With the checks first, the loads are in flight together.
-//! The checks keep their order. Stores that fill a shared tile or a local array move too, as
+//! The checks keep their order. Stores and copies to a shared tile or a local array move too, as
 //! [`Terminator::Fail`] allows, and nothing moves past any other effect.
 
 use super::dead::is_removable;
@@ -45,7 +45,7 @@ fn check(function: &Function, block: BlockId) -> Option<(BlockId, BlockId)> {
 }
 
 fn is_private_store(instruction: &Instruction) -> bool {
-    matches!(instruction.op, Op::Store(Space::Shared | Space::Local, Access::Plain))
+    matches!(instruction.op, Op::Store(Space::Shared | Space::Local, Access::Plain) | Op::CopyAsync(_))
 }
 
 fn may_read_private(instruction: &Instruction) -> bool {

@@ -33,7 +33,7 @@
 //! - Constants are `true`, `false`, `-1_i32`, `1.5_f32`, or bits as in `0x3c00_f16`.
 //! - A loop's header may ask for `unroll full` or `unroll 4` before its colon.
 //! - Values and blocks may have any name, and the entry block may have a label. Functions,
-//!   variables, messages and slots are numbered in order.
+//!   variables, messages and slots are numbered in order. Unused messages may be left out.
 //! - `//` starts a comment. Source lines are printed as comments, so parsing does not restore them.
 
 mod mnemonics;

@@ -20,6 +20,9 @@ pub struct ParseError {
     pub problem: String,
 }
 
+/// Unused messages are left out of the text, and their numbers are filled in up to this one.
+const MOST_MESSAGES: usize = 1 << 20;
+
 type Parsed<T> = Result<T, ParseError>;
 
 impl FromStr for Module {
@@ -35,6 +38,11 @@ impl FromStr for Module {
                 line.declare("global", module.globals.len())?;
                 module.globals.push(global(&mut line)?);
             } else if line.peek().starts_with("message") {
+                let mut ahead = line;
+                let number: usize = ahead.handle("message")?;
+                for _ in module.messages.len()..number.min(MOST_MESSAGES) {
+                    module.messages.push(String::new());
+                }
                 line.declare("message", module.messages.len())?;
                 module.messages.push(line.string()?);
             } else {

@@ -2,10 +2,13 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::mnemonics::{mnemonic, name};
-use crate::{Block, Edge, Function, FunctionId, Inline, LocationId, Module, Terminator, Type, Unroll, Value};
+use crate::{
+    Block, Edge, Function, FunctionId, Inline, LocationId, MessageId, Module, Op, Terminator, Type, Unroll,
+    Value,
+};
 
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -22,17 +25,34 @@ impl Display for Module {
             }
             writeln!(f)?;
         }
-        for (id, message) in self.messages.iter() {
+        let used = used_messages(self);
+        for (id, message) in self.messages.iter().filter(|(id, _)| used.contains(id)) {
             writeln!(f, "{id} = {message:?}")?;
         }
         for (id, function) in self.functions.iter() {
-            if id.0 > 0 || !self.globals.is_empty() || !self.messages.is_empty() {
+            if id.0 > 0 || !self.globals.is_empty() || !used.is_empty() {
                 writeln!(f)?;
             }
             Printer::new(self, function).function(f, id)?;
         }
         Ok(())
     }
+}
+
+/// Most messages belong to checks that have been optimised away.
+fn used_messages(module: &Module) -> FxHashSet<MessageId> {
+    let mut used = FxHashSet::default();
+    for block in module.functions.values().flat_map(|function| function.blocks.values()) {
+        if let Terminator::Fail(message, _) = block.terminator {
+            used.insert(message);
+        }
+        for instruction in &block.instructions {
+            if let Op::Print(message) = instruction.op {
+                used.insert(message);
+            }
+        }
+    }
+    used
 }
 
 struct Printer<'a> {

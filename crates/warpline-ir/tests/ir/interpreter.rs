@@ -98,11 +98,12 @@ impl Machine<'_> {
         };
         let (mut block, mut arguments) = (&function.blocks[Function::ENTRY], arguments.to_vec());
         loop {
-            self.steps = self.steps.checked_sub(block.instructions.len() + 1).ok_or(End::OutOfSteps)?;
+            self.take_step()?;
             for (&parameter, &bits) in block.parameters.iter().zip(&arguments) {
                 values[parameter] = bits & function.type_of(parameter).mask();
             }
             for instruction in &block.instructions {
+                self.take_step()?;
                 let results =
                     self.execute(function, frame, instruction, read(&values, &instruction.arguments))?;
                 for (&result, bits) in instruction.results.iter().zip(results) {
@@ -121,6 +122,11 @@ impl Machine<'_> {
             };
             (block, arguments) = (&function.blocks[edge.block], read(&values, &edge.arguments));
         }
+    }
+
+    fn take_step(&mut self) -> Result<(), End> {
+        self.steps = self.steps.checked_sub(1).ok_or(End::OutOfSteps)?;
+        Ok(())
     }
 
     fn execute(

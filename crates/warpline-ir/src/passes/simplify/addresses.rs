@@ -4,6 +4,7 @@
 //! neighbouring elements share the variable part.
 
 use super::Simplifier;
+use super::range::Range;
 use crate::passes::expression::Expression;
 use crate::{BinaryOp, Conversion, Space, Type, Value};
 
@@ -49,6 +50,18 @@ impl Simplifier<'_> {
         Some(self.build(Expression::Offset(base, constant)))
     }
 
+    /// An integer as a sum of a variable and a constant that is not zero, if `accept` takes the
+    /// integer's range and that constant.
+    pub(super) fn split_constant(
+        &mut self,
+        value: Value,
+        accept: impl Fn(Range, u64) -> bool,
+    ) -> Option<(Value, u64)> {
+        let constant = self.constant_part(value, DEPTH);
+        (constant != 0 && accept(self.facts.range(value), constant))
+            .then(|| (self.variable_part(value, DEPTH), constant))
+    }
+
     /// The constant that is added in along the way to an integer, modulo its width.
     fn constant_part(&self, value: Value, depth: u32) -> u64 {
         if let Some(bits) = self.facts.constant(value) {
@@ -65,7 +78,7 @@ impl Simplifier<'_> {
                 let is_exact = self.facts.range(a).can_add(-i128::from(addend), op == Conversion::SignExtend);
                 if is_exact { addend as u64 } else { 0 }
             }
-            _ => self.scaled(value).map_or(0, |(a, factor)| part(a).wrapping_mul(factor)),
+            _ => self.facts.scaled(value).map_or(0, |(a, factor)| part(a).wrapping_mul(factor)),
         };
         bits & self.facts.ty(value).mask()
     }
@@ -94,7 +107,7 @@ impl Simplifier<'_> {
     }
 
     fn plan(&self, value: Value, depth: u32, steps: &mut Vec<Step>) {
-        let step = match (self.facts.expression(value), self.scaled(value)) {
+        let step = match (self.facts.expression(value), self.facts.scaled(value)) {
             _ if self.constant_part(value, depth) == 0 => Step::Keep(value),
             _ if self.facts.constant(value).is_some() => Step::Zero(self.facts.ty(value)),
             (_, Some((a, factor))) => {

@@ -25,21 +25,6 @@ impl Simplifier<'_> {
         }
     }
 
-    /// The first argument and the constant second one, if `op` computed the value from such.
-    pub(super) fn with_constant(&self, op: BinaryOp, value: Value) -> Option<(Value, u64)> {
-        match self.facts.expression(value) {
-            Expression::Binary(found, a, b) if found == op => Some((a, self.facts.constant(b)?)),
-            _ => None,
-        }
-    }
-
-    /// An integer as another times a constant.
-    pub(super) fn scaled(&self, value: Value) -> Option<(Value, u64)> {
-        let width = u64::from(self.facts.ty(value).bits());
-        let shifted = self.with_constant(ShiftLeft, value).map(|(a, amount)| (a, 1 << (amount % width)));
-        shifted.or_else(|| self.with_constant(Mul, value))
-    }
-
     /// An integer or an address as another plus a constant, which may be zero.
     pub(super) fn displaced(&self, value: Value) -> (Value, u64) {
         match self.facts.expression(value) {
@@ -124,7 +109,7 @@ impl Simplifier<'_> {
             (DivUnsigned, ..) if self.facts.proves(a, b, 1, false) => self.constant(ty, 0),
             (RemUnsigned, ..) if self.facts.proves(a, b, 1, false) => a,
             (ShiftLeft | ShiftRightSigned | ShiftRightUnsigned, ..) => {
-                let (amount, mask) = self.with_constant(And, b)?;
+                let (amount, mask) = self.facts.with_constant(And, b)?;
                 if mask.trailing_ones() < ty.bits().ilog2() {
                     return None;
                 }
@@ -149,25 +134,31 @@ impl Simplifier<'_> {
             RemSigned if bits == 1 || bits == ty.mask() => self.constant(ty, 0),
             DivUnsigned => self.binary_constant(ShiftRightUnsigned, a, exponent?),
             RemUnsigned => self.binary_constant(And, a, (1 << exponent?) - 1),
-            And if self.possible_bits(a) & !bits == 0 => a,
-            And if self.possible_bits(a) & bits == 0 => self.constant(ty, 0),
+            And if self.facts.possible_bits(a) & !bits == 0 => a,
+            And if self.facts.possible_bits(a) & bits == 0 => self.constant(ty, 0),
+            And if self.facts.with_constant(op, a).is_none() => self.mask_without_constant(a, bits)?,
             Add | And | Or | Xor => {
-                let (x, inner) = self.with_constant(op, a)?;
+                let (x, inner) = self.facts.with_constant(op, a)?;
                 self.binary_constant(op, x, evaluate::binary(op, ty, inner, bits)?)
             }
-            Mul => match self.scaled(a) {
+            Mul => match self.facts.scaled(a) {
                 Some((x, factor)) => self.binary_constant(Mul, x, factor.wrapping_mul(bits)),
                 None => self.binary_constant(ShiftLeft, a, exponent?),
             },
             ShiftLeft => {
-                let (x, factor) = self.scaled(a)?;
+                let (x, factor) = self.facts.scaled(a)?;
                 self.binary_constant(Mul, x, factor << bits)
             }
             ShiftRightUnsigned => {
-                if let Some((x, amount)) = self.with_constant(op, a).filter(|&(_, it)| it < width - bits) {
+                if let Some((x, amount)) =
+                    self.facts.with_constant(op, a).filter(|&(_, it)| it < width - bits)
+                {
                     return Some(self.binary_constant(op, x, amount + bits));
                 }
-                let (x, factor) = self.scaled(a)?;
+                if let Some(shifted) = self.shift_sum(a, bits) {
+                    return Some(shifted);
+                }
+                let (x, factor) = self.facts.scaled(a)?;
                 let is_exact =
                     self.facts.range(x).max().checked_mul(factor).is_some_and(|most| most <= ty.mask());
                 if !is_exact || u64::from(factor.trailing_zeros()) < bits {
@@ -179,10 +170,26 @@ impl Simplifier<'_> {
         })
     }
 
-    /// The bits that may be set in an integer.
-    fn possible_bits(&self, value: Value) -> u64 {
-        let high = u64::MAX.checked_shr(self.facts.range(value).max().leading_zeros()).unwrap_or(0);
-        self.scaled(value).map_or(high, |(_, factor)| high & (factor | factor.wrapping_neg()))
+    /// A mask does not see a constant that is added above its bits, so the rows of a swizzled tile
+    /// share one pattern.
+    fn mask_without_constant(&mut self, value: Value, mask: u64) -> Option<Value> {
+        let (source, shift) = self.facts.with_constant(ShiftRightUnsigned, value).unwrap_or((value, 0));
+        let seen = u64::from(u64::BITS - mask.leading_zeros()).saturating_add(shift);
+        let (variable, _) =
+            self.split_constant(source, |_, constant| u64::from(constant.trailing_zeros()) >= seen)?;
+        let shifted = self.binary_constant(ShiftRightUnsigned, variable, shift);
+        Some(self.binary_constant(And, shifted, mask))
+    }
+
+    /// Shifts a sum's constant apart from the rest, where no bit of it is lost and the sum did not wrap.
+    fn shift_sum(&mut self, value: Value, amount: u64) -> Option<Value> {
+        let ty = self.facts.ty(value);
+        let (variable, constant) = self.split_constant(value, |range, constant| {
+            u64::from(constant.trailing_zeros()) >= amount
+                && range.can_add(-i128::from(ty.signed(constant)), false)
+        })?;
+        let shifted = self.binary_constant(ShiftRightUnsigned, variable, amount);
+        Some(self.binary_constant(Add, shifted, (ty.signed(constant) >> amount) as u64))
     }
 
     pub(super) fn rewrite_select(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {

@@ -101,6 +101,9 @@ impl Facts {
     pub fn range_of(&self, expression: Expression, ty: Type) -> Range {
         let range = self.range_from(expression, ty, |input| self.range(input));
         match expression {
+            Expression::Binary(BinaryOp::Or | BinaryOp::Xor, a, b) => {
+                range.intersect(Range::between(ty, 0, (self.possible_bits(a) | self.possible_bits(b)).into()))
+            }
             Expression::Binary(BinaryOp::Sub, a, b) if ty.is_integer() && self.proves(b, a, 0, false) => {
                 range.intersect(Range::between(
                     ty,
@@ -238,6 +241,29 @@ impl Facts {
             self.relations.push(Relation { lesser, greater, gap, signed, previous });
             term = self.peel(lesser, signed).map(|(inner, addend)| (inner, gap + addend));
         }
+    }
+
+    /// The first argument and the constant second one, if `op` computed the value from such.
+    pub fn with_constant(&self, op: BinaryOp, value: Value) -> Option<(Value, u64)> {
+        match self.expression(value) {
+            Expression::Binary(found, a, b) if found == op => Some((a, self.constant(b)?)),
+            _ => None,
+        }
+    }
+
+    /// An integer as another times a constant.
+    pub fn scaled(&self, value: Value) -> Option<(Value, u64)> {
+        let width = u64::from(self.ty(value).bits());
+        let shifted =
+            self.with_constant(BinaryOp::ShiftLeft, value).map(|(a, amount)| (a, 1 << (amount % width)));
+        shifted.or_else(|| self.with_constant(BinaryOp::Mul, value))
+    }
+
+    /// The bits that may be set in an integer.
+    pub fn possible_bits(&self, value: Value) -> u64 {
+        let high = u64::MAX.checked_shr(self.range(value).max().leading_zeros()).unwrap_or(0);
+        let low = self.scaled(value).map_or(u64::MAX, |(_, factor)| factor | factor.wrapping_neg());
+        self.constant(value).unwrap_or(high & low)
     }
 
     /// Writes a value as another plus a number, in exact arithmetic.

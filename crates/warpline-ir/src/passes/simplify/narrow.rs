@@ -45,7 +45,9 @@ impl Simplifier<'_> {
             DivUnsigned | RemUnsigned => fits(left) && fits(right),
             // Scaling an index and adding it to an address is one instruction if it stays wide.
             Mul | ShiftLeft if right.constant().is_some() => false,
-            Add | Sub | Mul | And | Or | Xor => is_free && fits(range),
+            // A mask is where a wide counter becomes a small index.
+            And => fits(range) && (is_free || right.constant().is_some()),
+            Add | Sub | Mul | Or | Xor => is_free && fits(range),
             ShiftLeft => is_free && fits(range) && right.max() < 32,
             ShiftRightUnsigned => is_free && fits(left) && right.max() < 32,
             MinUnsigned | MaxUnsigned => is_free && fits(left) && fits(right),
@@ -67,14 +69,14 @@ impl Simplifier<'_> {
     }
 
     fn truncates_freely(&self, value: Value) -> bool {
-        let unscaled = self.scaled(value).map_or(value, |(inner, _)| inner);
+        let unscaled = self.facts.scaled(value).map_or(value, |(inner, _)| inner);
         self.facts.constant(value).is_some() || self.is_extended(unscaled)
     }
 
     /// The low half of an `I64`.
     pub(super) fn truncate(&mut self, value: Value) -> Value {
         let low_half = |value| Expression::Convert(Conversion::Truncate, value, Type::I32);
-        match self.scaled(value).filter(|&(inner, _)| self.is_extended(inner)) {
+        match self.facts.scaled(value).filter(|&(inner, _)| self.is_extended(inner)) {
             Some((inner, factor)) => {
                 let inner = self.build(low_half(inner));
                 self.binary_constant(BinaryOp::Mul, inner, factor)
