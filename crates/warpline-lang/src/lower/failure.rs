@@ -51,6 +51,20 @@ impl Lowering {
         self.builder.block = passed;
     }
 
+    /// Runs `lower` with a line of the host's code, if one is given, as the place of what it appends.
+    pub fn blaming<T>(&mut self, caller: Option<&std::panic::Location<'_>>, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.builder.location;
+        if let Some(caller) = caller {
+            let (file, line, column) = (caller.file().into(), caller.line(), caller.column());
+            let function = "an array expression".into();
+            let location = ir::Location { file, line, column, function, tracks_caller: false, inlined_at: None };
+            self.builder.location = Some(self.module.locations.push(location));
+        }
+        let lowered = lower(self);
+        self.builder.location = outer;
+        lowered
+    }
+
     /// Panics as a slice does, unless `index < len`.
     pub fn check_index(&mut self, index: ir::Value, len: ir::Value) {
         let inside = self.builder.compare(Comparison::LessUnsigned, index, len);

@@ -1,0 +1,114 @@
+//! Rust's operators on arrays, for any element type that has them on a device.
+
+use std::any::TypeId;
+use std::ops;
+
+use smallvec::smallvec;
+use warpline_lang::__private as mirror;
+use warpline_lang::definition::Callee;
+use warpline_lang::{Complex, Element, bf16, f16};
+
+use super::elementwise::{apply, fallible, input, library};
+use super::{Array, Operand};
+use crate::graph::Function;
+
+/// The function for `/` or `%`. Only where it can panic does the caller's line become part of the
+/// kernel, since that keeps equal expressions on different lines from sharing one.
+#[track_caller]
+fn division<T: Element>(callee: Callee) -> Function {
+    let floats = [TypeId::of::<f32>(), TypeId::of::<f64>(), TypeId::of::<f16>(), TypeId::of::<bf16>()];
+    if floats.contains(&TypeId::of::<T>()) { library(callee) } else { fallible(callee) }
+}
+
+macro_rules! binary_operators {
+    ($($symbol:literal $name:ident $method:ident $assign:ident $assign_method:ident $mirror:ident $twin:ident $function:path: $scalars:tt;)*) => {$(
+        binary_operators!(@array $symbol $name $method $mirror $twin $function, Array<T>);
+        binary_operators!(@array $symbol $name $method $mirror $twin $function, &Array<T>);
+        binary_operators!(@scalars $symbol $name $method $mirror $twin $function: $scalars);
+
+        /// The result keeps the array's shape. If nothing else uses its memory, that is reused.
+        impl<T: Element + mirror::$mirror<Output = T>, R: Operand<T>> ops::$assign<R> for Array<T> {
+            #[track_caller]
+            fn $assign_method(&mut self, other: R) {
+                let result = ops::$name::$method(&*self, other);
+                let (old, new) = (self.shape(), result.shape());
+                assert!(old == new, "`{}=` would change the shape from {old:?} to {new:?}", $symbol);
+                *self = result;
+            }
+        }
+    )*};
+    (@array $symbol:literal $name:ident $method:ident $mirror:ident $twin:ident $function:path, $array:ty) => {
+        impl<T: Element + mirror::$mirror<Output = T>, R: Operand<T>> ops::$name<R> for $array {
+            type Output = Array<T>;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Array<T> {
+                apply($symbol, $function(Callee::of(T::$twin)), smallvec![input(self), input(other)])
+            }
+        }
+    };
+    (@scalars $symbol:literal $name:ident $method:ident $mirror:ident $twin:ident $function:path: [$($scalar:ty),*]) => {$(
+        binary_operators!(@scalar $symbol $name $method $mirror $twin $function, $scalar, Array<$scalar>);
+        binary_operators!(@scalar $symbol $name $method $mirror $twin $function, $scalar, &Array<$scalar>);
+    )*};
+    (@scalar $symbol:literal $name:ident $method:ident $mirror:ident $twin:ident $function:path, $scalar:ty, $array:ty) => {
+        impl ops::$name<$array> for $scalar {
+            type Output = Array<$scalar>;
+
+            // Inline, so that only the ones in use are compiled.
+            #[inline]
+            #[track_caller]
+            fn $method(self, other: $array) -> Array<$scalar> {
+                type T = $scalar;
+                let callee = Callee::of(<T as mirror::$mirror>::$twin);
+                apply($symbol, $function(callee), smallvec![input::<T>(self), input(other)])
+            }
+        }
+    };
+}
+
+macro_rules! with_scalars {
+    ([$($integer:ty),*] [$($float:ty),*] [$($complex:ty),*]) => {
+        binary_operators! {
+            "+" Add add AddAssign add_assign DeviceAdd __operator_add library: [$($integer,)* $($float,)* $($complex),*];
+            "-" Sub sub SubAssign sub_assign DeviceSub __operator_sub library: [$($integer,)* $($float,)* $($complex),*];
+            "*" Mul mul MulAssign mul_assign DeviceMul __operator_mul library: [$($integer,)* $($float,)* $($complex),*];
+            "/" Div div DivAssign div_assign DeviceDiv __operator_div division::<T>: [$($integer,)* $($float,)* $($complex),*];
+            "%" Rem rem RemAssign rem_assign DeviceRem __operator_rem division::<T>: [$($integer,)* $($float),*];
+            "&" BitAnd bitand BitAndAssign bitand_assign DeviceBitAnd __operator_bitand library: [$($integer,)* bool];
+            "|" BitOr bitor BitOrAssign bitor_assign DeviceBitOr __operator_bitor library: [$($integer,)* bool];
+            "^" BitXor bitxor BitXorAssign bitxor_assign DeviceBitXor __operator_bitxor library: [$($integer,)* bool];
+            "<<" Shl shl ShlAssign shl_assign DeviceShl __operator_shl library: [$($integer),*];
+            ">>" Shr shr ShrAssign shr_assign DeviceShr __operator_shr library: [$($integer),*];
+        }
+    };
+}
+
+with_scalars! {
+    [i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize] [f16, bf16, f32, f64] [Complex<f32>, Complex<f64>]
+}
+
+macro_rules! unary_operators {
+    ($($symbol:literal $name:ident $method:ident $mirror:ident $twin:ident;)*) => {$(
+        impl<T: Element + mirror::$mirror<Output = T>> ops::$name for &Array<T> {
+            type Output = Array<T>;
+
+            fn $method(self) -> Array<T> {
+                apply($symbol, library(Callee::of(T::$twin)), smallvec![input(self)])
+            }
+        }
+
+        impl<T: Element + mirror::$mirror<Output = T>> ops::$name for Array<T> {
+            type Output = Self;
+
+            fn $method(self) -> Self {
+                ops::$name::$method(&self)
+            }
+        }
+    )*};
+}
+
+unary_operators! {
+    "-" Neg neg DeviceNeg __operator_neg;
+    "!" Not not DeviceNot __operator_not;
+}

@@ -1,0 +1,191 @@
+//! Moves elements between the host and devices.
+
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use warpline_lang::{Element, Number};
+use warpline_runtime::backend::{Buffer, error};
+use warpline_runtime::{Device, ErrorKind, Pinned, Result};
+
+use super::Array;
+use super::shape::{checked_shape, shape_error};
+use crate::graph::{ElementType, Node, State, Stored};
+use crate::schedule;
+
+impl<T: Element> Array<T> {
+    /// An array in new memory from `allocate`, all of which `fill` must write.
+    fn filled_by(
+        shape: &[usize],
+        device: &Device,
+        allocate: unsafe fn(&Device, usize) -> Result<Arc<Buffer>>,
+        fill: impl FnOnce(&Buffer) -> Result<()>,
+    ) -> Result<Self> {
+        let shape = checked_shape(shape)?;
+        // SAFETY: `fill` writes every byte before anything can read one.
+        let buffer =
+            unsafe { allocate(device, shape.iter().product::<usize>().saturating_mul(size_of::<T>())) }?;
+        fill(&buffer)?;
+        let stored = State::Ready(Stored::contiguous(buffer, &shape));
+        Ok(Self::from_node(Node::new(device, ElementType::of::<T>(), shape, stored)))
+    }
+
+    /// The buffer that holds the elements in row-major order, and where in it they start.
+    fn contiguous(&self) -> Result<(Arc<Buffer>, usize)> {
+        let Stored { storage, layout } = schedule::contiguous(&self.node)?;
+        Ok((Arc::clone(&storage.0), layout.offset * size_of::<T>()))
+    }
+
+    /// Copies row-major elements from the host. The slice can be changed as soon as this returns.
+    ///
+    /// # Errors
+    ///
+    /// If the shape does not have as many elements as the slice, or memory runs out.
+    pub fn from_slice(elements: &[T], shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
+        check_len(shape.as_ref(), elements.len())?;
+        Self::filled_by(shape.as_ref(), device, Buffer::uninitialized, |buffer| buffer.upload(0, elements))
+    }
+
+    /// [`from_slice`](Self::from_slice) at the bus's full speed, without waiting for the copy.
+    pub fn from_pinned(elements: &Pinned<T>, shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
+        check_len(shape.as_ref(), elements.len())?;
+        Self::filled_by(shape.as_ref(), device, Buffer::uninitialized, |buffer| {
+            elements.copy_to_buffer(buffer, 0)
+        })
+    }
+
+    /// Computes the array, waits for it, and copies it to the host in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If a kernel that the array comes from failed, if one that this thread launched has panicked
+    /// since it last asked, or if memory runs out.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let ((buffer, offset), bytes) = (self.contiguous()?, self.node.bytes());
+        let mut elements = Vec::<T>::new();
+        elements.try_reserve_exact(self.len()).map_err(|_| {
+            let headline = format!("the host has no memory for the {bytes} bytes of an {self:?}");
+            error(ErrorKind::OutOfMemory, headline, &[("help", "reduce the array on its device first")])
+        })?;
+        // SAFETY: the vector has room for that many bytes, and any bytes are valid as `MaybeUninit`.
+        let room =
+            unsafe { std::slice::from_raw_parts_mut(elements.as_mut_ptr().cast::<MaybeUninit<u8>>(), bytes) };
+        buffer.download(offset, room)?;
+        let ty = T::ty();
+        if ty.has_invalid_bytes() && bytes > 0 {
+            // SAFETY: the download wrote the bytes, and `make_valid` reads none that are padding.
+            let room = unsafe { std::slice::from_raw_parts_mut(room.as_mut_ptr().cast::<u8>(), bytes) };
+            room.chunks_exact_mut(size_of::<T>()).for_each(|element| ty.make_valid(element));
+        }
+        // SAFETY: every element has been written, and is a valid `T`.
+        unsafe { elements.set_len(self.len()) };
+        Ok(elements)
+    }
+
+    /// The value of an array that has one element, such as a [`sum`](Self::sum).
+    ///
+    /// # Errors
+    ///
+    /// If the array has any other number of elements, and as for [`to_vec`](Self::to_vec).
+    pub fn item(&self) -> Result<T> {
+        if self.len() != 1 {
+            let headline =
+                format!("`item` needs an array of one element, and this has the shape {:?}", self.shape());
+            return Err(shape_error(headline, "use `to_vec` to read all the elements"));
+        }
+        Ok(self.to_vec()?[0])
+    }
+
+    /// Starts a copy of the elements to the host, in row-major order. Looking at `host` waits for it.
+    ///
+    /// # Errors
+    ///
+    /// If `host` has another length, and as for [`eval`](Self::eval).
+    pub fn copy_to_pinned(&self, host: &mut Pinned<T>) -> Result<()> {
+        check_len(self.shape(), host.len())?;
+        let (buffer, offset) = self.contiguous()?;
+        host.copy_from_buffer(&buffer, offset)
+    }
+
+    /// The same elements on a device: a clone if the array is there already, and else a copy.
+    ///
+    /// # Errors
+    ///
+    /// As for [`to_vec`](Self::to_vec).
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        if device == self.device() { Ok(self.clone()) } else { self.copy_into(device, Buffer::uninitialized) }
+    }
+
+    /// A copy in unified memory, which the host can use in place through [`as_slice`](Self::as_slice)
+    /// and [`as_mut_slice`](Self::as_mut_slice) while the driver moves pages as they are touched.
+    /// Kernels write it in place; the results of operations on it are ordinary arrays.
+    ///
+    /// # Errors
+    ///
+    /// If the GPU cannot share memory with a running host, and as for [`eval`](Self::eval).
+    pub fn to_unified(&self) -> Result<Self> {
+        self.copy_into(self.device(), Buffer::unified)
+    }
+
+    fn copy_into(
+        &self,
+        device: &Device,
+        allocate: unsafe fn(&Device, usize) -> Result<Arc<Buffer>>,
+    ) -> Result<Self> {
+        let (source, offset) = self.contiguous()?;
+        Self::filled_by(self.shape(), device, allocate, |buffer| {
+            buffer.copy_from(0, &source, offset, buffer.bytes())
+        })
+    }
+
+    /// Makes this array the only way to its memory, by copying if it must, and gives that memory.
+    pub(super) fn make_exclusive(&mut self) -> Result<Stored> {
+        if !schedule::claim(&self.node)? {
+            let is_unified = self.device().is_gpu() && schedule::evaluate(&self.node)?.storage.0.is_unified();
+            *self = schedule::in_capture_of(&self.node, || {
+                if is_unified { self.to_unified() } else { self.copy().eval() }
+            })?;
+        }
+        schedule::evaluate(&self.node)
+    }
+}
+
+impl<T: Number> Array<T> {
+    /// Waits for the array and borrows its elements in place, in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// Unless the array is on the CPU or [unified](Self::to_unified), and contiguous; and as for
+    /// [`to_vec`](Self::to_vec).
+    pub fn as_slice(&self) -> Result<&[T]> {
+        let Stored { storage, layout } = schedule::evaluate(&self.node)?;
+        if !layout.is_contiguous() {
+            let headline = "the array's elements are not adjacent in memory, so they are no slice";
+            return Err(shape_error(headline, "take the slice of its `copy()`"));
+        }
+        let start = storage.0.host_pointer(false)?.cast::<T>();
+        // SAFETY: the node keeps the memory, which nothing writes while this array is borrowed, and
+        // any bytes are a number.
+        Ok(unsafe { std::slice::from_raw_parts(start.add(layout.offset), self.len()) })
+    }
+
+    /// Waits for the array and borrows its elements for changing, after a copy if they are shared.
+    ///
+    /// # Errors
+    ///
+    /// Unless the array is on the CPU or [unified](Self::to_unified), and as for [`to_vec`](Self::to_vec).
+    pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
+        let Stored { storage, layout } = self.make_exclusive()?;
+        let start = storage.0.host_pointer(true)?.cast::<T>();
+        // SAFETY: the elements are contiguous, and this borrow is the only way to them.
+        Ok(unsafe { std::slice::from_raw_parts_mut(start.add(layout.offset), self.len()) })
+    }
+}
+
+fn check_len(shape: &[usize], len: usize) -> Result<()> {
+    let expected: usize = checked_shape(shape)?.iter().product();
+    if expected == len {
+        return Ok(());
+    }
+    let headline = format!("the shape {shape:?} has {expected} elements, but the host's slice has {len}");
+    Err(shape_error(headline, "give a shape whose lengths multiply to the slice's length"))
+}

@@ -1,0 +1,142 @@
+//! Turns a fused kernel's structure into IR: its parameters, and closures for a strategy to call.
+
+use std::rc::Rc;
+
+use warpline_ir::{self as ir, Access, LaunchBounds, Type};
+use warpline_lang::definition::Callee;
+use warpline_lang::lower::{Lowered, Lowering, Place, Refusal, Value};
+use warpline_lang::program::{Program, Settings};
+use warpline_lang::ty::{Scalar, Ty};
+
+use super::expression::{self, Step};
+use super::indexing::{self, Run};
+use super::{Consumer, Structure};
+use crate::strategy;
+
+pub(super) fn program(structure: &Structure) -> Result<Program, Box<Refusal>> {
+    let Structure { consumer, element, expression, indexing } = structure;
+    let name = if matches!(consumer, Consumer::Store) { "array_map" } else { "array_reduce" };
+    let bounds = LaunchBounds { max_threads: Some(strategy::BLOCK as u32), ..LaunchBounds::default() };
+    Program::build(name, Settings { bounds, ..Settings::default() }, |lowering| {
+        let index = Ty::from(if indexing.is_wide { Scalar::U64 } else { Scalar::U32 });
+        let argument = |step: &Step| match step {
+            Step::Load { element, read_only, .. } => lowering.pointer_input(element.handle.ty(), *read_only),
+            Step::Argument(input) => lowering.input(input),
+            Step::Call(..) | Step::Invoke(..) => Value::unit(),
+        };
+        let mut captures: Vec<Value> = expression.steps.iter().map(argument).collect();
+        captures.push(lowering.parameter(&index.clone().array(indexing.word_count())));
+        let output = lowering.pointer_input(element.handle.ty(), false);
+        let (len, width) = (lowering.parameter(&index), indexing.width);
+        let elements = Rc::new(Elements { expression: expression.clone(), indexing: indexing.clone() });
+
+        // One closure for a whole packet, and one for the single elements that are left over.
+        let consumer = *consumer;
+        captures.push(output.clone());
+        let [packet, single] = [width, 1].map(|count| {
+            let elements = Rc::clone(&elements);
+            Value::generated_closure(&captures, move |lowering, captures, arguments| {
+                let (output, captures) = captures.split_last().expect("the output is captured");
+                let first = arguments[0].part();
+                let values = elements.compute(lowering, captures, first, count)?;
+                match consumer {
+                    Consumer::Store => store(lowering, output, first, &values),
+                    Consumer::Reduce(reducer) => combine_all(lowering, reducer.combine, &values),
+                }
+            })
+        });
+        let width = lowering.words(index.clone(), &[width as u64]);
+        let (callee, arguments) = match consumer {
+            Consumer::Store => (strategy::store_callee(indexing.is_wide), vec![len, width, packet, single]),
+            Consumer::Reduce(reducer) => {
+                let scratch = lowering.pointer_input(Scalar::U8.into(), false);
+                let (tiles, identity) =
+                    (lowering.parameter(&index), lowering.parameter(&element.handle.ty()));
+                let callee = reducer.kernels[usize::from(indexing.is_wide)];
+                (callee, vec![len, width, tiles, packet, single, identity, scratch, output])
+            }
+        };
+        lowering.call(callee, &arguments).map(drop)
+    })
+}
+
+/// The `count` elements at a position in a buffer, and the alignment that they have.
+fn packet_at(lowering: &mut Lowering, buffer: &Value, position: ir::Value, count: usize) -> (Place, usize) {
+    let element = Place::behind(buffer).ty;
+    let position = lowering.builder.resize(position, Type::I64, false);
+    let address = lowering.advance(buffer.part(), &element, position);
+    // Buffers are aligned beyond any access, so only the distance from the start counts.
+    let align = 1 << (element.layout().size * count).max(1).trailing_zeros();
+    (Place::new(element.array(count), address), align)
+}
+
+fn store(lowering: &mut Lowering, output: &Value, first: ir::Value, values: &[Value]) -> Lowered<Value> {
+    let (place, align) = packet_at(lowering, output, first, values.len());
+    lowering.store_aligned(&place, align, &Value::assemble(place.ty.clone(), values));
+    Ok(Value::unit())
+}
+
+/// Combines values pairwise, which keeps both the chain of dependences and the rounding error short.
+fn combine_all(lowering: &mut Lowering, combine: Callee, values: &[Value]) -> Lowered<Value> {
+    if let [only] = values {
+        return Ok(only.clone());
+    }
+    let (left, right) = values.split_at(values.len() / 2);
+    let halves = [combine_all(lowering, combine, left)?, combine_all(lowering, combine, right)?];
+    lowering.call(combine, &halves)
+}
+
+/// The code for the expression's elements.
+struct Elements {
+    expression: expression::Structure,
+    indexing: indexing::Structure,
+}
+
+impl Elements {
+    /// The `count` elements from position `first`. `captures` has each step's argument, and then the
+    /// indexing's words.
+    fn compute(
+        &self,
+        lowering: &mut Lowering,
+        captures: &[Value],
+        first: ir::Value,
+        count: usize,
+    ) -> Lowered<Vec<Value>> {
+        let words = &captures[self.expression.steps.len()].parts;
+        let mut steps: Vec<Vec<Value>> = Vec::new();
+        for (step, argument) in self.expression.steps.iter().zip(captures) {
+            let operands = |ids: &[u16], lane: usize| {
+                ids.iter().map(|&id| steps[usize::from(id)][lane].clone()).collect::<Vec<_>>()
+            };
+            let lanes = match step {
+                Step::Argument(_) => vec![argument.clone(); count],
+                Step::Load { access, .. } => {
+                    let mut load = |lane, count| {
+                        let position =
+                            self.indexing.position(&mut lowering.builder, words, *access, first, lane);
+                        let (place, align) = packet_at(lowering, argument, position, count);
+                        lowering.load_aligned(&place, align, Access::Plain).members()
+                    };
+                    match self.indexing.run(*access) {
+                        Run::Adjacent => load(0, count),
+                        Run::Constant => vec![load(0, 1).remove(0); count],
+                        Run::Scattered => (0..count).flat_map(|lane| load(lane, 1)).collect(),
+                    }
+                }
+                Step::Call(callee, ids, location) => lowering.blaming(*location, |lowering| {
+                    (0..count)
+                        .map(|lane| lowering.call(*callee, &operands(ids, lane)))
+                        .collect::<Lowered<_>>()
+                })?,
+                Step::Invoke(closure, ids) => {
+                    let closure = &steps[usize::from(*closure)][0];
+                    (0..count)
+                        .map(|lane| lowering.invoke(closure.clone().into(), &operands(ids, lane)))
+                        .collect::<Lowered<_>>()?
+                }
+            };
+            steps.push(lanes);
+        }
+        Ok(steps.swap_remove(self.expression.result.into()))
+    }
+}

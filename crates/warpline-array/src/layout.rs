@@ -1,0 +1,103 @@
+//! Shapes, and layouts: maps from an array's row-major positions to positions in something else.
+
+use smallvec::SmallVec;
+use warpline_lang::program::MAX_LEN;
+
+/// In a shape given to [`reshape`](crate::Array::reshape), the one length that follows from the others.
+pub const INFER: usize = usize::MAX;
+
+pub(crate) type Shape = SmallVec<[usize; 4]>;
+pub(crate) type Strides = SmallVec<[isize; 4]>;
+
+/// The number of elements, unless the shape is too large for any device. Empty axes do not excuse
+/// the others, so that no product of lengths overflows.
+pub(crate) fn checked_len(shape: &[usize]) -> Option<usize> {
+    let nonempty = shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis.max(1)))?;
+    (nonempty as u64 <= MAX_LEN).then(|| shape.iter().product())
+}
+
+/// The shape that both of these broadcast to, by NumPy's rule.
+pub(crate) fn broadcast(left: &[usize], right: &[usize]) -> Option<Shape> {
+    let (longer, shorter) = if left.len() >= right.len() { (left, right) } else { (right, left) };
+    let mut shape = Shape::from_slice(longer);
+    for (axis, &other) in shape.iter_mut().rev().zip(shorter.iter().rev()) {
+        match (*axis, other) {
+            (1, _) => *axis = other,
+            (same, _) if same == other || other == 1 => {}
+            _ => return None,
+        }
+    }
+    Some(shape)
+}
+
+/// `wanted` with its [`INFER`] filled in, if it then has `len` elements.
+pub(crate) fn resolve(wanted: &[usize], len: usize) -> Option<Shape> {
+    let mut shape = Shape::from_slice(wanted);
+    if let Some(unknown) = shape.iter().position(|&axis| axis == INFER) {
+        shape[unknown] = 1;
+        shape[unknown] = len.checked_div(checked_len(&shape)?)?;
+    }
+    (checked_len(&shape)? == len).then_some(shape)
+}
+
+/// The element at `index` is at position `offset + index · strides`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub shape: Shape,
+    pub strides: Strides,
+    pub offset: usize,
+}
+
+impl Layout {
+    pub fn contiguous(shape: &[usize]) -> Self {
+        let mut strides: Strides = smallvec::smallvec![1; shape.len()];
+        for axis in (1..shape.len()).rev() {
+            strides[axis - 1] = strides[axis] * shape[axis] as isize;
+        }
+        Self { shape: shape.into(), strides, offset: 0 }
+    }
+
+    /// Repeats the elements to fill a shape that this one broadcasts to.
+    pub fn broadcast_to(&self, shape: &[usize]) -> Self {
+        let mut strides: Strides = smallvec::smallvec![0; shape.len() - self.shape.len()];
+        strides.extend(
+            self.shape.iter().zip(&self.strides).map(|(&len, &stride)| if len == 1 { 0 } else { stride }),
+        );
+        Self { shape: shape.into(), strides, offset: self.offset }
+    }
+
+    /// The same map over the fewest axes.
+    pub fn coalesced(&self) -> Self {
+        let mut merged = Self { shape: Shape::new(), strides: Strides::new(), offset: self.offset };
+        for (&len, &stride) in self.shape.iter().zip(&self.strides).filter(|&(&len, _)| len != 1) {
+            match (merged.shape.last_mut(), merged.strides.last_mut()) {
+                (Some(outer_len), Some(outer)) if *outer == stride * len as isize => {
+                    (*outer_len, *outer) = (*outer_len * len, stride)
+                }
+                _ => {
+                    merged.shape.push(len);
+                    merged.strides.push(stride);
+                }
+            }
+        }
+        merged
+    }
+
+    /// Whether the positions are `offset`, `offset + 1` and so on.
+    pub fn is_contiguous(&self) -> bool {
+        let mut expected = 1;
+        let mut axes = self.shape.iter().zip(&self.strides).rev();
+        let mut follows = |(&len, &stride): (&usize, &isize)| {
+            let fits = len == 1 || stride == expected;
+            expected *= len as isize;
+            fits
+        };
+        self.shape.contains(&0) || axes.all(&mut follows)
+    }
+
+    /// The greatest position.
+    pub fn last_position(&self) -> usize {
+        let reach = |(&len, &stride): (&usize, &isize)| len.saturating_sub(1) * stride.max(0).cast_unsigned();
+        self.offset + self.shape.iter().zip(&self.strides).map(reach).sum::<usize>()
+    }
+}

@@ -1,0 +1,183 @@
+//! GPU kernels and fused arrays in stable Rust. They are compiled to PTX on first use and need only
+//! the NVIDIA driver; where there is no GPU, the same program runs on the CPU.
+//!
+//! ```
+//! use warpline::prelude::*;
+//!
+//! #[kernel]
+//! fn axpy<T: Float>(a: T, x: &[T], y: &mut [T]) {
+//!     let i = grid::index();
+//!     if i < y.len() {
+//!         y[i] += a * x[i];
+//!     }
+//! }
+//!
+//! let device = Device::auto()?;
+//! let x = Array::from_slice(&[1.0f32, 2.0, 3.0], [3], &device)?;
+//! let mut y = Array::<f32>::ones([3], &device);
+//! axpy(2.0, &x, &mut y).launch(3)?;
+//! assert_eq!((&y * &y).sum().item()?, 83.0);
+//! # Ok::<(), warpline::Error>(())
+//! ```
+//!
+//! Start with [`macro@kernel`], [`Array`] and [`Device`].
+
+pub use warpline_array::{Array, INFER, Operand};
+pub use warpline_lang::{
+    Complex, Data, DeviceType, Element, Float, Integer, Number, Scalar, Vector, VectorElement, View, ViewMut,
+    atomic, bf16, block, f16, grid, math, tensor, thread, warp,
+};
+/// Implements `PartialEq` field by field, for the host and for devices. Use it in place of
+/// `#[derive(PartialEq)]`, which device code cannot see into.
+///
+/// An enum with no fields does not need it.
+pub use warpline_macros::DevicePartialEq;
+/// Lets device code use a struct or an enum.
+///
+/// It implements [`DeviceType`](trait@DeviceType), and [`Data`] and [`Element`] where the fields allow.
+///
+/// ```
+/// use warpline::prelude::*;
+///
+/// #[derive(Clone, Copy, Debug, PartialEq, DeviceType)]
+/// struct Particle {
+///     position: [f32; 3],
+///     mass: f64,
+/// }
+///
+/// let particles = Array::full([2], Particle { position: [0.0; 3], mass: 1.5 }, &Device::auto()?);
+/// assert_eq!(particles.map(device_fn!(|p: Particle| p.mass)).sum().item()?, 3.0);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// If `warpline` has another name in your crate, add `#[warpline(crate = that_name)]`.
+pub use warpline_macros::DeviceType;
+/// Lets kernels call a function, or the functions of an `impl` block or a trait. The host can still
+/// call them too.
+///
+/// ```
+/// use warpline::prelude::*;
+///
+/// #[device]
+/// fn softplus(x: f32) -> f32 {
+///     if x > 20.0 { x } else { x.exp().ln_1p() }
+/// }
+///
+/// let y = Array::full([4], 30.0f32, &Device::auto()?).map(device_fn!(|x: f32| softplus(x)));
+/// assert_eq!(y.to_vec()?, [softplus(30.0); 4]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// - A `#[device]` trait needs `#[device]` on each of its implementations.
+/// - `#[host_only]` on a method leaves it out.
+/// - `#[track_caller]` and `#[inline(never)]` mean what they do on the host.
+/// - `#[unroll]` or `#[unroll(n)]` on a loop unrolls it completely, or `n` iterations at a time.
+/// - A type parameter must be a [`DeviceType`](trait@DeviceType), unless it is a closure or an iterator.
+/// - `#[device(crate = name)]` is for when `warpline` has another name in your crate.
+pub use warpline_macros::device;
+/// A closure that runs on a device, for [`Array::map`] or a kernel's `impl Fn` parameter.
+///
+/// It captures numbers and other [`Data`] by value, and an [`Array`] as a read-only slice. Captures
+/// are arguments of the kernel, so new values compile nothing.
+///
+/// ```
+/// use warpline::prelude::*;
+///
+/// let device = Device::auto()?;
+/// let (table, scale) = (Array::from_slice(&[10.0f32, 20.0], [2], &device)?, 0.5);
+/// let indices = Array::from_slice(&[1u8, 0, 1], [3], &device)?;
+/// let looked_up = indices.map(device_fn!(|i: u8| table[i as usize] * scale));
+/// assert_eq!(looked_up.to_vec()?, [10.0, 5.0, 10.0]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// A bare lower-case name that is not called is taken for a captured variable, so pass a function as a
+/// value by a path, such as `self::softplus`. If `warpline` has another name in your crate, start with
+/// `crate = that_name,`.
+pub use warpline_macros::device_fn;
+/// Makes a function a kernel: the code that each thread of a launch runs.
+///
+/// The function's name then takes the host's arguments and gives a [`Launch`].
+///
+/// | Parameter | Argument |
+/// |---|---|
+/// | `&[T]`, `&mut [T]` | `&Array<T>`, `&mut Array<T>`, of any shape, in row-major order |
+/// | [`View<T, N>`](View), [`ViewMut<T, N>`](ViewMut) | `&Array<T>`, `&mut Array<T>`, of rank `N` |
+/// | any [`Data`] | the value; with `#[specialize]` on the parameter, each value gets code of its own |
+/// | `impl Fn(A) -> R` | a [`device_fn!`] |
+///
+/// ```
+/// use warpline::prelude::*;
+///
+/// #[kernel(max_threads = 256)]
+/// fn transpose(from: View<f32, 2>, mut to: ViewMut<f32, 2>) {
+///     let [i, j] = grid::index_2d();
+///     if i < to.dim(0) && j < to.dim(1) {
+///         to[[i, j]] = from[[j, i]];
+///     }
+/// }
+///
+/// let device = Device::auto()?;
+/// let from = Array::from_slice(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3], &device)?;
+/// let mut to = Array::zeros([3, 2], &device);
+/// transpose(&from, &mut to).launch([3, 2])?;
+/// assert_eq!(to.to_vec()?, [1.0, 4.0, 2.0, 5.0, 3.0, 6.0]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// The body is Rust with the meaning of a release build, and may call what [`macro@device`] marks. A
+/// panic comes back as an [`Error`]. Threads that race get unspecified values, and nothing worse.
+///
+/// | Setting | Meaning |
+/// |---|---|
+/// | `max_threads = n` | No block is larger, so each thread may use more registers. |
+/// | `min_blocks = n` | Registers are rationed to fit so many blocks on a multiprocessor. |
+/// | `max_registers = n` | No thread uses more. |
+/// | `max_recursion = n` | Recursion deeper than this panics. The default is 64. |
+/// | `crate = name` | For when `warpline` has another name in your crate. |
+pub use warpline_macros::kernel;
+pub use warpline_runtime::{
+    Attribute, CachePreference, Code, Device, DeviceFn, Error, ErrorKind, Event, Extent, Graph, Grid,
+    KernelInfo, Launch, LaunchSize, Limit, MemoryStatistics, Panic, Pinned, Result, SharedBankSize, Stream,
+    Target,
+};
+
+/// What most programs need. It has no name that `std`'s prelude or `rand`'s has.
+pub mod prelude {
+    pub use crate::{
+        Array, Complex, Device, DevicePartialEq, DeviceType, Element, Float, Grid, INFER, Integer, Number,
+        Scalar, Vector, View, ViewMut, atomic, bf16, block, device, device_fn, f16, grid, kernel, math, warp,
+    };
+}
+
+/// PTX text in device code, which is `unsafe`: `inline_ptx!("text", inputs.. => Output)`.
+///
+/// In the text, `{n}` is a register: first those of the output, which may be a tuple, then those of
+/// the inputs. `{{` and `}}` are braces. A pointer is a generic address. The CPU cannot run it.
+///
+/// ```
+/// use warpline::prelude::*;
+///
+/// #[kernel]
+/// fn multiprocessor(out: &mut [u32]) {
+///     // SAFETY: it only reads a special register.
+///     out[block::index()] = unsafe { warpline::inline_ptx!("mov.u32 {0}, %smid;" => u32) };
+/// }
+///
+/// let mut out = Array::zeros([1], &Device::cpu());
+/// assert!(multiprocessor(&mut out).code()?.ptx("sm_90".parse()?)?.contains("%smid"));
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// # Safety
+///
+/// The text must keep Rust's rules for the memory that it touches, and give a valid `Output`.
+#[macro_export]
+macro_rules! inline_ptx {
+    ($text:literal $(, $input:expr)* $(,)? $(=> $output:ty)?) => {
+        $crate::__private::inline_ptx::<_, ($($output)?)>(($($input,)*))
+    };
+}
+
+#[doc(hidden)]
+pub use warpline_runtime::__private;
