@@ -1,0 +1,65 @@
+//! Times workloads on `Device::auto()`, by the method of `bench/peers.py` and with its JSON lines.
+//!
+//! usage: `warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]`, or `warpline-bench --latency`
+
+mod arrays;
+mod data;
+mod kernels;
+mod latency;
+mod workload;
+
+use std::process::ExitCode;
+
+use warpline::Device;
+use workload::{Bench, Outcome};
+
+const USAGE: &str = "usage: warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]
+       warpline-bench --latency
+
+  --shrink N   gives each workload about an Nth of its data, for a CPU
+  --latency    times the first result of new expressions; run it with the caches off";
+
+fn run(arguments: &[&str]) -> Outcome {
+    let (shrink, names) = match arguments {
+        ["--latency"] => return latency::run(&Device::auto()?),
+        ["--shrink", factor, names @ ..] => {
+            (factor.parse().ok().filter(|&factor| factor > 0).ok_or(USAGE)?, names)
+        }
+        names => (1, names),
+    };
+    let workloads = || arrays::WORKLOADS.iter().chain(kernels::WORKLOADS);
+    let selects = |name: &str, workload: &str| {
+        name.strip_suffix('*').map_or(name == workload, |start| workload.starts_with(start))
+    };
+    if let Some(unknown) = names.iter().find(|name| !workloads().any(|(workload, _)| selects(name, workload)))
+    {
+        let known: Vec<_> = workloads().map(|(name, _)| *name).collect();
+        return Err(
+            format!("there is no workload `{unknown}`; there are {}\n{USAGE}", known.join(", ")).into()
+        );
+    }
+
+    let device = Device::auto()?;
+    eprintln!("running on {device} ({})", device.name());
+    let mut failures = Vec::new();
+    for (name, workload) in workloads()
+        .filter(|(workload, _)| names.is_empty() || names.iter().any(|name| selects(name, workload)))
+    {
+        if let Err(error) = workload(&Bench { name, device: &device, shrink }) {
+            failures.push(format!("{name}: {error}"));
+        }
+        device.trim_memory()?;
+    }
+    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n").into()) }
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}
