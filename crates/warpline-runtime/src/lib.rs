@@ -10,8 +10,7 @@
 //! 4. `stream` orders the work after what other streams did to the same `memory`, and carries a
 //!    kernel's panic to the thread that launched it and to all that was computed from its outputs.
 //!
-//! Locks are taken in this order: a queue's, a graph's, a block's, an outcome's, a report's. The pool's
-//! lock is never held while another is taken, save a block's.
+//! Locks are taken in this order: a queue's, a graph's, the pool's, a block's, an outcome's, a report's.
 //!
 //! The items at the root are public in `warpline`. [`backend`] is for Warpline's other crates, and has
 //! no stable interface.

@@ -33,7 +33,10 @@ pub(super) fn load(
         Ok(compiled) => from_cubin(&compiled.cubin).inspect(|_| {
             cache.iter().for_each(|(cache, key)| cache.put(*key, &compiled.cubin));
         }),
-        Err(error) if error.kind() == cuda::ErrorKind::MissingSymbol => {
+        Err(error)
+            if error.kind() == cuda::ErrorKind::MissingSymbol
+                || error.status() == Some(Status::NOT_SUPPORTED) =>
+        {
             device.with_room(|| Module::from_ptx(&gpu.context, &ptx.text, &jit)?.function(&ptx.entry))
         }
         Err(error) => Err(error),

@@ -23,8 +23,9 @@ pub(crate) struct Gpu {
     peers: Lock<Vec<usize>>,
 }
 
-/// Held from reading a stack limit to setting it. Devices with other options share one context.
-static STACK_LIMIT: Lock<()> = Lock::new(());
+/// Held to set a limit, and while the driver captures a graph, which the wait that comes with a new limit
+/// would spoil. It is not the GPU's own, since devices with other options share one context.
+pub(crate) static WHOLE_CONTEXT: Lock<()> = Lock::new(());
 
 impl Gpu {
     pub(super) fn open(device: cuda::Device, options: &Options) -> Result<Self> {
@@ -46,7 +47,7 @@ impl Gpu {
         if bytes <= self.stack_floor.load(Ordering::Acquire) {
             return Ok(());
         }
-        let _guard = STACK_LIMIT.lock();
+        let _guard = WHOLE_CONTEXT.lock();
         if self.context.limit(cuda::Limit::StackSize)?.is_some_and(|limit| limit < bytes) {
             device.with_room(|| self.context.set_limit(cuda::Limit::StackSize, bytes))?;
         }
@@ -54,9 +55,11 @@ impl Gpu {
         Ok(())
     }
 
-    pub(super) fn set_stack_limit(&self, bytes: usize) -> cuda::Result<Option<usize>> {
-        let _guard = STACK_LIMIT.lock();
-        self.context.set_limit(cuda::Limit::StackSize, bytes.max(self.stack_floor.load(Ordering::Acquire)))
+    pub(super) fn set_limit(&self, limit: cuda::Limit, value: usize) -> cuda::Result<Option<usize>> {
+        let _guard = WHOLE_CONTEXT.lock();
+        let floor =
+            if limit == cuda::Limit::StackSize { self.stack_floor.load(Ordering::Acquire) } else { 0 };
+        self.context.set_limit(limit, value.max(floor))
     }
 
     /// Lets copies from `peer` bypass the host, where the machine allows. They work without it too.

@@ -10,7 +10,7 @@ use std::hash::{Hash, Hasher};
 
 use warpline_cuda as cuda;
 
-pub(crate) use self::gpu::Gpu;
+pub(crate) use self::gpu::{Gpu, WHOLE_CONTEXT};
 pub use self::settings::{Attribute, CachePreference, Limit, SharedBankSize};
 pub(crate) use self::work::Work;
 use crate::compile::Kernels;
@@ -35,7 +35,7 @@ struct State {
     gpu: Option<Gpu>,
     pool: Pool,
     kernels: Kernels,
-    /// A graph writes buffers that others share. On the CPU, it must not while the host copies them.
+    /// A graph writes buffers that others share. On the CPU, it holds this, as does other work on them.
     replay: Lock<()>,
 }
 

@@ -172,10 +172,7 @@ impl Device {
     /// The driver may round the value. The stack never shrinks below what a recursive kernel that has
     /// run needs.
     pub fn set_limit(&self, limit: Limit, value: usize) -> Result<Option<usize>> {
-        self.ask_gpu(None, |gpu| match limit {
-            Limit::StackSize => gpu.set_stack_limit(value),
-            _ => gpu.context.set_limit(limit.raw(), value),
-        })
+        self.ask_gpu(None, |gpu| gpu.set_limit(limit.raw(), value))
     }
 
     /// The GPU's preference between its L1 cache and shared memory. The CPU has none.

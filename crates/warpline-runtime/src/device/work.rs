@@ -91,14 +91,8 @@ impl Device {
             return Ok(());
         }
         let Some(gpu) = self.gpu() else {
-            let is_launch = matches!(work, Work::Launch { .. });
             // SAFETY: the contract is the caller's.
-            let perform = || unsafe { work.perform() };
-            return if is_launch {
-                self.run_on_cpu(uses, outputs, perform)
-            } else {
-                self.copy_on_host(uses, perform)
-            };
+            return self.run_between_replays(uses, outputs, || unsafe { work.perform() });
         };
         // SAFETY: the caller vouches for the work, and the queue stamps the blocks, which keeps them.
         unsafe { stream::current_queue(self, gpu)?.submit_work(&work, uses, outputs) }
@@ -122,10 +116,15 @@ impl Device {
         result
     }
 
-    /// Like [`run_on_cpu`](Self::run_on_cpu), for plain accesses, which unlike a kernel's must not race.
-    pub(crate) fn copy_on_host(&self, uses: &[Use<'_>], copy: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Like [`run_on_cpu`](Self::run_on_cpu), but never beside a graph that uses one of the blocks.
+    pub(crate) fn run_between_replays(
+        &self,
+        uses: &[Use<'_>],
+        outputs: Outputs,
+        run: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let is_captured = uses.iter().any(|(lease, _)| lease.is_shared());
         let _no_replay = is_captured.then(|| self.replay_lock().lock());
-        self.run_on_cpu(uses, Outputs::Mutated, copy)
+        self.run_on_cpu(uses, outputs, run)
     }
 }

@@ -61,9 +61,9 @@ impl Graph {
                 .map(|&(lease, _)| (lease, Access::Update))
         };
         let Some((gpu, executable)) = device.gpu().zip(self.executable.as_ref()) else {
-            let _no_copies = device.replay_lock().lock();
+            let _alone = device.replay_lock().lock();
             // SAFETY: each step was sound when it was recorded, and its memory has been kept. The host
-            // does not borrow a block that a graph holds, and copies one only under that lock.
+            // does not borrow a block that a graph holds, and works on one only under that lock.
             let perform = || steps.iter().try_for_each(|step| unsafe { step.perform() });
             return device.run_on_cpu(&uses, Outputs::Mutated, perform).inspect_err(|error| {
                 let outcome = Outcome::failed_for_good(error.clone());

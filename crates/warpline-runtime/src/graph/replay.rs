@@ -9,7 +9,7 @@ use warpline_cuda::{self as cuda, CaptureMode};
 use warpline_ptx::mailbox::SLOTS;
 
 use crate::compile::Compiled;
-use crate::device::{Gpu, Work};
+use crate::device::{Gpu, WHOLE_CONTEXT, Work};
 use crate::lock::Lock;
 use crate::stream::{Mailbox, Watch};
 use crate::{Device, Error, Result};
@@ -80,6 +80,10 @@ impl Executable {
         if context.device().driver().version() >= FIRST_WITH_FULL_CAPTURE && !steps.is_empty() {
             executable.native = match device.with_room(|| executable.instantiate(&stream)) {
                 Err(error) if error.kind() == cuda::ErrorKind::MissingSymbol => None,
+                // Foreign code on another thread waited for the whole GPU just then.
+                Err(error) if error.status() == Some(cuda::Status::STREAM_CAPTURE_INVALIDATED) => {
+                    Some(executable.instantiate(&stream)?)
+                }
                 native => Some(native?),
             };
         }
@@ -89,6 +93,7 @@ impl Executable {
     }
 
     fn instantiate(&self, stream: &cuda::Stream) -> cuda::Result<cuda::ExecutableGraph> {
+        let _guard = WHOLE_CONTEXT.lock();
         let capture = stream.begin_capture(CaptureMode::Relaxed)?;
         // SAFETY: the stream is being captured, so nothing runs.
         unsafe { self.queue_steps(stream)? };

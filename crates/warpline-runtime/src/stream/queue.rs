@@ -406,3 +406,33 @@ impl Queue {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod mock {
+    use super::*;
+    use crate::compile::Optimized;
+    use crate::options::Options;
+
+    #[test]
+    fn tickets_start_over_with_a_clean_mailbox() {
+        let driver = warpline_mock::Mock::new().build();
+        let device = Options { driver: Some(driver.path().into()), ..Options::default() }.cuda(0).unwrap();
+        let text = "message0 = \"no\"\nkernel function0 \"fails\"() {\nfail message0\n}";
+        let kernel = Compiled::uncached(&device, Optimized::from_text(text)).unwrap();
+        let queue = crate::stream::current_queue(&device, device.gpu().unwrap()).unwrap();
+        queue.state.lock().last_ticket = u32::MAX - 1;
+        let before = driver.calls().len();
+        for _ in 0..2 {
+            // SAFETY: the kernel touches no memory.
+            unsafe { kernel.run([1; 3], [1; 3], 0, &[], &[], &[], Outputs::Mutated) }.unwrap();
+        }
+        let calls = driver.calls().into_iter().skip(before).filter(|call| !call.name.contains("Current"));
+        let calls: Vec<_> = calls
+            .map(|call| call.detail.rsplit_once(' ').map_or(call.name, |(_, last)| last.into()))
+            .collect();
+        assert_eq!(
+            calls,
+            ["4294967295]", "cuStreamSynchronize", "cuMemsetD8Async", "cuStreamSynchronize", "1]"]
+        );
+    }
+}

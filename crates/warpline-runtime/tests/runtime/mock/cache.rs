@@ -1,0 +1,103 @@
+//! The disk cache, as processes use it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use warpline_macros::kernel;
+use warpline_mock::{Mock, MockDriver, is_child, rerun_test};
+use warpline_runtime::backend::Options;
+use warpline_runtime::{Device, Target};
+
+use super::on;
+use crate::kernels::{add, coordinates, shifted_copy};
+use crate::tensor::Tensor;
+
+fn cached(driver: &MockDriver, folder: &Path) -> Options {
+    Options { cache_folder: Some(folder.into()), ..on(driver) }
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
+    files.filter(|path| path.extension().is_some_and(|extension| extension == "cubin-entry")).collect()
+}
+
+/// How often the driver compiles for a launch on a newly opened device.
+fn compilations(driver: &MockDriver, options: Options, launch: fn(&mut Tensor<u32>)) -> usize {
+    let device = options.cuda(0).unwrap();
+    let before = driver.count("cuLinkComplete");
+    launch(&mut Tensor::zeros(1, &device));
+    driver.count("cuLinkComplete") - before
+}
+
+fn increment(values: &mut Tensor<u32>) {
+    add(values, 1).launch(1).unwrap();
+}
+
+#[test]
+fn an_entry_serves_only_the_same_code_target_and_driver() {
+    let (driver, folder) = (Mock::new().build(), tempfile::tempdir().unwrap());
+    let options = || cached(&driver, folder.path());
+    assert_eq!([(); 2].map(|()| compilations(&driver, options(), increment)), [1, 0]);
+    assert_eq!(compilations(&driver, Options { target: Some(Target::sm(50)), ..options() }, increment), 1);
+    assert_eq!(compilations(&driver, Options { cache_bytes: 0, ..options() }, increment), 1);
+    let updated = Mock::new().version(13, 1).build();
+    assert_eq!(compilations(&updated, cached(&updated, folder.path()), increment), 1);
+
+    let edited = |values: &mut Tensor<u32>| {
+        #[kernel]
+        fn add(values: &mut [u32], amount: u32) {
+            values[0] -= amount;
+        }
+        add(values, 1).launch(1).unwrap();
+    };
+    assert_eq!(compilations(&driver, options(), edited), 1);
+    assert_eq!(entries(folder.path()).len(), 4);
+}
+
+#[test]
+fn a_cubin_that_the_driver_rejects_is_rebuilt() {
+    // The loads are the self-test's, the kernel's, the self-test's again, and then the cached kernel's.
+    let (driver, folder) =
+        (Mock::new().fail_at("cuModuleLoadDataEx", 4, 200).build(), tempfile::tempdir().unwrap());
+    assert_eq!([(); 3].map(|()| compilations(&driver, cached(&driver, folder.path()), increment)), [1, 1, 0]);
+}
+
+#[test]
+fn a_driver_without_a_linker_gets_the_ptx() {
+    let (driver, folder) = (Mock::new().fail("cuLinkCreate", 801).build(), tempfile::tempdir().unwrap());
+    assert_eq!(compilations(&driver, cached(&driver, folder.path()), increment), 0);
+    assert!(super::last_launch(&driver).starts_with("add "));
+}
+
+#[test]
+fn eight_processes_share_a_folder_with_a_damaged_entry() {
+    if is_child() {
+        let device = Device::cuda(0).unwrap();
+        let mut values = Tensor::zeros(1, &device);
+        increment(&mut values);
+        shifted_copy(&values.clone(), &mut values, 0).launch(1).unwrap();
+        return coordinates(&mut values.strided(&[1, 1], &[1, 1])).launch([1, 1]).unwrap();
+    }
+    let (driver, folder) = (Mock::new().build(), tempfile::tempdir().unwrap());
+    let run = || {
+        _ = rerun_test(|command| command.envs(driver.environment()).env("WARPLINE_CACHE_DIR", folder.path()))
+    };
+    let crowd = || {
+        let name = std::thread::current().name().unwrap().to_owned();
+        std::thread::scope(|scope| {
+            (0..8).for_each(|_| {
+                _ = std::thread::Builder::new().name(name.clone()).spawn_scoped(scope, run).unwrap()
+            });
+        });
+    };
+    crowd();
+    let written = entries(folder.path());
+    assert_eq!(written.len(), 3);
+    let whole = fs::read(&written[0]).unwrap();
+    fs::write(&written[0], &whole[..whole.len() / 2]).unwrap();
+    crowd();
+    assert_eq!(fs::read(&written[0]).unwrap(), whole);
+    let before = driver.count("cuLinkComplete");
+    run();
+    assert_eq!(driver.count("cuLinkComplete") - before, 1, "only the self-test is compiled");
+}
