@@ -52,12 +52,17 @@ impl Lowering {
     }
 
     /// Runs `lower` with a line of the host's code, if one is given, as the place of what it appends.
-    pub fn blaming<T>(&mut self, caller: Option<&std::panic::Location<'_>>, lower: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn blaming<T>(
+        &mut self,
+        caller: Option<&std::panic::Location<'_>>,
+        lower: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let outer = self.builder.location;
         if let Some(caller) = caller {
             let (file, line, column) = (caller.file().into(), caller.line(), caller.column());
             let function = "an array expression".into();
-            let location = ir::Location { file, line, column, function, tracks_caller: false, inlined_at: None };
+            let location =
+                ir::Location { file, line, column, function, tracks_caller: false, inlined_at: None };
             self.builder.location = Some(self.module.locations.push(location));
         }
         let lowered = lower(self);

@@ -50,12 +50,15 @@ impl Device {
 
     /// The CPU, which runs kernels with SIMD on all cores.
     ///
-    /// # Errors
-    ///
-    /// If a `WARPLINE_` variable has a bad value.
-    pub fn cpu() -> Result<Self> {
-        static CPU: OnceLock<Result<Device>> = OnceLock::new();
-        CPU.get_or_init(|| Options::from_environment().map(Options::cpu)).clone()
+    /// If a `WARPLINE_` variable has a bad value, it gets a warning on standard error, and the CPU gets
+    /// the default settings.
+    pub fn cpu() -> Self {
+        static CPU: OnceLock<Device> = OnceLock::new();
+        let defaults = |error: Error| {
+            warn(format_args!("Warpline ignores its environment variables, because {error}"));
+            Options::default()
+        };
+        CPU.get_or_init(|| Options::from_environment().unwrap_or_else(defaults).cpu()).clone()
     }
 
     /// The GPU with this number, counted from 0 among those that `CUDA_VISIBLE_DEVICES` leaves visible.
@@ -77,9 +80,9 @@ impl Device {
     ///
     /// [`Device::cuda`] says why a GPU is left out.
     pub fn all() -> Result<Vec<Self>> {
-        let cpu = Self::cpu()?;
+        Options::from_environment()?;
         let count = Driver::get().map_or(0, Driver::device_count);
-        Ok((0..count).filter_map(|ordinal| Self::cuda(ordinal).ok()).chain([cpu]).collect())
+        Ok((0..count).filter_map(|ordinal| Self::cuda(ordinal).ok()).chain([Self::cpu()]).collect())
     }
 
     fn new(name: String, options: Options, gpu: Option<Gpu>) -> Self {
@@ -148,14 +151,18 @@ fn first_that_works() -> Result<Device> {
             Err(error) => _ = trouble.get_or_insert(error),
         }
     }
-    let device = chosen.map_or_else(Device::cpu, Ok)?;
+    let device = chosen.unwrap_or_else(Device::cpu);
     if let Some(trouble) = trouble {
         let trouble =
             trouble.note("help", format!("WARPLINE_DEVICE={device} makes that choice without this warning"));
-        // A closed standard error is no reason to panic.
-        let _ = writeln!(std::io::stderr(), "warning: Warpline runs on {device}, because {trouble}");
+        warn(format_args!("Warpline runs on {device}, because {trouble}"));
     }
     Ok(device)
+}
+
+fn warn(text: std::fmt::Arguments<'_>) {
+    // A closed standard error is no reason to panic.
+    let _ = writeln!(std::io::stderr(), "warning: {text}");
 }
 
 /// Opens the device with this name: `auto`, `cpu`, `cuda`, or `cuda:N`.
@@ -165,7 +172,7 @@ impl FromStr for Device {
     fn from_str(name: &str) -> Result<Self> {
         match (name, name.strip_prefix("cuda:").and_then(|number| number.parse().ok())) {
             ("auto", _) => Self::auto(),
-            ("cpu", _) => Self::cpu(),
+            ("cpu", _) => Options::from_environment().map(|_| Self::cpu()),
             ("cuda", _) => Self::cuda(0),
             (_, Some(ordinal)) => Self::cuda(ordinal),
             _ => Err(Error::new(ErrorKind::InvalidArgument, format!("`{name}` is not the name of a device"))

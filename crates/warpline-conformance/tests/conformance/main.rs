@@ -1,0 +1,6 @@
+//! The kernel language's conformance suite. It runs on whichever device `WARPLINE_DEVICE` names.
+
+#[macro_use]
+mod oracle;
+
+mod other_crate;

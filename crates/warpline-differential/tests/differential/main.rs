@@ -1,0 +1,10 @@
+//! Compares `Device::auto()` with plain Rust, whose arithmetic in this package is a release build's.
+
+#[macro_use]
+mod suite;
+
+mod elementwise;
+mod host;
+mod math;
+mod operands;
+mod programs;

@@ -1,0 +1,30 @@
+//! Runs the random programs that the build script wrote.
+
+use warpline::prelude::*;
+
+use crate::operands::Operand;
+use crate::suite::{self, Suite};
+
+/// Mixes a value into a hash.
+#[device]
+fn observe<T: Operand>(value: T, trace: &mut u64) {
+    let bits = value.pack();
+    *trace = (trace.rotate_left(23) ^ bits as u64 ^ ((bits >> 64) as u64 * 3)) * 0x9e37_79b9_7f4a_7c15;
+}
+
+#[allow(warnings, arithmetic_overflow, unconditional_panic, clippy::all)]
+mod generated {
+    use super::*;
+
+    include!(concat!(env!("OUT_DIR"), "/programs.rs"));
+}
+
+#[test]
+fn agree_with_plain_rust() {
+    suite::check_on(&Device::auto().unwrap(), &generated::suites());
+}
+
+#[test]
+fn agree_with_plain_rust_with_the_optimizer_off() {
+    suite::check_on(suite::unoptimized(), &generated::suites());
+}
