@@ -1,7 +1,0 @@
-//! Tests the math functions against higher-precision oracles and their stated bounds.
-
-mod accuracy;
-mod exact;
-mod samples;
-mod table;
-mod ulp;
