@@ -1,0 +1,36 @@
+//! Finds the name that a mistyped one was meant to be, and words lists for messages.
+
+/// Longer names are not compared, which bounds the cost of a suggestion.
+const LONGEST: usize = 200;
+
+/// The candidate nearest to `word`, if one is near enough to be a slip. Case is ignored.
+pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let allowed = (word.len() / 3).clamp(usize::from(word.len() > 1), 3);
+    let near = |candidate: &&str| {
+        *candidate != word && candidate.len() <= LONGEST && candidate.len().abs_diff(word.len()) <= allowed
+    };
+    let scored =
+        candidates.into_iter().filter(near).map(|candidate| (distance(word, candidate, allowed), candidate));
+    scored
+        .filter(|&(distance, _)| distance <= allowed)
+        .min_by_key(|&(distance, _)| distance)
+        .map(|(_, name)| name)
+}
+
+/// The number of insertions, deletions, replacements and swaps between two words, or more than `allowed`.
+fn distance(left: &str, right: &str, allowed: usize) -> usize {
+    fn within(left: &[u8], right: &[u8], edits: usize) -> bool {
+        let same = left.iter().zip(right).take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count();
+        match (&left[same..], &right[same..]) {
+            ([], rest) | (rest, []) => rest.len() <= edits,
+            _ if edits == 0 => false,
+            ([a, b, left @ ..], [c, d, right @ ..]) if (a, b) == (d, c) && within(left, right, edits - 1) => {
+                true
+            }
+            (left, right) => {
+                [(1, 1), (1, 0), (0, 1)].iter().any(|&(a, b)| within(&left[a..], &right[b..], edits - 1))
+            }
+        }
+    }
+    (0..=allowed).find(|&edits| within(left.as_bytes(), right.as_bytes(), edits)).unwrap_or(allowed + 1)
+}
