@@ -20,6 +20,7 @@ pub mod evaluate;
 pub mod flow;
 mod function;
 mod module;
+mod native;
 mod op;
 mod passes;
 pub mod text;
@@ -32,11 +33,12 @@ pub use function::{
     Block, Edge, Function, Inline, Instruction, LaunchBounds, Slot, Terminator, Unroll, Values,
 };
 pub use module::{Global, Location, Module};
+pub use native::{Native, NativeBody, WarpValues};
 pub use op::{
     Access, Approximation, Assembly, AtomicOp, BinaryOp, Comparison, Conversion, MatrixInput, Op, Scope,
     ShuffleMode, Special, UnaryOp, VoteMode,
 };
-pub use passes::{optimize, prepare};
+pub use passes::{Register, Registers, optimize, prepare};
 pub use text::ParseError;
 pub use types::{Axis, Space, Type, WARP_SIZE};
 pub use verify::{Verified, VerifyError, verify};

@@ -3,7 +3,7 @@
 //! Each operation is documented as `(arguments) -> results`. Floating-point operations round to
 //! nearest even, keep subnormals and are never contracted; which NaN they give is unspecified.
 
-use crate::{Axis, FunctionId, GlobalId, MessageId, SlotId, Space};
+use crate::{Axis, FunctionId, GlobalId, MessageId, Native, NativeBody, SlotId, Space};
 
 /// What an instruction does.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +50,8 @@ pub enum Op {
 
     /// `() -> ()`: waits for every thread of the block that has not exited, and orders memory.
     Barrier,
+    /// `() -> ()`: like [`Op::Barrier`], for threads that may come to different copies of it.
+    UnalignedBarrier,
     /// `(mask: I32) -> ()`: waits for the lanes in `mask` that have not exited, and orders memory.
     /// The other operations that take a mask wait in the same way.
     WarpBarrier,
@@ -94,6 +96,9 @@ pub enum Op {
     Call(FunctionId),
     /// `(inputs...) -> outputs...`: PTX text, assumed to read and write any memory.
     Assembly(Box<Assembly>),
+    /// `(any, ...) -> any, ...`: a function of the host, so only for the CPU, and with no text form
+    /// that can be read back.
+    Native(Native),
 }
 
 impl Op {
@@ -121,9 +126,13 @@ impl Op {
     /// Whether several threads must meet at this very instruction. No pass may send threads that
     /// would have met at it to different copies of it.
     pub fn is_collective(&self) -> bool {
+        if let Self::Native(native) = self {
+            return matches!(native.body(), NativeBody::Warp(_));
+        }
         matches!(
             self,
             Self::Barrier
+                | Self::UnalignedBarrier
                 | Self::WarpBarrier
                 | Self::ActiveMask
                 | Self::Shuffle(_)
@@ -280,6 +289,8 @@ pub enum Access {
     ReadOnly,
     /// A relaxed atomic access of a single value, which is never removed, merged or moved.
     Volatile,
+    /// Like `Volatile`, for any number of values, and atomic only among the threads of this scope.
+    Relaxed(Scope),
 }
 
 /// A read-modify-write on an `I32` or `I64`, unless noted.
@@ -303,7 +314,7 @@ pub enum AtomicOp {
     /// `if old == 0 || old > operand { operand } else { old - 1 }`, unsigned.
     Decrement,
     Swap,
-    /// Takes `(address, expected, new)`.
+    /// Takes `(address, expected, new)`. On the CPU, also for `I16`.
     CompareSwap,
 }
 

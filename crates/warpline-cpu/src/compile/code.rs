@@ -1,6 +1,6 @@
 //! The compiled form of a kernel: one list of steps for all its functions.
 
-use warpline_ir::{Axis, LocationId, MessageId, Op, Space, Type};
+use warpline_ir::{Axis, LocationId, MessageId, Native, Op, Space, Type};
 
 use crate::memory::{Bytes, Transfer, Update};
 use crate::simd::{Loops, Operation};
@@ -125,6 +125,11 @@ pub enum Step {
     },
     Sleep,
     Print(MessageId, Typed),
+    Native {
+        step: Box<NativeStep>,
+        arguments: Typed,
+        results: Box<[Slot]>,
+    },
     Call {
         routine: usize,
         arguments: Box<[Operand]>,
@@ -169,6 +174,14 @@ pub struct WarpStep {
     pub results: Box<[Slot]>,
     /// For [`Op::LoadMatrix`], the load of one row.
     pub row: Option<Transfer>,
+    /// For [`Op::Native`].
+    pub native: Option<NativeStep>,
+}
+
+/// A function of the host, with the types of its results.
+pub struct NativeStep {
+    pub native: Native,
+    pub results: Box<[Type]>,
 }
 
 /// A jump.

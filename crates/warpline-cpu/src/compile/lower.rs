@@ -7,7 +7,7 @@ use warpline_ir::{
 };
 
 use super::Compiler;
-use super::code::{Compute, Edge, Identity, Operand, Routine, Site, Slot, Step, Typed, WarpStep};
+use super::code::{Compute, Edge, Identity, NativeStep, Operand, Routine, Site, Slot, Step, Typed, WarpStep};
 use super::registers::{self, Live, Registers};
 use super::variables::Frame;
 use crate::Unsupported;
@@ -208,7 +208,7 @@ impl Lowering<'_> {
                 space,
                 address: self.operand(arguments[0]),
                 results: std::array::from_fn(|index| results.get(index).copied().unwrap_or(0)),
-                polls: access == Access::Volatile,
+                polls: matches!(access, Access::Volatile | Access::Relaxed(_)),
             },
             Op::Store(space, _) => Step::Store {
                 transfer: Transfer::new(false, function.type_of(arguments[1]), arguments.len() - 1, set),
@@ -238,16 +238,48 @@ impl Lowering<'_> {
             // Copies finish at once, and one host thread runs a whole block.
             Op::CommitCopies | Op::WaitCopies(_) | Op::Fence(Scope::Block) => return Ok(None),
             Op::Fence(_) => Step::Fence,
-            Op::Barrier => Step::Barrier,
+            Op::Barrier | Op::UnalignedBarrier => Step::Barrier,
             Op::ActiveMask => Step::ActiveMask { result: results[0] },
             Op::WarpBarrier | Op::Shuffle(_) | Op::Vote(_) | Op::Match | Op::WarpReduce(_) => {
                 let (members, arguments) = (Some(self.operand(arguments[0])), self.typed(&arguments[1..]));
-                Step::Warp(Box::new(WarpStep { op: op.clone(), members, arguments, results, row: None }))
+                Step::Warp(Box::new(WarpStep {
+                    op: op.clone(),
+                    members,
+                    arguments,
+                    results,
+                    row: None,
+                    native: None,
+                }))
             }
             Op::MatrixMultiply(_) | Op::LoadMatrix { .. } => {
                 let row = matches!(op, Op::LoadMatrix { .. }).then(|| Transfer::new(true, Type::I32, 4, set));
                 let arguments = self.typed(arguments);
-                Step::Warp(Box::new(WarpStep { op: op.clone(), members: None, arguments, results, row }))
+                Step::Warp(Box::new(WarpStep {
+                    op: op.clone(),
+                    members: None,
+                    arguments,
+                    results,
+                    row,
+                    native: None,
+                }))
+            }
+            Op::Native(ref native) => {
+                let types = values.iter().map(|&value| function.type_of(value)).collect();
+                let (step, arguments) =
+                    (NativeStep { native: native.clone(), results: types }, self.typed(arguments));
+                if op.is_collective() {
+                    let (op, native) = (op.clone(), Some(step));
+                    Step::Warp(Box::new(WarpStep {
+                        op,
+                        members: None,
+                        arguments,
+                        results,
+                        row: None,
+                        native,
+                    }))
+                } else {
+                    Step::Native { step: Box::new(step), arguments, results }
+                }
             }
             Op::Clock => Step::Clock { result: results[0] },
             Op::Sleep => Step::Sleep,

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use warpline_ir::flow::callees_first;
 use warpline_ir::{BinaryOp, Comparison, FunctionId, GlobalId, Op, Table, Type, Verified};
 
-pub use code::{Code, Compute, Edge, Identity, Operand, Slot, Step, WarpStep};
+pub use code::{Code, Compute, Edge, Identity, NativeStep, Operand, Slot, Step, WarpStep};
 
 use crate::simd::{Loops, Operation};
 use crate::{InstructionSet, Unsupported};

@@ -8,7 +8,7 @@ use std::time::Instant;
 use warpline_ir::Type;
 
 use super::group::{Call, Caller, Group};
-use super::{Batch, Context, warp};
+use super::{Batch, Context, native, warp};
 use crate::compile::{Edge, Operand, Step};
 use crate::lanes::{Register, Vector};
 use crate::{Fault, FaultKind, MAX_CALL_DEPTH, MAX_LOCAL_BYTES};
@@ -121,6 +121,14 @@ impl Batch {
                     let values: Vec<u64> = self.lane_values(context, group, values, lane).collect();
                     (context.launch.print)(*message, &values);
                 }
+            }
+            Step::Native { step, arguments, results } => {
+                let (loops, lanes, shape) = (&context.code.loops, &group.mask, &self.shape);
+                let expand =
+                    |&(operand, ty)| (loops.expand(group.get(operand, context.fixed), ty, lanes, shape), ty);
+                let values =
+                    native::call(step, &arguments.iter().map(expand).collect::<Vec<_>>(), lanes, shape);
+                results.iter().zip(values).for_each(|(&slot, value)| group.set(slot, value));
             }
             _ => unreachable!("the other steps belong to `execute` or to the prologue"),
         }

@@ -7,7 +7,7 @@ use warpline_ir::{Op, Space, Type};
 
 use super::access::Request;
 use super::group::Group;
-use super::{Batch, Context, matrix, warp};
+use super::{Batch, Context, matrix, native, warp};
 use crate::compile::{Step, WarpStep};
 use crate::lanes::{Mask, Register, set_bits};
 use crate::{Fault, FaultKind};
@@ -165,7 +165,7 @@ impl Batch {
         context: &Context<'_>,
         groups: &[Box<Group>],
         step: &WarpStep,
-    ) -> Result<[Register; 4], Box<Fault>> {
+    ) -> Result<Vec<Register>, Box<Fault>> {
         let (loops, shape) = (&context.code.loops, &self.shape);
         let mut lanes = Mask::EMPTY;
         groups.iter().for_each(|group| lanes.add(&group.mask));
@@ -177,6 +177,10 @@ impl Batch {
         };
         let vector = |index: usize| loops.vector(&argument(index), step.arguments[index].1, &lanes, shape);
         let warps = || warp::Warps { lanes: &lanes, shape, members: self.members(context, groups) };
+        if let Some(native) = &step.native {
+            let arguments = step.arguments.iter().enumerate().map(|(index, &(_, ty))| (argument(index), ty));
+            return Ok(native::call(native, &arguments.collect::<Vec<_>>(), &lanes, shape));
+        }
         let result = match (&step.op, &step.row) {
             (&Op::Shuffle(mode), _) => warp::shuffle(mode, &vector(0), &argument(1), &lanes, shape),
             (&Op::Vote(mode), _) => {
@@ -188,7 +192,8 @@ impl Batch {
             (&Op::WarpReduce(op), _) => warps().reduce(op, &vector(0)),
             (&Op::MatrixMultiply(input), _) => {
                 return Ok(matrix::multiply(input, &std::array::from_fn(vector), &lanes, shape)
-                    .map(Register::Vector));
+                    .map(Register::Vector)
+                    .into());
             }
             (&Op::LoadMatrix { transpose }, Some(row)) => {
                 let rows = 8 * step.results.len();
@@ -213,10 +218,11 @@ impl Batch {
                 }
                 let words = words.map(|word| loops.vector(&word, Type::I32, &givers, shape));
                 return Ok(matrix::distribute(&words, step.results.len(), transpose, &lanes, shape)
-                    .map(Register::Vector));
+                    .map(Register::Vector)
+                    .into());
             }
             (op, _) => unreachable!("{op:?} is no warp operation with a result"),
         };
-        Ok([Register::Vector(result), Register::UNUSED, Register::UNUSED, Register::UNUSED])
+        Ok(vec![Register::Vector(result)])
     }
 }

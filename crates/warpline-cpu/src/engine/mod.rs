@@ -7,6 +7,7 @@ mod execute;
 mod group;
 mod matrix;
 mod meeting;
+mod native;
 mod warp;
 
 pub use batch::{Batch, Progress};

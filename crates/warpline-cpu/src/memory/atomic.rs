@@ -39,7 +39,7 @@ impl Update {
                 (AtomicOp::Add, Type::I64) => access.run(|old: u64, [value, _]| old.wrapping_add(value)),
                 (AtomicOp::Add, Type::F32) => access.run(|old: f32, [value, _]| old + value),
                 (AtomicOp::Add, Type::F64) => access.run(|old: f64, [value, _]| old + value),
-                (_, Type::F16 | Type::BF16) => {
+                (_, Type::I16 | Type::F16 | Type::BF16) => {
                     access.run(|old: u16, new| any(old.into(), new.map(u64::from)) as u16)
                 }
                 (_, Type::I32 | Type::F32) => {

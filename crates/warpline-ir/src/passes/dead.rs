@@ -9,6 +9,11 @@ pub(super) fn is_removable(instruction: &Instruction) -> bool {
 }
 
 pub(super) fn remove(function: &mut Function) {
+    remove_among(function, is_removable);
+}
+
+/// Removes only instructions that `is_removable` accepts.
+pub(super) fn remove_among(function: &mut Function, is_removable: impl Fn(&Instruction) -> bool) {
     let mut live: Table<Value, bool> = vec![false; function.value_count()].into();
     let is_needed = |live: &Table<Value, bool>, instruction: &Instruction| {
         instruction.results.iter().any(|&result| live[result]) || !is_removable(instruction)

@@ -15,6 +15,7 @@ mod expression;
 mod inline;
 mod loops;
 mod promote;
+mod registers;
 mod select;
 mod simplify;
 mod sink;
@@ -23,6 +24,7 @@ mod ssa;
 mod thread;
 mod unused;
 
+pub use self::registers::{Register, Registers};
 use self::simplify::{Invariants, Stage};
 use crate::flow::{Flow, Loops};
 use crate::{Function, Global, GlobalId, Table, Terminator, Verified};

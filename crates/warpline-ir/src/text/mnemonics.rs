@@ -39,6 +39,7 @@ pub(super) fn mnemonic(op: &Op) -> (String, Option<String>) {
         Op::Print(id) => ("print", id.to_string()),
         Op::Call(id) => ("call", id.to_string()),
         Op::Assembly(assembly) => ("assembly", format!("{:?}", assembly.template)),
+        Op::Native(native) => ("native", format!("{native:?}")),
         Op::Unary(op) => return (name(op), None),
         Op::Binary(op) => return (name(op), None),
         Op::Compare(op) => return (name(op), None),
@@ -69,7 +70,7 @@ macro_rules! variants {
 
 fn catalogue() -> Vec<Op> {
     let mut ops = vec![Op::MulAdd, Op::Select, Op::Offset, Op::Barrier, Op::WarpBarrier, Op::ActiveMask];
-    ops.extend([Op::Match, Op::CommitCopies, Op::Clock, Op::Sleep]);
+    ops.extend([Op::UnalignedBarrier, Op::Match, Op::CommitCopies, Op::Clock, Op::Sleep]);
     ops.extend([false, true].map(|transpose| Op::LoadMatrix { transpose }));
     ops.extend((0..=u8::MAX).flat_map(|count| [Op::CopyAsync(count), Op::WaitCopies(count)]));
     let unary = variants!(UnaryOp: Negate Not CountOnes LeadingZeros ReverseBits Abs Sqrt Floor Ceil Trunc
@@ -101,7 +102,9 @@ fn catalogue() -> Vec<Op> {
     }
     for space in SPACES {
         ops.extend([Op::ToGeneric(space), Op::FromGeneric(space)]);
-        for access in variants!(Access: Plain ReadOnly Volatile) {
+        for access in
+            [Access::Plain, Access::ReadOnly, Access::Volatile].into_iter().chain(scopes.map(Access::Relaxed))
+        {
             ops.extend([Op::Load(space, access), Op::Store(space, access)]);
         }
         ops.extend(atomics.into_iter().flat_map(|op| scopes.map(|scope| Op::Atomic(op, space, scope))));

@@ -56,7 +56,11 @@ fn accepts(module: &Module, op: &Op, arguments: &[Type], results: &[Type]) -> bo
         | (Op::Special(_) | Op::ActiveMask, [], [I32])
         | (Op::SlotAddress(_) | Op::GlobalAddress(_) | Op::Clock, [], [I64])
         | (Op::Offset, [I64, I64], [I64])
-        | (Op::Fence(_) | Op::Barrier | Op::CommitCopies | Op::WaitCopies(_), [], [])
+        | (
+            Op::Fence(_) | Op::Barrier | Op::UnalignedBarrier | Op::CommitCopies | Op::WaitCopies(_),
+            [],
+            [],
+        )
         | (Op::WarpBarrier | Op::Sleep, [I32], [])
         | (Op::Shuffle(_), [I32, I32, I32], [I32])
         | (Op::Match, [I32, I32 | I64], [I32])
@@ -64,7 +68,7 @@ fn accepts(module: &Module, op: &Op, arguments: &[Type], results: &[Type]) -> bo
         | (Op::LoadMatrix { .. }, [I64], [I32] | [I32, I32] | [I32, I32, I32, I32])
         | (Op::CopyAsync(4 | 8 | 16), [I64, I64], [])
         | (Op::Print(_), _, [])
-        | (Op::Assembly(_), ..) => true,
+        | (Op::Assembly(_) | Op::Native(_), ..) => true,
         _ => false,
     }
 }
@@ -126,6 +130,7 @@ fn transfer(access: Access, values: &[Type]) -> bool {
 fn atomic(op: AtomicOp, ty: Type) -> bool {
     match op {
         AtomicOp::MinFloat | AtomicOp::MaxFloat => is_arithmetic_float(ty),
+        AtomicOp::CompareSwap => matches!(ty, Type::I16 | I32 | I64),
         _ => matches!(ty, I32 | I64) || (op == AtomicOp::Add && ty.is_float()),
     }
 }

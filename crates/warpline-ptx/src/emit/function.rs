@@ -176,6 +176,9 @@ impl Writer<'_, '_> {
             Op::Call(callee) => self.call(callee, instruction),
             Op::Assembly(ref assembly) => self.assembly(&assembly.template, instruction),
             Op::Print(_) => unreachable!("prints are lowered"),
+            Op::UnalignedBarrier | Op::Native(_) => {
+                unreachable!("only lifted PTX has this, and it runs on the CPU")
+            }
         }
     }
 
