@@ -52,7 +52,7 @@ pub mod __private {
         pub use crate::library::comparison::{
             DeviceOrd as _, DevicePartialEq as _, DevicePartialOrd as _, OrderingTwins as _,
         };
-        pub use crate::library::complex::ComplexTwins as _;
+        pub use crate::library::complex::{ComplexConstructor as _, ComplexTwins as _};
         pub use crate::library::conversion::{
             DeviceClone as _, DeviceDefault as _, DeviceFrom as _, DeviceInto as _,
         };
@@ -61,7 +61,9 @@ pub mod __private {
         pub use crate::library::option::{BoolTwins as _, OptionTwins as _, ResultTwins as _};
         pub use crate::library::pointer::{ConstPointerTwins as _, MutPointerTwins as _};
         pub use crate::library::slice::{ArrayTwins as _, SliceTwins as _};
-        pub use crate::number::{ByteTwins as _, Float as _, Integer as _};
+        pub use crate::number::{
+            ByteTwins as _, Float as _, FloatTwins as _, Integer as _, IntegerTwins as _, OverflowTwins as _,
+        };
         pub use crate::site::SentToHost as _;
     }
 }

@@ -4,7 +4,23 @@ use warpline_ir::{self as ir, BinaryOp, Conversion, Type};
 
 use super::{Lowered, Lowering, Value, wide};
 use crate::definition::Callee;
+use crate::number::narrow;
 use crate::ty::{Scalar, Ty};
+
+/// The step to `f32` on the way to a 16-bit float, where a plain conversion would round twice.
+fn narrowing(from: Scalar, to: Scalar) -> Option<Callee> {
+    Some(match (from, to) {
+        (Scalar::F64, _) => Callee::of(narrow::double::twin),
+        // An integer that `f32` cannot hold overflows `f16` however it is rounded.
+        (Scalar::I32, Scalar::BF16) => Callee::of(narrow::integer::twin::<i32>),
+        (Scalar::U32, Scalar::BF16) => Callee::of(narrow::integer::twin::<u32>),
+        (Scalar::I64, Scalar::BF16) => Callee::of(narrow::integer::twin::<i64>),
+        (Scalar::U64, Scalar::BF16) => Callee::of(narrow::integer::twin::<u64>),
+        (Scalar::I128, Scalar::BF16) => Callee::of(narrow::integer::twin::<i128>),
+        (Scalar::U128, Scalar::BF16) => Callee::of(narrow::integer::twin::<u128>),
+        _ => return None,
+    })
+}
 
 impl Lowering {
     /// Any cast that Rust allows.
@@ -25,7 +41,7 @@ impl Lowering {
         }
     }
 
-    /// Converts between any two numbers as `as` would. The 16-bit floats go through `f32`.
+    /// Converts between any two numbers as `as` would. The 16-bit floats go through `f32`, and round once.
     pub fn cast(&mut self, value: &Value, to: Scalar) -> Lowered<Value> {
         let from = value.scalar();
         let is_half = |scalar| matches!(scalar, Scalar::F16 | Scalar::BF16);
@@ -33,7 +49,10 @@ impl Lowering {
             return Ok(value.clone());
         }
         if (is_half(from) || is_half(to)) && from != Scalar::F32 && to != Scalar::F32 {
-            let single = self.cast(value, Scalar::F32)?;
+            let single = match narrowing(from, to) {
+                Some(callee) => self.call(callee, std::slice::from_ref(value))?,
+                None => self.cast(value, Scalar::F32)?,
+            };
             return self.cast(&single, to);
         }
         let callee = match (from, to) {

@@ -7,7 +7,7 @@ use std::ops::Neg;
 use half::{bf16, f16};
 use warpline_ir::{BinaryOp, Op, UnaryOp};
 
-use super::{Integer, Number, Scalar, transmute};
+use super::{Integer, Number, Scalar, narrow, transmute};
 use crate::device;
 use crate::library::instruction;
 use crate::math::{double, single};
@@ -242,7 +242,7 @@ with_functions!(native!(f64 u64 double));
 
 macro_rules! through_single {
     ($ty:ident [$($std:ident),*] [$($hidden:ident $_hidden:ident),*] [$($binary:ident),*] [$($exact:ident $_op:ident),*]) => {
-        through_single!(@ $ty [$($std)* $($hidden)* $($exact)* to_degrees to_radians] [$($binary)* copysign min max]);
+        through_single!(@ $ty [$($std)* $($hidden)* $($exact)* to_degrees to_radians] [$($binary)* min max]);
     };
     (@ $ty:ident [$($unary:ident)*] [$($binary:ident)*]) => {
         implement!($ty u16 <$ty>::PI, {
@@ -251,10 +251,30 @@ macro_rules! through_single {
             fn powi(self, exponent: i32) -> Self { Float::powi(self.to_f32(), exponent).cast() }
             fn sin_cos(self) -> (Self, Self) { (self.sin(), self.cos()) }
             fn mul_add(self, factor: Self, addend: Self) -> Self {
-                self.to_f32().mul_add(factor.to_f32(), addend.to_f32()).cast()
+                narrow::mul_add(self.to_f32(), factor.to_f32(), addend.to_f32()).cast()
+            }
+
+            // On the bits, since a GPU's conversion loses the sign of a NaN.
+            fn copysign(self, sign: Self) -> Self {
+                Self::from_bits(self.to_bits() & 0x7fff | sign.to_bits() & 0x8000)
             }
         });
     };
 }
 with_functions!(through_single!(f16));
 with_functions!(through_single!(bf16));
+
+/// Twins for the methods that `std`'s floats have and [`Float`] leaves out.
+#[device(twins_only)]
+#[doc(hidden)]
+pub trait FloatTwins: Float {
+    unsafe fn to_int_unchecked<I: Integer>(self) -> I {
+        self.cast()
+    }
+
+    fn abs_sub(self, other: Self) -> Self {
+        if self <= other { Self::ZERO } else { self - other }
+    }
+}
+
+impl<T: Float> FloatTwins for T {}

@@ -27,7 +27,8 @@ fn count(lowering: &mut Lowering, op: UnaryOp, arguments: &[Value]) -> Lowered<V
 
 /// A primitive integer type. Each method is that of `std`'s integers, as in a release build.
 ///
-/// Device code on a concrete type can use these methods without importing the trait.
+/// Device code on a concrete type can use these methods without importing the trait, and the rest of
+/// `std`'s arithmetic too, such as `checked_pow` and `carrying_mul`.
 #[device]
 #[allow(missing_docs)]
 pub trait Integer:
@@ -286,7 +287,9 @@ pub trait Integer:
 
     #[track_caller]
     fn next_multiple_of(self, other: Self) -> Self {
-        self.div_ceil(other).wrapping_mul(other)
+        let remainder = self.wrapping_rem(other);
+        let rounds_up = remainder != Self::ZERO && remainder.is_negative() == other.is_negative();
+        self.wrapping_sub(remainder).wrapping_add(if rounds_up { other } else { Self::ZERO })
     }
 
     fn is_multiple_of(self, other: Self) -> bool {
@@ -316,10 +319,16 @@ pub trait Integer:
 
     #[track_caller]
     fn ilog10(self) -> u32 {
+        self.ilog(10u8.cast())
+    }
+
+    #[track_caller]
+    fn ilog(self, base: Self) -> u32 {
+        assert!(base > Self::ONE, "base of integer logarithm must be at least 2");
         assert!(self.is_positive(), "argument of integer logarithm must be positive");
-        let (ten, mut rest, mut digits) = (10u8.cast::<Self>(), self, 0);
-        while rest >= ten {
-            (rest, digits) = (rest / ten, digits + 1);
+        let (mut rest, mut digits) = (self, 0);
+        while rest >= base {
+            (rest, digits) = (rest / base, digits + 1);
         }
         digits
     }
@@ -339,7 +348,7 @@ pub trait Integer:
 }
 
 #[device]
-fn quotient_overflows<T: Integer>(dividend: T, divisor: T) -> bool {
+pub(super) fn quotient_overflows<T: Integer>(dividend: T, divisor: T) -> bool {
     divisor.is_negative() && divisor == !T::ZERO && dividend == T::MIN
 }
 

@@ -2,14 +2,17 @@
 
 mod float;
 mod integer;
+mod integer_twins;
+pub(crate) mod narrow;
 
 use std::fmt::{Debug, Display};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
 
-pub use float::Float;
+pub use float::{Float, FloatTwins};
 use half::{bf16, f16};
 pub use integer::Integer;
 pub(crate) use integer::mul_high;
+pub use integer_twins::{IntegerTwins, OverflowTwins};
 use num_complex::Complex;
 
 use crate::library::conversion::cast;
@@ -85,7 +88,7 @@ pub trait Number:
     /// The greatest finite value.
     const MAX: Self;
 
-    /// `self as U`. `f16` and `bf16` convert by way of `f32`.
+    /// `self as U`, and likewise for `f16` and `bf16`: rounded once, to nearest.
     #[intrinsic(cast)]
     fn cast<U: Number>(self) -> U {
         U::from_exact(Sealed::to_exact(self))
@@ -93,7 +96,7 @@ pub trait Number:
 }
 
 macro_rules! numbers {
-    ($($($ty:ident)* = $kind:ident, $zero:expr, $one:expr, $empty:expr, |$x:ident| $narrow:expr, $sum:expr, $negated:expr;)*) => {$($(
+    ($($($ty:ident)* = $kind:ident, $zero:expr, $one:expr, $empty:expr, $sum:expr, $negated:expr;)*) => {$($(
         impl sealed::SealedScalar for $ty {}
         impl Scalar for $ty {
             const ZERO: Self = $zero;
@@ -108,11 +111,7 @@ macro_rules! numbers {
             }
 
             fn from_exact(value: Exact) -> Self {
-                match value {
-                    Exact::Signed($x) => $narrow,
-                    Exact::Unsigned($x) => $narrow,
-                    Exact::Float($x) => $narrow,
-                }
+                numbers!(@from $kind value)
             }
 
             fn wrapping_sum(this: Self, other: Self) -> Self {
@@ -130,15 +129,30 @@ macro_rules! numbers {
             const MAX: Self = <$ty>::MAX;
         }
     )*)*};
+    (@from Half $value:ident) => {
+        Self::from_f32(match $value {
+            Exact::Signed(value) => narrow::integer(value),
+            Exact::Unsigned(value) => narrow::integer(value),
+            Exact::Float(value) => narrow::double(value),
+        })
+    };
+    (@from $kind:ident $value:ident) => {
+        match $value {
+            Exact::Signed(value) => value as Self,
+            Exact::Unsigned(value) => value as Self,
+            Exact::Float(value) => value as Self,
+        }
+    };
+    (@exact Half $value:ident) => { Exact::Float($value.into()) };
     (@exact Float $value:ident) => { Exact::Float($value.into()) };
     (@exact $kind:ident $value:ident) => { Exact::$kind($value as _) };
 }
 
 numbers! {
-    i8 i16 i32 i64 i128 isize = Signed, 0, 1, 0, |x| x as Self, Self::wrapping_add, Self::wrapping_neg;
-    u8 u16 u32 u64 u128 usize = Unsigned, 0, 1, 0, |x| x as Self, Self::wrapping_add, Self::wrapping_neg;
-    f32 f64 = Float, 0.0, 1.0, -0.0, |x| x as Self, Add::add, std::ops::Neg::neg;
-    f16 bf16 = Float, Self::ZERO, Self::ONE, Self::NEG_ZERO, |x| Self::from_f32(x as f32), Add::add, std::ops::Neg::neg;
+    i8 i16 i32 i64 i128 isize = Signed, 0, 1, 0, Self::wrapping_add, Self::wrapping_neg;
+    u8 u16 u32 u64 u128 usize = Unsigned, 0, 1, 0, Self::wrapping_add, Self::wrapping_neg;
+    f32 f64 = Float, 0.0, 1.0, -0.0, Add::add, std::ops::Neg::neg;
+    f16 bf16 = Half, Self::ZERO, Self::ONE, Self::NEG_ZERO, Add::add, std::ops::Neg::neg;
 }
 
 /// The lowering of a conversion that keeps the bits, between types of one size.
