@@ -9,6 +9,7 @@ mod statement;
 mod types;
 
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -16,7 +17,21 @@ fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
+/// The `n` of the compiler's version, `1.n`.
+fn rust_version() -> u32 {
+    let rustc = env::var_os("RUSTC").expect("Cargo sets it");
+    let output = Command::new(rustc).arg("--version").output().expect("rustc runs");
+    let version = String::from_utf8_lossy(&output.stdout).into_owned();
+    version.split('.').nth(1).and_then(|minor| minor.parse().ok()).expect("rustc gives its version")
+}
+
 fn main() {
+    // Some of the methods under test are newer than the oldest Rust that Warpline supports.
+    println!("cargo::rustc-check-cfg=cfg(rust_1_93)");
+    if rust_version() >= 93 {
+        println!("cargo::rustc-cfg=rust_1_93");
+    }
+
     let first = setting("WARPLINE_TEST_PROGRAM_SEED", 0);
     let seeds = first..first + setting("WARPLINE_TEST_PROGRAM_COUNT", 24);
     let mut text: String = seeds.clone().map(function::program).collect();

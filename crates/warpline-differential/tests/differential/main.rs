@@ -6,5 +6,6 @@ mod suite;
 mod elementwise;
 mod host;
 mod math;
+mod methods;
 mod operands;
 mod programs;

@@ -4,6 +4,7 @@
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
+use std::num::FpCategory;
 use std::sync::OnceLock;
 
 use rand::SeedableRng;
@@ -44,6 +45,7 @@ records! {
     impl[T U] (T, U) = |pair| [pair.0.pack(), pair.1.pack()];
     impl[T] Complex<T> = |number| [number.re.pack(), number.im.pack()];
     impl[T] Option<T> = |option| match option { Some(value) => [value.pack(), 1], None => [0, 0] };
+    impl[] FpCategory = |category| [category as u128, 0];
     impl[] Ordering = |order| [order as i8 as u128, 0];
 }
 
@@ -56,9 +58,11 @@ pub struct Suite {
     pub launch: fn(&Array<Input>, &mut Array<Outcome>) -> warpline::Result<()>,
 }
 
-/// `suite!(|a: A, b: B, c: C| [expression, ..])`
+/// `suite!(|a: A, b: B, c: C| [expression, ..])`. After `expression => oracle`, the host runs the oracle.
 macro_rules! suite {
-    (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| [$($expression:expr),* $(,)?]) => {{
+    (@last $expression:expr) => { $expression };
+    (@last $expression:expr, $oracle:expr) => { $oracle };
+    (|$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| [$($expression:expr $(=> $oracle:expr)?),* $(,)?]) => {{
         use warpline::{device, grid, kernel};
         use $crate::operands::{Operand, Sampled};
         use $crate::suite::{Input, Outcome, Record, Suite};
@@ -77,6 +81,13 @@ macro_rules! suite {
             unreachable!()
         }
 
+        #[allow(unused_variables)]
+        fn host(input: Input) -> Outcome {
+            let cases: &[fn($A, $B, $C) -> Outcome] =
+                &[$(|$a, $b, $c| Record::record(suite!(@last $expression $(, $oracle)?))),*];
+            cases[input[0] as usize](<$A>::unpack(input[1]), <$B>::unpack(input[2]), <$C>::unpack(input[3]))
+        }
+
         #[kernel]
         fn evaluate_each(inputs: &[Input], outcomes: &mut [Outcome]) {
             let i = grid::index();
@@ -89,7 +100,7 @@ macro_rules! suite {
             module: module_path!(),
             expressions: &[$(stringify!($expression)),*],
             kinds: [<$A>::KIND, <$B>::KIND, <$C>::KIND],
-            host: evaluate,
+            host,
             launch: |inputs, outcomes| evaluate_each(inputs, outcomes).launch(inputs.len()),
         }
     }};
@@ -140,7 +151,7 @@ impl Suite {
     }
 
     /// The first input at which each expression differs.
-    pub fn faults(&self, device: &Device, agree: &dyn Fn(&Input, Outcome, Outcome) -> bool) -> Vec<String> {
+    fn faults(&self, device: &Device) -> Vec<String> {
         let (mut inputs, mut expected, mut panics, mut tried) = (vec![], vec![], vec![], HashMap::new());
         for input in self.inputs() {
             match host::catch(|| (self.host)(input)) {
@@ -162,7 +173,7 @@ impl Suite {
             Err(error) => return vec![format!("{}: {error}", self.module)],
         };
         let mut faults: Vec<_> = (0..inputs.len())
-            .filter(|&i| !agree(&inputs[i], outcomes[i], expected[i]))
+            .filter(|&i| outcomes[i] != expected[i])
             .map(|i| (inputs[i], format!("gave {:x?}, not {:x?}", outcomes[i], expected[i])))
             .collect();
         for (input, panic) in panics {
@@ -179,14 +190,25 @@ impl Suite {
     }
 }
 
-/// The lines must agree too, unless the host's is inside a library.
+/// A device must name the caller's line, never one of its library. Inside a macro, rustc names the
+/// macro's call instead, so only the random programs' lines can be compared.
 fn same_panic(device: &warpline::Panic, host: &Panic) -> bool {
-    let same_place = device.location().is_some_and(|(file, line, _)| (file, line) == (&host.file, host.line));
-    device.message() == host.message && (same_place || !host.file.contains("warpline-differential"))
+    let is_right = |(file, line, _): (&str, u32, u32)| match host.file.ends_with("programs.rs") {
+        true => (file, line) == (&host.file, host.line),
+        false => file.contains("warpline-differential"),
+    };
+    device.message() == host.message && device.location().is_some_and(is_right)
 }
 
 /// Requires the host's bits and the host's panics of a device.
 #[track_caller]
 pub fn check_on(device: &Device, suites: &[Suite]) {
-    host::check_each(suites, |suite| suite.faults(device, &|_, found, expected| found == expected));
+    host::check_each(suites, |suite| suite.faults(device));
+}
+
+/// The same of `Device::auto()`, with the optimiser on and off.
+#[track_caller]
+pub fn check(suites: &[Suite]) {
+    check_on(&Device::auto().unwrap(), suites);
+    check_on(unoptimized(), suites);
 }
