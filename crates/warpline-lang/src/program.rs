@@ -108,7 +108,11 @@ impl Program {
             Context { depth: builder.constant(Type::I32, 0), barrier: builder.function.new_value(Type::I64) };
         let mut lowering = Lowering::new(builder, context, settings);
         let kernel: FunctionId = lowering.module.functions.push(ir::Function::new(name));
-        match body(&mut lowering) {
+        let ended = body(&mut lowering).and_then(|()| match lowering.uses_grid_barrier {
+            true => lowering.call(Callee::of(crate::grid::depart::twin), &[]).map(drop),
+            false => Ok(()),
+        });
+        match ended {
             Ok(()) => lowering.builder.terminate(Terminator::Return(ir::Values::new())),
             Err(Stop::Diverged) => {}
             Err(Stop::Refused(refusal)) => return Err(refusal),

@@ -4,3 +4,4 @@
 mod oracle;
 
 mod other_crate;
+mod parallel;

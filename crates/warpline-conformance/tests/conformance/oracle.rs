@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use warpline::prelude::*;
-use warpline::{DeviceFn, Result};
+use warpline::{DeviceFn, Error, ErrorKind, Result};
 
 /// How many inputs each function gets. They count from 0, so the lanes of a warp diverge.
 pub const INPUTS: u32 = 70;
@@ -60,4 +60,17 @@ macro_rules! agree {
             }
         )*}
     };
+}
+
+/// The error of a launch or of the wait for it, after checking its kind and that its text has these parts.
+#[track_caller]
+pub fn fails(launched: Result<()>, kind: ErrorKind, parts: &[&str]) -> Error {
+    let Err(error) = launched.and_then(|()| device().synchronize()) else {
+        panic!("there was no error with {parts:?}")
+    };
+    assert_eq!(error.kind(), kind, "{error}");
+    for part in parts {
+        assert!(error.to_string().contains(part), "{part:?} is not in:\n{error}");
+    }
+    error
 }

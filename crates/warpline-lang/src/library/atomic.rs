@@ -33,18 +33,18 @@ mark! {
 }
 
 /// `ops` are for an unsigned, a signed and a float element.
-fn update(lowering: &mut Lowering, ops: [AtomicOp; 3], arguments: &[Value]) -> Lowered<Value> {
+fn update(lowering: &mut Lowering, scope: Scope, ops: [AtomicOp; 3], arguments: &[Value]) -> Lowered<Value> {
     let scalar = arguments[1].scalar();
     let op = ops[if scalar.is_float() { 2 } else { usize::from(scalar.is_signed()) }];
-    instruction(lowering, Op::Atomic(op, Space::Generic, Scope::Device), arguments, &scalar.into())
+    instruction(lowering, Op::Atomic(op, Space::Generic, scope), arguments, &scalar.into())
 }
 
 /// An update that treats a float as its bits.
-fn exchange(lowering: &mut Lowering, op: AtomicOp, arguments: &[Value]) -> Lowered<Value> {
+fn exchange(lowering: &mut Lowering, scope: Scope, op: AtomicOp, arguments: &[Value]) -> Lowered<Value> {
     let scalar = arguments[1].scalar();
     let parts: Vec<_> = arguments.iter().map(|argument| lowering.part_to_integer(argument.part())).collect();
     let ty: Type = scalar.register();
-    let old = lowering.builder.value(Op::Atomic(op, Space::Generic, Scope::Device), &parts, ty.as_integer());
+    let old = lowering.builder.value(Op::Atomic(op, Space::Generic, scope), &parts, ty.as_integer());
     Ok(Value::single(scalar, lowering.part_from_integer(old, ty)))
 }
 
@@ -61,45 +61,60 @@ macro_rules! updates {
     )*};
 }
 
-updates! {
-    /// Adds. Integers wrap, and a GPU flushes subnormal `f32` values to zero.
-    fn add<Addend>(old, value) = Sealed::wrapping_sum(old, value), |l, a, _| update(l, [AtomicOp::Add; 3], a);
-    /// Subtracts, as [`add`] adds.
-    fn sub<Addend>(old, value) = Sealed::wrapping_sum(old, Sealed::negated(value)), |l, a, _| {
-        let negated = l.unary(UnaryOp::Negate, &a[1])?;
-        update(l, [AtomicOp::Add; 3], &[a[0].clone(), negated])
+/// Declares every update, indivisible among the threads of this scope.
+macro_rules! in_scope {
+    ($scope:ident) => {
+        updates! {
+            /// Adds. Integers wrap, and a GPU flushes subnormal `f32` values to zero.
+            fn add<Addend>(old, value) = Sealed::wrapping_sum(old, value), |l, a, _| update(l, Scope::$scope, [AtomicOp::Add; 3], a);
+            /// Subtracts, as [`add`] adds.
+            fn sub<Addend>(old, value) = Sealed::wrapping_sum(old, Sealed::negated(value)), |l, a, _| {
+                let negated = l.unary(UnaryOp::Negate, &a[1])?;
+                update(l, Scope::$scope, [AtomicOp::Add; 3], &[a[0].clone(), negated])
+            };
+            /// Keeps the lesser value. A NaN loses to a number.
+            fn min<Word>(old, value) = if value < old || old.partial_cmp(&old).is_none() { value } else { old },
+                |l, a, _| update(l, Scope::$scope, [AtomicOp::MinUnsigned, AtomicOp::MinSigned, AtomicOp::MinFloat], a);
+            /// Keeps the greater value. A NaN loses to a number.
+            fn max<Word>(old, value) = if value > old || old.partial_cmp(&old).is_none() { value } else { old },
+                |l, a, _| update(l, Scope::$scope, [AtomicOp::MaxUnsigned, AtomicOp::MaxSigned, AtomicOp::MaxFloat], a);
+            /// Clears the bits that `value` lacks.
+            fn and<IntegerWord>(old, value) = old & value, |l, a, _| update(l, Scope::$scope, [AtomicOp::And; 3], a);
+            /// Sets the bits that `value` has.
+            fn or<IntegerWord>(old, value) = old | value, |l, a, _| update(l, Scope::$scope, [AtomicOp::Or; 3], a);
+            /// Flips the bits that `value` has.
+            fn xor<IntegerWord>(old, value) = old ^ value, |l, a, _| update(l, Scope::$scope, [AtomicOp::Xor; 3], a);
+            /// Counts up by one, and from `limit` or above round to zero.
+            fn increment<UnsignedWord>(old, limit) = if old >= limit { T::ZERO } else { old + T::ONE },
+                |l, a, _| update(l, Scope::$scope, [AtomicOp::Increment; 3], a);
+            /// Counts down by one, and from zero or above `limit` round to `limit`.
+            fn decrement<UnsignedWord>(old, limit) = if old == T::ZERO || old > limit { limit } else { old - T::ONE },
+                |l, a, _| update(l, Scope::$scope, [AtomicOp::Decrement; 3], a);
+            /// Replaces the value.
+            fn swap<Word>(old, value) = value, |l, a, _| exchange(l, Scope::$scope, AtomicOp::Swap, a);
+        }
+
+        /// Replaces the value if it has the bits of `expected`. It did if the value returned has them.
+        #[device]
+        #[intrinsic(|lowering, arguments, _| exchange(lowering, Scope::$scope, AtomicOp::CompareSwap, arguments))]
+        pub fn compare_swap<T: Word>(element: &mut T, expected: T, new: T) -> T {
+            let old = *element;
+            if crate::data::Encoder::words_of(&old) == crate::data::Encoder::words_of(&expected) {
+                *element = new;
+            }
+            old
+        }
     };
-    /// Keeps the lesser value. A NaN loses to a number.
-    fn min<Word>(old, value) = if value < old || old.partial_cmp(&old).is_none() { value } else { old },
-        |l, a, _| update(l, [AtomicOp::MinUnsigned, AtomicOp::MinSigned, AtomicOp::MinFloat], a);
-    /// Keeps the greater value. A NaN loses to a number.
-    fn max<Word>(old, value) = if value > old || old.partial_cmp(&old).is_none() { value } else { old },
-        |l, a, _| update(l, [AtomicOp::MaxUnsigned, AtomicOp::MaxSigned, AtomicOp::MaxFloat], a);
-    /// Clears the bits that `value` lacks.
-    fn and<IntegerWord>(old, value) = old & value, |l, a, _| update(l, [AtomicOp::And; 3], a);
-    /// Sets the bits that `value` has.
-    fn or<IntegerWord>(old, value) = old | value, |l, a, _| update(l, [AtomicOp::Or; 3], a);
-    /// Flips the bits that `value` has.
-    fn xor<IntegerWord>(old, value) = old ^ value, |l, a, _| update(l, [AtomicOp::Xor; 3], a);
-    /// Counts up by one, and from `limit` or above round to zero.
-    fn increment<UnsignedWord>(old, limit) = if old >= limit { T::ZERO } else { old + T::ONE },
-        |l, a, _| update(l, [AtomicOp::Increment; 3], a);
-    /// Counts down by one, and from zero or above `limit` round to `limit`.
-    fn decrement<UnsignedWord>(old, limit) = if old == T::ZERO || old > limit { limit } else { old - T::ONE },
-        |l, a, _| update(l, [AtomicOp::Decrement; 3], a);
-    /// Replaces the value.
-    fn swap<Word>(old, value) = value, |l, a, _| exchange(l, AtomicOp::Swap, a);
 }
 
-/// Replaces the value if it has the bits of `expected`. It did if the value returned has them.
-#[device]
-#[intrinsic(|lowering, arguments, _| exchange(lowering, AtomicOp::CompareSwap, arguments))]
-pub fn compare_swap<T: Word>(element: &mut T, expected: T, new: T) -> T {
-    let old = *element;
-    if crate::data::Encoder::words_of(&old) == crate::data::Encoder::words_of(&expected) {
-        *element = new;
-    }
-    old
+in_scope!(Device);
+
+/// The same updates, indivisible also for other GPUs and the host, as on unified memory. They need
+/// compute capability 6.0.
+pub mod system {
+    use super::*;
+
+    in_scope!(System);
 }
 
 /// Reads an element afresh, as a loop that waits for another thread must.

@@ -10,8 +10,9 @@ use warpline_ir::Op;
 use super::geometry::{self, per_axis};
 use super::{instruction, only_in_kernel, warp};
 use crate::data::Encoder;
+use crate::lower::Place;
 use crate::ty::Ty;
-use crate::{DeviceType, Element, device};
+use crate::{Data, DeviceType, Element, device};
 
 /// This block's number among the launch's blocks.
 #[device]
@@ -89,23 +90,41 @@ pub fn shared<T: Element, const N: usize>() -> Shared<T> {
 
 /// As many elements as fit in the bytes that the launch asked for with `shared_bytes`.
 ///
-/// Every call gives the same memory, whatever its `T`.
+/// Every call gives the same memory, whatever its `T`. To hold several arrays, give each a range of it.
 #[device]
 #[intrinsic(|lowering, _, _| Ok(lowering.shared(&T::ty().slice()).pointer()))]
 pub fn dynamic_shared<T: Element>() -> Shared<T> {
     only_in_kernel("block::dynamic_shared")
 }
 
+/// Shared memory for one value from each warp.
+#[device]
+#[intrinsic(|lowering, _, _| Ok(lowering.shared(&<[T; warp::MOST_IN_BLOCK]>::ty()).pointer()))]
+fn warp_totals<'a, T: Data>() -> &'a mut [T; warp::MOST_IN_BLOCK] {
+    only_in_kernel("block::reduce")
+}
+
+/// Reads a warp's total, which is any bits if that warp has returned.
+#[device]
+#[intrinsic(|lowering, arguments, result| {
+    let mut total = lowering.load(&Place::behind(&arguments[0]));
+    warp::mend_tags(lowering, result, &mut total.parts);
+    Ok(total)
+})]
+fn read_total<T: Data + Copy>(total: &T) -> T {
+    *total
+}
+
 /// Combines the totals of the first `count` warps, if there are any. `total` is that of this
 /// thread's warp, and need be right only in the warp's last thread.
 #[device]
-fn combine_warps<T: Element>(total: T, count: usize, combine: impl Fn(T, T) -> T) -> Option<T> {
-    let mut totals = shared::<T, { warp::MOST_IN_BLOCK }>();
+fn combine_warps<T: Data + Copy>(total: T, count: usize, combine: impl Fn(T, T) -> T) -> Option<T> {
+    let totals = warp_totals::<T>();
     if warp::lane() == warp::SIZE - 1 || thread_index() == threads() - 1 {
         totals[warp::index() % warp::MOST_IN_BLOCK] = total;
     }
     sync();
-    let combined = totals.iter().take(count).copied().reduce(combine);
+    let combined = totals.iter().take(count).map(|total| read_total(total)).reduce(combine);
     // Nobody may write the totals for a later call until everybody has read these.
     sync();
     combined
@@ -115,7 +134,7 @@ fn combine_warps<T: Element>(total: T, count: usize, combine: impl Fn(T, T) -> T
 ///
 /// `combine` must be associative. Every thread of the block must call this.
 #[device]
-pub fn reduce<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
+pub fn reduce<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     let total = warp::reduce(value, &combine);
     combine_warps(total, threads().div_ceil(warp::SIZE), combine).unwrap_or(total)
 }
@@ -124,7 +143,7 @@ pub fn reduce<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
 ///
 /// `combine` must be associative. Every thread of the block must call this.
 #[device]
-pub fn scan<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
+pub fn scan<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     let own = warp::scan(value, &combine);
     combine_warps(own, warp::index(), &combine).map_or(own, |before| combine(before, own))
 }
@@ -133,9 +152,30 @@ pub fn scan<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
 ///
 /// `combine` must be associative. Every thread of the block must call this.
 #[device]
-pub fn exclusive_scan<T: Element>(value: T, first: T, combine: impl Fn(T, T) -> T) -> T {
+pub fn exclusive_scan<T: Data + Copy>(value: T, first: T, combine: impl Fn(T, T) -> T) -> T {
     let own = warp::scan(value, &combine);
     let in_warp = warp::shuffle_up(own, 1);
     let before = combine_warps(own, warp::index(), &combine).map_or(first, |before| combine(first, before));
     if warp::lane() == 0 { before } else { combine(before, in_warp) }
+}
+
+/// The number of threads in which the condition holds, after waiting for them as [`sync`] does.
+///
+/// Every thread of the block must call this.
+#[device]
+pub fn count(condition: bool) -> usize {
+    let in_warp = warp::ballot(condition).count_ones();
+    combine_warps(in_warp, threads().div_ceil(warp::SIZE), |a, b| a + b).unwrap_or(in_warp) as usize
+}
+
+/// Whether the condition holds in some thread. It waits as [`count`] does.
+#[device]
+pub fn any(condition: bool) -> bool {
+    count(condition) > 0
+}
+
+/// Whether the condition holds in every thread. It waits as [`count`] does.
+#[device]
+pub fn all(condition: bool) -> bool {
+    !any(!condition)
 }

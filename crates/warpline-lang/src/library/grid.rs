@@ -41,7 +41,10 @@ per_axis!(index, index_2d, index_3d = in_threads(geometry::block_index(), geomet
 per_axis!(threads, threads_2d, threads_3d = in_threads(geometry::grid_size(), [0; 3]));
 per_axis!(blocks, blocks_2d, blocks_3d = geometry::grid_size());
 
-/// How many times a block has reached [`sync`] in this launch.
+/// The bit of [`arrivals`] which says that some block has ended.
+const DEPARTED: usize = 1 << 63;
+
+/// How many times a block has reached [`sync`] in this launch, and [`DEPARTED`].
 #[device]
 #[intrinsic(|lowering, _, result| {
     lowering.uses_grid_barrier = true;
@@ -55,14 +58,33 @@ fn arrivals() -> &'static mut usize {
 ///
 /// Every thread must call it, the same number of times. A kernel that uses it is launched
 /// cooperatively, so all its blocks must fit on the device at once.
+///
+/// # Panics
+///
+/// If another block returns instead, which would otherwise leave this one waiting for ever.
 #[device]
+#[track_caller]
 pub fn sync() {
     block::sync();
     if block::thread_index() == 0 {
         atomic::fence();
-        let round = atomic::add(arrivals(), 1) / blocks();
-        while atomic::load(arrivals()) < (round + 1) * blocks() {}
+        let mut seen = atomic::add(arrivals(), 1) + 1;
+        let everyone = (seen & !DEPARTED).next_multiple_of(blocks());
+        // A block that ends after this barrier does so when the count is complete.
+        while seen & !DEPARTED < everyone {
+            assert!(seen < DEPARTED, "another block returned without reaching this `grid::sync`");
+            seen = atomic::load(arrivals());
+        }
         atomic::fence();
     }
     block::sync();
+}
+
+/// What each thread does last in a kernel that has a [`sync`].
+#[device]
+#[allow(dead_code, reason = "only its twin is called")]
+pub(crate) fn depart() {
+    if block::thread_index() == 0 {
+        atomic::or(arrivals(), DEPARTED);
+    }
 }

@@ -4,12 +4,12 @@
 //! them, use [`Lanes`]. A value read from a lane that has returned or does not exist is unspecified.
 //! These functions panic on the host.
 
-use warpline_ir::{self as ir, BinaryOp, Op, ShuffleMode, Special, Type, VoteMode};
+use warpline_ir::{self as ir, BinaryOp, Comparison, Op, ShuffleMode, Special, Type, VoteMode};
 
 use super::{block, instruction, only_in_kernel};
 use crate::lower::{Lowered, Lowering, Value};
-use crate::ty::Ty;
-use crate::{Element, Integer, device};
+use crate::ty::{Field, Ty};
+use crate::{Data, Integer, device};
 
 /// The number of lanes in a warp.
 pub const SIZE: usize = ir::WARP_SIZE as usize;
@@ -56,7 +56,45 @@ fn shuffle_parts(lowering: &mut Lowering, mode: ShuffleMode, arguments: &[Value]
         let bits = lowering.pack(&words, if ty.size() == 8 { Type::I64 } else { Type::I32 });
         *part = lowering.part_from_integer(bits, ty);
     }
+    mend_tags(lowering, &value.ty, &mut shuffled.parts);
     Ok(shuffled)
+}
+
+/// Makes each enum among a value's parts one of its variants, whatever bits it came from.
+pub(super) fn mend_tags(lowering: &mut Lowering, ty: &Ty, parts: &mut [ir::Value]) {
+    fn mend_fields<'a>(
+        lowering: &mut Lowering,
+        fields: impl Iterator<Item = &'a Field>,
+        mut parts: &mut [ir::Value],
+    ) {
+        for field in fields {
+            let own;
+            (own, parts) = parts.split_at_mut(field.ty.part_count());
+            mend_tags(lowering, &field.ty, own);
+        }
+    }
+    match ty {
+        Ty::Record(record) => mend_fields(lowering, record.fields.iter(), parts),
+        Ty::Array(element, _) => {
+            parts
+                .chunks_mut(element.part_count().max(1))
+                .for_each(|parts| mend_tags(lowering, element, parts));
+        }
+        Ty::Enum(enumeration) => {
+            let (builder, tag) = (&mut lowering.builder, parts[0]);
+            let first = builder.constant(enumeration.tag.register(), enumeration.variants[0].discriminant);
+            parts[0] = enumeration.variants[1..].iter().fold(first, |valid, variant| {
+                let is_it = builder.compare_constant(Comparison::Equal, tag, variant.discriminant);
+                builder.select(is_it, tag, valid)
+            });
+            mend_fields(
+                lowering,
+                enumeration.variants.iter().flat_map(|variant| &variant.fields),
+                &mut parts[1..],
+            );
+        }
+        Ty::Scalar(_) | Ty::Pointer(_) | Ty::Slice(_) => {}
+    }
 }
 
 fn match_parts(lowering: &mut Lowering, arguments: &[Value], result: &Ty) -> Lowered<Value> {
@@ -86,13 +124,13 @@ fn reduce_word(
 
 /// Declares each operation as a method of [`Lanes`], and as a function on the whole warp.
 macro_rules! operations {
-    ($($(#[doc = $doc:literal])* fn $name:ident$(<$generic:ident: $bound:ident>)?($($parameter:ident: $ty:ty),*) $(-> $result:ty)? = $lower:expr;)*) => {
+    ($($(#[doc = $doc:literal])* fn $name:ident$(<$generic:ident: $bound:ident $(+ $more:ident)?>)?($($parameter:ident: $ty:ty),*) $(-> $result:ty)? = $lower:expr;)*) => {
         #[device]
         impl Lanes {$(
             $(#[doc = $doc])*
             #[intrinsic($lower)]
             #[allow(unused_variables)]
-            pub fn $name$(<$generic: $bound>)?(self, $($parameter: $ty),*) $(-> $result)? {
+            pub fn $name$(<$generic: $bound $(+ $more)?>)?(self, $($parameter: $ty),*) $(-> $result)? {
                 only_in_kernel(concat!("warp::", stringify!($name)))
             }
         )*}
@@ -100,7 +138,7 @@ macro_rules! operations {
         $(
             $(#[doc = $doc])*
             #[device]
-            pub fn $name$(<$generic: $bound>)?($($parameter: $ty),*) $(-> $result)? {
+            pub fn $name$(<$generic: $bound $(+ $more)?>)?($($parameter: $ty),*) $(-> $result)? {
                 Lanes::ALL.$name($($parameter),*)
             }
         )*
@@ -111,16 +149,16 @@ operations! {
     /// Waits for the lanes, and makes their earlier writes visible.
     fn sync() = |lowering, arguments, result| instruction(lowering, Op::WarpBarrier, arguments, result);
     /// The `value` of lane `source % 32`.
-    fn shuffle<T: Element>(value: T, source: usize) -> T =
+    fn shuffle<T: Data + Copy>(value: T, source: usize) -> T =
         |lowering, arguments, _| shuffle_parts(lowering, ShuffleMode::Index, arguments);
     /// The `value` of the lane `distance % 32` below, or this lane's own if there is none.
-    fn shuffle_up<T: Element>(value: T, distance: usize) -> T =
+    fn shuffle_up<T: Data + Copy>(value: T, distance: usize) -> T =
         |lowering, arguments, _| shuffle_parts(lowering, ShuffleMode::Up, arguments);
     /// The `value` of the lane `distance % 32` above, or this lane's own if there is none.
-    fn shuffle_down<T: Element>(value: T, distance: usize) -> T =
+    fn shuffle_down<T: Data + Copy>(value: T, distance: usize) -> T =
         |lowering, arguments, _| shuffle_parts(lowering, ShuffleMode::Down, arguments);
     /// The `value` of lane `(lane() ^ bits) % 32`.
-    fn shuffle_xor<T: Element>(value: T, bits: usize) -> T =
+    fn shuffle_xor<T: Data + Copy>(value: T, bits: usize) -> T =
         |lowering, arguments, _| shuffle_parts(lowering, ShuffleMode::Xor, arguments);
     /// Whether the condition holds in every lane.
     fn all(condition: bool) -> bool =
@@ -159,6 +197,20 @@ impl Lanes {
         Self { mask: mask | 1 << lane() }
     }
 
+    /// The caller's group, when the warp is cut into groups of `width` consecutive lanes.
+    ///
+    /// # Panics
+    ///
+    /// Unless `width` is 1, 2, 4, 8, 16 or 32.
+    #[track_caller]
+    pub fn tile(width: usize) -> Self {
+        assert!(
+            width.is_power_of_two() && width <= SIZE,
+            "a tile has 1, 2, 4, 8, 16 or 32 lanes, not {width}"
+        );
+        Self { mask: u32::MAX >> (SIZE - width) << (lane() & !(width - 1)) }
+    }
+
     /// The lanes that happen to be executing this call together. It may be any set that has the caller.
     #[intrinsic(|lowering, _, result| instruction(lowering, Op::ActiveMask, &[], result))]
     pub fn active() -> Self {
@@ -170,10 +222,30 @@ impl Lanes {
         self.mask
     }
 
+    /// The number of lanes in the set.
+    pub fn count(self) -> usize {
+        self.mask.count_ones() as usize
+    }
+
+    /// The lowest lane of the set, which can act for all of them.
+    pub fn first(self) -> usize {
+        self.mask.trailing_zeros() as usize
+    }
+
+    /// The number of lanes in the set that are below the caller.
+    pub fn rank(self) -> usize {
+        (self.mask & ((1 << lane()) - 1)).count_ones() as usize
+    }
+
+    /// Whether every lane has the same `value`.
+    pub fn match_all<T: Integer>(self, value: T) -> bool {
+        self.match_any(value) == self.ballot(true)
+    }
+
     /// Combines the values of the lanes up to and including this one. `combine` must be associative.
     ///
     /// Lanes that have returned or do not exist are left out.
-    pub fn scan<T: Element>(self, mut value: T, combine: impl Fn(T, T) -> T) -> T {
+    pub fn scan<T: Data + Copy>(self, mut value: T, combine: impl Fn(T, T) -> T) -> T {
         let present = self.ballot(true);
         if present == u32::MAX {
             #[unroll]
@@ -202,7 +274,7 @@ impl Lanes {
     /// must be associative.
     ///
     /// Lanes that have returned or do not exist are left out.
-    pub fn reduce<T: Element>(self, value: T, combine: impl Fn(T, T) -> T) -> T {
+    pub fn reduce<T: Data + Copy>(self, value: T, combine: impl Fn(T, T) -> T) -> T {
         let last = highest(self.ballot(true));
         self.shuffle(self.scan(value, combine), last as usize)
     }
@@ -214,14 +286,20 @@ fn highest(mask: u32) -> u32 {
     31u32.wrapping_sub(mask.leading_zeros())
 }
 
+/// [`Lanes::match_all`] over the whole warp.
+#[device]
+pub fn match_all<T: Integer>(value: T) -> bool {
+    Lanes::ALL.match_all(value)
+}
+
 /// [`Lanes::scan`] over the whole warp.
 #[device]
-pub fn scan<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
+pub fn scan<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     Lanes::ALL.scan(value, combine)
 }
 
 /// [`Lanes::reduce`] over the whole warp.
 #[device]
-pub fn reduce<T: Element>(value: T, combine: impl Fn(T, T) -> T) -> T {
+pub fn reduce<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     Lanes::ALL.reduce(value, combine)
 }
