@@ -44,6 +44,8 @@ pub struct Ptx {
     pub entry: String,
     /// The places where the kernel can fail, which a [`mailbox::Failure`] indexes.
     pub failure_sites: Vec<FailureSite>,
+    /// The calls that were not inlined and can lead to a failure, for [`mailbox::callers`].
+    pub call_sites: Vec<Option<LocationId>>,
     /// Whether the kernel can print.
     pub prints: bool,
     /// If the kernel has recursive calls, a bound on the bytes of stack that each level of calls

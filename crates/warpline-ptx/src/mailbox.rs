@@ -16,6 +16,9 @@
 //! - not start a launch whose slot belongs to one that is running or whose record it has yet to read,
 //! - zero all after the header, and the records, before it uses a ticket for the second time.
 //!
+//! **Calls.** A function that can fail takes a 64-bit *path*, into which each call shifts the number of
+//! its site, from 1. So the outermost calls of a very long chain are lost.
+//!
 //! **Waits.** A loop that waits on other threads exits once the claim word holds its ticket. Before
 //! sm_70, a failing lane may not get as far as the claim until the rest of its warp stops waiting. There
 //! the warp writes the ticket to the alarm word before it splits, and the loops watch that instead.
@@ -24,7 +27,7 @@
 //! the message and the number of values, one with the ticket, and then the values. The host decodes the
 //! buffer while no kernel that prints is running, and then zeroes the cursor.
 
-use warpline_ir::MessageId;
+use warpline_ir::{LocationId, MessageId};
 
 /// The number of claim words, and of records.
 pub const SLOTS: usize = 1024;
@@ -37,7 +40,7 @@ pub const RECORD_BYTES: usize = 256;
 /// The size of all records together, which must be aligned to 8 bytes.
 pub const RECORDS_BYTES: usize = SLOTS * RECORD_BYTES;
 /// The number of values that a record holds. A failure's further values are dropped.
-pub const MAX_VALUES: usize = (RECORD_BYTES - record::VALUES) / 8;
+pub const MAX_VALUES: usize = (record::PATH - record::VALUES) / 8;
 
 pub(crate) const RECORDS_OFFSET: usize = 0;
 pub(crate) const PRINTS_OFFSET: usize = 8;
@@ -55,6 +58,8 @@ pub(crate) mod record {
     pub const BLOCK: usize = 8;
     pub const THREAD: usize = 20;
     pub const VALUES: usize = 32;
+    /// Written only by a kernel that has call sites.
+    pub const PATH: usize = super::RECORD_BYTES - 8;
     pub const COUNT_BITS: u32 = 5;
 }
 
@@ -92,6 +97,20 @@ pub struct Failure {
     pub thread: [u32; 3],
     /// The message's values, zero-extended; [`MAX_VALUES`] at most.
     pub values: Vec<u64>,
+    /// The calls that were under way, which [`callers`] decodes.
+    pub path: u64,
+}
+
+/// The bits that each call takes in a path, in a kernel with this many call sites.
+pub(crate) fn step_bits(call_sites: usize) -> u32 {
+    usize::BITS - call_sites.leading_zeros()
+}
+
+/// The calls in a failure's path, innermost first, given the kernel's [`call_sites`](crate::Ptx::call_sites).
+pub fn callers(path: u64, call_sites: &[Option<LocationId>]) -> Vec<LocationId> {
+    let bits = step_bits(call_sites.len()).max(1);
+    let steps = (0..u64::BITS / bits).map(|level| (path >> (level * bits)) as usize % (1 << bits));
+    steps.map_while(|step| call_sites.get(step.checked_sub(1)?)).flatten().copied().collect()
 }
 
 /// The failure of the finished launch with this ticket, if it failed, from the record of its slot.
@@ -104,6 +123,7 @@ pub fn decode_record(bytes: &[u8; RECORD_BYTES], ticket: u32) -> Option<Failure>
         block: triple(record::BLOCK),
         thread: triple(record::THREAD),
         values: words(&bytes[record::VALUES..]).take(count as usize).collect(),
+        path: u64::from_le_bytes(bytes.as_chunks().0[record::PATH / 8]),
     })
 }
 

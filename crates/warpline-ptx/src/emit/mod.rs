@@ -106,6 +106,7 @@ pub(crate) fn module(source: &Module, mut lowered: Lowered, options: &Options) -
         text: code.finish(),
         entry,
         failure_sites: reports.sites,
+        call_sites: reports.call_sites,
         prints: reports.prints,
         recursive_frame_bytes,
     })

@@ -2,11 +2,12 @@
 
 use warpline_ir::{
     Access, AtomicOp, Axis, BinaryOp, BlockId, Builder, Comparison, Function, FunctionId, Instruction,
-    MessageId, Op, Scope, Space, Special, Table, Terminator, Type, UnaryOp, Value, Values, VoteMode, flow,
+    LocationId, MessageId, Op, Scope, Space, Special, Table, Terminator, Type, UnaryOp, Value, Values,
+    VoteMode, flow,
 };
 
 use super::scalar::extend;
-use super::{Functions, callees, rewrite, waiting};
+use super::{Functions, KERNEL, callees, rewrite, waiting};
 use crate::feature::Feature;
 use crate::mailbox::{self, record};
 use crate::{FailureSite, Options};
@@ -14,17 +15,20 @@ use crate::{FailureSite, Options};
 /// What a kernel can tell the host.
 pub(crate) struct Reports {
     pub sites: Vec<FailureSite>,
+    pub call_sites: Vec<Option<LocationId>>,
     pub prints: bool,
     /// For each function that can fail, the block that all its failures jump to. The blocks after it
     /// form a chain along their first edges.
     pub tails: Table<FunctionId, Option<BlockId>>,
 }
 
-/// A function's way to the mailbox: the two parameters that it gains.
+/// A function's way to the mailbox: the parameters that it gains.
 #[derive(Clone, Copy)]
 struct Channel {
     mailbox: Value,
     ticket: Value,
+    /// The calls that led here, if the function can fail and the kernel has any that are not inlined.
+    path: Option<Value>,
     /// Whether waiting loops watch the alarm word, and not the claim word.
     alarmed: bool,
 }
@@ -63,9 +67,12 @@ pub fn lower(functions: &mut Functions, options: &Options) -> Reports {
         functions.iter().map(|(id, function)| fails(function) || printers[id] || !waits[id].is_empty());
     let alarmed = !options.has(Feature::IndependentLanes) && waits.values().any(|edges| !edges.is_empty());
     let connected = spread_to_callers(functions, reports.collect());
+    let fallible = spread_to_callers(functions, functions.values().map(fails).collect());
+    let call_count = functions.values().flat_map(callees).filter(|&callee| fallible[callee]).count();
 
     let mut reports = Reports {
         sites: Vec::new(),
+        call_sites: Vec::new(),
         prints: printers.values().any(|&prints| prints),
         tails: vec![None; functions.len()].into(),
     };
@@ -73,7 +80,11 @@ pub fn lower(functions: &mut Functions, options: &Options) -> Reports {
         let function = &mut functions[id];
         let channel = rewrite::with_builder(function, |builder| {
             let [mailbox, ticket] = [Type::I64, Type::I32].map(|ty| builder.parameter(Function::ENTRY, ty));
-            let channel = Channel { mailbox, ticket, alarmed };
+            let path = (call_count > 0 && fallible[id]).then(|| match id {
+                KERNEL => builder.constant(Type::I64, 0),
+                _ => builder.parameter(Function::ENTRY, Type::I64),
+            });
+            let channel = Channel { mailbox, ticket, path, alarmed };
             waits[id].iter().for_each(|&(latch, side)| channel.poll(builder, latch, side));
             if alarmed {
                 channel.raise_alarms(builder);
@@ -86,11 +97,35 @@ pub fn lower(functions: &mut Functions, options: &Options) -> Reports {
                 instruction.arguments.extend([channel.mailbox, channel.ticket]);
             }
         }
+        if let Some(path) = channel.path {
+            rewrite::instructions(function, |builder, call| {
+                let Op::Call(callee) = call.op else { return None };
+                fallible[callee].then(|| {
+                    reports.call_sites.push(call.location);
+                    let longer = lengthen(builder, path, reports.call_sites.len(), call_count, callee == id);
+                    let types: Vec<_> = call.results.iter().map(|&result| builder.type_of(result)).collect();
+                    builder.emit(call.op.clone(), &[&call.arguments[..], &[longer]].concat(), &types)
+                })
+            });
+        }
         if printers[id] {
             rewrite::instructions(function, |builder, instruction| channel.print(builder, instruction));
         }
     }
     reports
+}
+
+/// The path with one more call. A call that repeats the last is left out, or recursion would fill the path.
+fn lengthen(builder: &mut Builder, path: Value, step: usize, call_sites: usize, is_recursive: bool) -> Value {
+    let bits = mailbox::step_bits(call_sites);
+    let shifted = builder.binary_constant(BinaryOp::ShiftLeft, path, bits.into());
+    let longer = builder.binary_constant(BinaryOp::Or, shifted, step as u64);
+    if !is_recursive {
+        return longer;
+    }
+    let last = builder.binary_constant(BinaryOp::And, path, (1 << bits) - 1);
+    let repeats = builder.compare_constant(Comparison::Equal, last, step as u64);
+    builder.select(repeats, path, longer)
 }
 
 fn store(builder: &mut Builder, base: Value, offset: usize, value: Value) {
@@ -226,6 +261,9 @@ impl Channel {
         let record = self.in_slot(builder, records, mailbox::RECORD_BYTES);
         for (index, &value) in values.iter().enumerate() {
             store(builder, record, record::VALUES + 8 * index, value);
+        }
+        if let Some(path) = self.path {
+            store(builder, record, record::PATH, path);
         }
         store(builder, record, record::SITE, site);
         store(builder, record, record::TICKET, self.ticket);

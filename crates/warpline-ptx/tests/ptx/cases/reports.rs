@@ -1,7 +1,7 @@
 //! Failures, prints, and waits that a failure must end.
 
-use warpline_ir::MessageId;
-use warpline_ptx::mailbox::MAX_VALUES;
+use warpline_ir::{LocationId, MessageId};
+use warpline_ptx::mailbox::{Failure, MAX_VALUES, callers};
 
 use super::{Case, Draft, Expected, PRINT_BYTES, Report, TICKET};
 
@@ -105,7 +105,12 @@ fn in_calls() -> Case {
         }"#;
     let mut draft = Draft::parse("a failure in a call", [2, 64], MESSAGES, body, after);
     draft.expect_bits("the others go on", |index| (index != 70).into());
-    Case { report: |report| failed(report, 0, [1, 6], &[]), ..draft.finish() }
+    let report = |report: &Report| {
+        let [outer, inner] = [7, 9].map(LocationId);
+        let callers = |(_, failure): &(_, Failure)| callers(failure.path, &[Some(outer), Some(inner)]);
+        failed(report, 0, [1, 6], &[]) && report.failure.as_ref().map(callers) == Some(vec![inner, outer])
+    };
+    Case { report, ..draft.finish() }
 }
 
 /// Lanes and a whole warp fail at two sites in a loop, and the rest go on through barriers and shuffles.

@@ -43,6 +43,7 @@ struct Loaded {
     gpu: &'static Gpu,
     function: cuda::Function,
     failure_sites: Vec<FailureSite>,
+    call_sites: Vec<Option<ir::LocationId>>,
     prints: bool,
     /// What the deepest recursion takes, or zero. The driver sees to any other kernel's stack.
     stack_bytes: usize,
@@ -201,6 +202,7 @@ impl Loaded {
             gpu,
             function,
             failure_sites: ptx.failure_sites,
+            call_sites: ptx.call_sites,
             prints: ptx.prints,
             stack_bytes: stack_bytes as usize,
             plain_shared_bytes: attributes.max_dynamic_shared_bytes,

@@ -231,11 +231,8 @@ impl Compiled {
         let message = site.map(|site| self.code.render(site.message, &failure.values));
         let message = message.unwrap_or_else(|| "(its record was overwritten)".to_owned());
         let (location, block, thread) = (site.and_then(|site| site.location), failure.block, failure.thread);
-        Failure { message, location, callers: &[], block, thread }.into_error(
-            &self.code,
-            geometry,
-            &self.device,
-        )
+        let callers = &mailbox::callers(failure.path, &loaded.call_sites);
+        Failure { message, location, callers, block, thread }.into_error(&self.code, geometry, &self.device)
     }
 
     /// Runs a launch that has passed its checks on the CPU.
