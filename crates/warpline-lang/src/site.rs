@@ -106,6 +106,11 @@ macro_rules! callable {
 }
 callable!(A B C D E G H I J K L M);
 
+/// Holds only of `T` itself.
+pub trait Same<T> {}
+
+impl<T> Same<T> for T {}
+
 /// A place in a function's body, about which rustc infers `T`.
 pub struct Site<T>(PhantomData<fn(T) -> T>);
 
@@ -126,6 +131,11 @@ impl<T> Site<T> {
 
     pub fn is(self, value: T) -> T {
         value
+    }
+
+    /// Like `is`, but the type expected of `-a` does not become that of `a`, which may be a reference.
+    pub fn operand(self, _: impl Same<T>) -> T {
+        unreachable()
     }
 
     pub fn ty(self) -> Fact

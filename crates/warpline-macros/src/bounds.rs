@@ -107,14 +107,17 @@ pub fn opaque_parameters(generics: &Generics) -> Vec<Ident> {
 pub fn extend(options: &Options, generics: &mut Generics) {
     let opaque = opaque_parameters(generics);
     let mut added: Vec<WherePredicate> = Vec::new();
-    for parameter in generics.type_params() {
+    for parameter in generics.type_params_mut() {
         let name = &parameter.ident;
         let mut bounds = companions(options, &parameter.bounds);
         if !opaque.contains(name) {
             let private = options.private();
             bounds.push(parse_quote!(#private::DeviceType));
         }
-        if !bounds.is_empty() {
+        // Beside those that the user wrote, or clippy would find bounds in two places.
+        if !parameter.bounds.is_empty() {
+            parameter.bounds.extend(bounds);
+        } else if !bounds.is_empty() {
             added.push(parse_quote!(#name: #(#bounds)+*));
         }
     }

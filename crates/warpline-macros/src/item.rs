@@ -34,13 +34,22 @@ pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
     }
 }
 
-/// Removes the attributes that only these macros understand.
+/// Removes the attributes that only these macros understand, and keeps the grouping of what a
+/// `macro_rules!` substituted: rustc ignores its invisible delimiters in an attribute's output.
 pub fn strip_helper_attributes(item: &mut Item) {
     struct Strip;
     impl VisitMut for Strip {
         fn visit_attributes_mut(&mut self, attributes: &mut Vec<Attribute>) {
             let helpers = ["unroll", "specialize", "host_only", "intrinsic", "opaque"];
             attributes.retain(|attribute| !helpers.iter().any(|name| attribute.path().is_ident(name)));
+        }
+
+        // When it prints the tree, `syn` adds the parentheses that precedence calls for.
+        fn visit_expr_mut(&mut self, expression: &mut syn::Expr) {
+            while let syn::Expr::Group(group) = expression {
+                *expression = (*group.expr).clone();
+            }
+            syn::visit_mut::visit_expr_mut(self, expression);
         }
 
         // A nested item has its own `#[device]`, which needs its attributes.

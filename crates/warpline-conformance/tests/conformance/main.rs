@@ -3,5 +3,6 @@
 #[macro_use]
 mod oracle;
 
+mod language;
 mod other_crate;
 mod parallel;

@@ -122,7 +122,7 @@ impl Translator<'_> {
                 let Translated { copy, node } = self.expression(expr)?;
                 let (site, index) =
                     self.site(if matches!(op, UnOp::Neg(_)) { "neg" } else { "not" }, op.span());
-                (quote_spanned!(span=> (#op #site.is(#copy))), quote!(Call(#index, &[#node])))
+                (quote_spanned!(span=> (#op #site.operand(#copy))), quote!(Call(#index, &[#node])))
             }
             Expr::Reference(syn::ExprReference { mutability, expr, .. }) => {
                 let mutable = mutability.is_some();
