@@ -1,5 +1,7 @@
 //! Values of every scalar type, carried as `u128` so that the code that handles them is not generic.
 
+#![allow(clippy::unnecessary_cast)]
+
 use std::fmt::Debug;
 
 use rand::Rng;

@@ -7,6 +7,7 @@ use std::ops::Neg;
 use half::{bf16, f16};
 use warpline_ir::{BinaryOp, Op, UnaryOp};
 
+use super::hard_cases::{hard_cases, rounded};
 use super::{Integer, Number, Scalar, narrow, transmute};
 use crate::device;
 use crate::library::instruction;
@@ -246,7 +247,7 @@ macro_rules! through_single {
     };
     (@ $ty:ident [$($unary:ident)*] [$($binary:ident)*]) => {
         implement!($ty u16 <$ty>::PI, {
-            $(fn $unary(self) -> Self { Float::$unary(self.to_f32()).cast() })*
+            $(fn $unary(self) -> Self { rounded(self, Float::$unary(self.to_f32()), const { hard_cases!($ty $unary) }) })*
             $(fn $binary(self, other: Self) -> Self { Float::$binary(self.to_f32(), other.to_f32()).cast() })*
             fn powi(self, exponent: i32) -> Self { Float::powi(self.to_f32(), exponent).cast() }
             fn sin_cos(self) -> (Self, Self) { (self.sin(), self.cos()) }

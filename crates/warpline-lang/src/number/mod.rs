@@ -1,6 +1,7 @@
 //! The traits that generic device code is written against.
 
 mod float;
+mod hard_cases;
 mod integer;
 mod integer_twins;
 pub(crate) mod narrow;

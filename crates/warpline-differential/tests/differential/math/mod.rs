@@ -3,3 +3,4 @@
 mod accuracy;
 mod approximations;
 mod exact;
+mod halves;

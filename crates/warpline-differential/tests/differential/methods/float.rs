@@ -63,6 +63,7 @@ fn other_methods_are_those_of_math() {
     check(&suites!(f32 f64));
 }
 
+/// The tests of `math` try every argument on the functions that are missing here.
 #[test]
 fn methods_of_16_bit_floats_round_once() {
     use warpline::Float;
@@ -83,8 +84,7 @@ fn methods_of_16_bit_floats_round_once() {
         ])};
         ($T:ty) => {
             halves!($T: abs sqrt floor ceil trunc round round_ties_even fract recip;
-                cbrt exp exp2 exp10 exp_m1 ln log2 log10 ln_1p rsqrt sin cos tan asin acos atan sinh cosh tanh
-                asinh acosh atanh erf erfc erfinv gamma ln_gamma; powf log hypot atan2)
+                cbrt exp_m1 ln_1p tan asin acos atan sinh cosh asinh acosh atanh erf erfc erfinv gamma ln_gamma; powf log hypot atan2)
         };
     }
     check(&[halves!(f16), halves!(bf16)]);
