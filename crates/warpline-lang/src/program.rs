@@ -68,6 +68,18 @@ pub enum Input {
     Function(Callee, Vec<Input>),
 }
 
+/// A place where a kernel asks for another to be launched after it.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct ChildSite {
+    pub name: &'static str,
+    pub body: Callee,
+    pub settings: Settings,
+    /// Each parameter's name, its kind, and the number of words that the parent sends for it.
+    pub parameters: Vec<(&'static str, Input, usize)>,
+    pub location: Option<ir::Location>,
+}
+
 /// A kernel as IR that has not been verified or optimised.
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -80,6 +92,8 @@ pub struct Program {
     /// Whether the kernel has a grid-wide barrier. It must then be launched cooperatively, with one
     /// more word: the `Global` address of a `u64` that is zero and that no other launch is using.
     pub uses_grid_barrier: bool,
+    /// The kernels that it can launch. If there are any, it takes that word too, and their queue follows the `u64`.
+    pub children: Vec<ChildSite>,
 }
 
 impl Program {
@@ -118,11 +132,11 @@ impl Program {
             Err(Stop::Refused(refusal)) => return Err(refusal),
         }
 
-        let Lowering { builder, mut module, messages, axes_used, uses_grid_barrier, .. } = lowering;
+        let Lowering { builder, mut module, messages, axes_used, uses_grid_barrier, children, .. } = lowering;
         let mut function = builder.function;
         let null = function.constant(Type::I64, 0);
         let entry = &mut function.blocks[ir::Function::ENTRY];
-        if uses_grid_barrier {
+        if uses_grid_barrier || !children.is_empty() {
             entry.parameters.push(context.barrier);
         } else {
             let (arguments, results) =
@@ -130,7 +144,7 @@ impl Program {
             entry.instructions.push(ir::Instruction { op: Op::Offset, arguments, results, location: None });
         }
         module.functions[kernel] = function;
-        Ok(Self { module, messages, axes_used, uses_grid_barrier })
+        Ok(Self { module, messages, axes_used, uses_grid_barrier, children })
     }
 }
 
@@ -172,6 +186,13 @@ impl Lowering {
             self.builder.function.read_only.push(address);
         }
         Value::single(element.pointer(), self.builder.generic(Space::Global, address))
+    }
+
+    /// Adds a place that launches a child, and gives a pointer to the queue and the place's number.
+    pub fn child(&mut self, site: ChildSite) -> (Value, usize) {
+        self.children.push(site);
+        let queue = self.builder.generic(Space::Global, self.context.barrier);
+        (Value::single(Ty::INDEX.pointer(), queue), self.children.len() - 1)
     }
 
     fn length_input(&mut self) -> Value {

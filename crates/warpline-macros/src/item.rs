@@ -14,7 +14,7 @@ use crate::twin::{self, Source};
 use crate::{bounds, names};
 
 pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
-    if let Some((name, _)) = options.settings.first() {
+    if let Some(name) = options.settings.first().map(|(name, _)| name).or(options.child.as_ref()) {
         return Err(Error::new(
             name.span(),
             format!("`{name}` is a setting of `#[kernel]`, not of `#[device]`"),
@@ -114,7 +114,7 @@ fn type_name(ty: &Type) -> String {
     }
 }
 
-fn implementation(options: &Options, mut block: ItemImpl) -> Result<TokenStream> {
+pub fn implementation(options: &Options, mut block: ItemImpl) -> Result<TokenStream> {
     let path = block.trait_.as_ref().map(|(_, path, _)| path.clone());
     if let Some(last) = path.as_ref().and_then(|path| path.segments.last()) {
         let refusal = match last.ident.to_string().as_str() {

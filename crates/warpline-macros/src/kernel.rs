@@ -4,8 +4,8 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{
-    Error, FnArg, GenericArgument, GenericParam, Generics, Item, Pat, PathArguments, Result, ReturnType,
-    Type, WherePredicate, parse_quote,
+    Error, FnArg, GenericArgument, GenericParam, Generics, Ident, Item, Pat, PathArguments, Result,
+    ReturnType, Type, WherePredicate, parse_quote,
 };
 
 use crate::options::Options;
@@ -19,6 +19,8 @@ struct Passing {
     constructor: TokenStream,
     /// What the types involved must implement.
     requirement: Option<WherePredicate>,
+    /// The call of a constructor of `Parameter`, unless a child cannot take it.
+    in_child: Option<TokenStream>,
 }
 
 pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
@@ -34,6 +36,7 @@ pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
     let generics = function.sig.generics.clone();
 
     let (mut inputs, mut arguments, mut requirements) = (Vec::new(), Vec::new(), Vec::new());
+    let mut of_child = Vec::new();
     for (position, input) in function.sig.inputs.iter().enumerate() {
         let FnArg::Typed(input) = input else {
             return Err(Error::new(
@@ -46,12 +49,13 @@ pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
             _ => format_ident!("argument{position}"),
         };
         let specialize = input.attrs.iter().any(|attribute| attribute.path().is_ident("specialize"));
-        let Passing { host_type, constructor, requirement } =
+        let Passing { host_type, constructor, requirement, in_child } =
             passing(options, &generics, &input.ty, specialize)?;
         let label = names::text(&name);
         inputs.push(quote!(#name: #host_type));
         arguments.push(quote!((#label, #private::Argument::#constructor(#name))));
         requirements.extend(requirement);
+        of_child.push((name, (*input.ty).clone(), in_child));
     }
 
     // A closure parameter is a `DeviceFn` to the launcher, and any function pointer to the twin.
@@ -66,8 +70,9 @@ pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
     let instance: Vec<_> = instance.collect();
     let mut outer = without_closures(&generics);
     bounds::extend(options, &mut outer);
-    outer.params.insert(0, parse_quote!('launch));
     outer.make_where_clause().predicates.extend(requirements);
+    let child_generics = outer.clone();
+    outer.params.insert(0, parse_quote!('launch));
     let clause = &outer.where_clause;
 
     let (name, visibility) = (function.sig.ident.clone(), function.vis.clone());
@@ -86,20 +91,64 @@ pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
     let settings = options.settings.iter().map(|(name, value)| quote!(.#name(#value)));
     let placeholders = inputs.iter().map(|_| quote!(#private::any()));
     let (site, allow) = (names::hidden("site", name.span()), names::allow_lints());
+    let mut kernel = quote! {
+        #body
+        let #site = #private::Site::new();
+        #allow
+        if false {
+            #private::unreachable();
+            #site.call(__kernel::twin::<#(#instance),*>(#(#placeholders),*));
+        }
+        #private::Kernel::new(#label, #site.twin()) #(#settings)*
+    };
+    let mut child = TokenStream::new();
+    if options.child.is_some() {
+        let described = std::mem::replace(&mut kernel, quote!(#name::__describe::<#(#instance),*>()));
+        let (generics, clause) = (&child_generics, &child_generics.where_clause);
+        let launcher = child_launcher(options, &quote!(#visibility #unsafety), generics, &kernel, &of_child)?;
+        let launcher = item::implementation(options, parse_quote!(impl #name { #launcher }))?;
+        // As with a device function's twin, a type of the same name lets one `use` import both.
+        child = quote! {
+            #[doc(hidden)] #allow #visibility enum #name {}
+            #[allow(clippy::multiple_bound_locations)]
+            impl #name { #(#lints)* fn __describe #generics () -> #private::Kernel #clause { #described } }
+            #allow const _: () = { #launcher };
+        };
+    }
     Ok(quote! {
         #(#documentation)* #(#lints)*
         #[must_use = "a kernel does nothing until `.launch(..)` is called"]
         #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations)]
         #visibility #unsafety fn #name #outer (#(#inputs),*) -> #private::Launch<'launch> #clause {
-            #body
-            let #site = #private::Site::new();
-            #allow
-            if false {
-                #private::unreachable();
-                #site.call(__kernel::twin::<#(#instance),*>(#(#placeholders),*));
-            }
-            let kernel = #private::Kernel::new(#label, #site.twin()) #(#settings)*;
-            #private::Launch::new(kernel, [#(#arguments),*])
+            #private::Launch::new({ #kernel }, [#(#arguments),*])
+        }
+        #child
+    })
+}
+
+/// The function `as_child`, which takes the kernel's parameters as they are written.
+fn child_launcher(
+    options: &Options,
+    qualifiers: &TokenStream,
+    generics: &Generics,
+    kernel: &TokenStream,
+    parameters: &[(Ident, Type, Option<TokenStream>)],
+) -> Result<TokenStream> {
+    let (private, clause) = (options.private(), &generics.where_clause);
+    let (mut inputs, mut described) = (Vec::new(), Vec::new());
+    for (name, ty, constructor) in parameters {
+        let message =
+            "a child kernel cannot take a closure: take a value whose type implements a `#[device]` trait";
+        let (constructor, label) =
+            (constructor.as_ref().ok_or_else(|| Error::new(ty.span(), message))?, names::text(name));
+        inputs.push(quote!(#name: #ty));
+        described.push(quote!((#label, #private::Parameter::#constructor)));
+    }
+    Ok(quote! {
+        /// This kernel with its arguments, for another kernel to launch.
+        #[intrinsic(|__lowering, __arguments, _| #kernel.request_child(__lowering, ::std::vec![#(#described),*], __arguments))]
+        #qualifiers fn as_child #generics (#(#inputs),*) -> #private::ChildLaunch #clause {
+            ::core::panic!("`as_child` works only in a kernel: on the host, call the kernel by its name alone")
         }
     })
 }
@@ -121,7 +170,7 @@ fn without_closures(generics: &Generics) -> Generics {
 
 fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) -> Result<Passing> {
     let private = options.private_at(ty.span());
-    let array = |element: &dyn ToTokens, mutable: bool, constructor: TokenStream| {
+    let array = |element: &dyn ToTokens, rank: TokenStream, mutable: bool, constructor: TokenStream| {
         if specialize {
             return Err(Error::new(
                 ty.span(),
@@ -134,6 +183,7 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
             host_type: quote!(impl #private::#source<'launch, #element>),
             constructor,
             requirement: Some(parse_quote!(#requirement)),
+            in_child: Some(quote!(array::<#element>(::core::option::Option::#rank, #mutable))),
         })
     };
     match ty {
@@ -145,7 +195,12 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
                 return Err(Error::new(ty.span(), message));
             };
             let mutable = reference.mutability.is_some();
-            return array(&slice.elem, mutable, if mutable { quote!(slice_mut) } else { quote!(slice) });
+            return array(
+                &slice.elem,
+                quote!(None),
+                mutable,
+                if mutable { quote!(slice_mut) } else { quote!(slice) },
+            );
         }
         Type::Path(path) => {
             let last = path.path.segments.last().expect("a path has a segment");
@@ -159,7 +214,7 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
             {
                 let mutable = last.ident == "ViewMut";
                 let constructor = if mutable { quote!(view_mut) } else { quote!(view) };
-                return array(element, mutable, quote!(#constructor::<_, #rank>));
+                return array(element, quote!(Some(#rank)), mutable, quote!(#constructor::<_, #rank>));
             }
             if let Some(signature) = bounds::function_bound(&bounds::of_parameter(generics, &last.ident)) {
                 let parameters = signature.inputs.iter();
@@ -171,15 +226,18 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
                     host_type: quote!(#private::DeviceFn<(#(#parameters,)*), #result>),
                     constructor: quote!(function),
                     requirement: None,
+                    in_child: None,
                 });
             }
         }
         _ => {}
     }
     let requirement = quote_spanned!(ty.span()=> #ty: #private::Data);
+    let constructor = if specialize { quote!(constant) } else { quote!(value) };
     Ok(Passing {
         host_type: ty.to_token_stream(),
-        constructor: if specialize { quote!(constant) } else { quote!(value) },
+        in_child: Some(quote!(#constructor::<#ty>())),
+        constructor,
         requirement: Some(parse_quote!(#requirement)),
     })
 }

@@ -26,6 +26,8 @@ pub struct Options {
     krate: Option<Path>,
     pub mode: Mode,
     pub settings: Vec<(Ident, Expr)>,
+    /// The word `child`, if kernels may launch this kernel.
+    pub child: Option<Ident>,
 }
 
 impl Options {
@@ -57,6 +59,8 @@ impl Parse for Options {
             let name = key.to_string();
             if name == "twins_only" {
                 options.mode = Mode::TwinsOnly;
+            } else if name == "child" {
+                options.child = Some(key);
             } else if name == "crate" || name == "extend" || KERNEL_SETTINGS.contains(&name.as_str()) {
                 input.parse::<Token![=]>()?;
                 match name.as_str() {
@@ -66,7 +70,8 @@ impl Parse for Options {
                 }
             } else {
                 let known = KERNEL_SETTINGS.join("`, `");
-                let message = format!("unknown option `{name}`: there is `crate`, and for kernels `{known}`");
+                let message =
+                    format!("unknown option `{name}`: there is `crate`, and for kernels `child`, `{known}`");
                 return Err(Error::new(key.span(), message));
             }
             if !input.is_empty() {

@@ -31,7 +31,7 @@ pub use compile::Code;
 pub use device::{Attribute, CachePreference, Device, Limit, SharedBankSize};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::Graph;
-pub use launch::{DeviceFn, Extent, Grid, KernelInfo, Launch, LaunchSize};
+pub use launch::{ChildLaunch, DeviceFn, Extent, Grid, KernelInfo, Launch, LaunchSize};
 pub use memory::{MemoryStatistics, Pinned};
 pub use panic::Panic;
 pub use stream::{Event, Stream};
@@ -54,5 +54,7 @@ pub mod backend {
 pub mod __private {
     pub use warpline_lang::__private::*;
 
-    pub use crate::launch::{Argument, Capture, DeviceFn, Input, Kernel, Launch, Output};
+    pub use crate::launch::{
+        Argument, Capture, ChildLaunch, DeviceFn, Input, Kernel, Launch, Output, Parameter,
+    };
 }

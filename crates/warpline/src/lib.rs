@@ -133,9 +133,36 @@ pub use warpline_macros::device_fn;
 /// | `max_threads = n` | No block is larger, so each thread may use more registers. |
 /// | `min_blocks = n` | Registers are rationed to fit so many blocks on a multiprocessor. |
 /// | `max_registers = n` | No thread uses more. |
-/// | `max_recursion = n` | Recursion deeper than this panics. The default is 64. |
+/// | `child` | Kernels can launch it too, as `name::as_child(..).launch(..)`: see [`ChildLaunch`]. |
+/// | `max_recursion = n` | Recursion, or a nest of child launches, deeper than this fails. The default is 64. |
 /// | `crate = name` | For when `warpline` has another name in your crate. |
 pub use warpline_macros::kernel;
+/// ```
+/// use warpline::prelude::*;
+///
+/// #[kernel(child)]
+/// fn fill(row: &mut [u32], value: u32) {
+///     if let Some(element) = row.get_mut(grid::index()) {
+///         *element = value;
+///     }
+/// }
+///
+/// #[kernel]
+/// fn fill_rows(starts: &[usize], values: &mut [u32]) {
+///     let i = grid::index();
+///     if i + 1 < starts.len() {
+///         let len = starts[i + 1] - starts[i];
+///         fill::as_child(&mut values[starts[i]..][..len], i as u32).launch(len);
+///     }
+/// }
+///
+/// let device = Device::auto()?;
+/// let mut values = Array::zeros([5], &device);
+/// fill_rows(&Array::from_slice(&[0, 1, 1, 5], [4], &device)?, &mut values).launch(3)?;
+/// assert_eq!(values.to_vec()?, [0, 2, 2, 2, 2]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+pub use warpline_runtime::ChildLaunch;
 pub use warpline_runtime::{
     Attribute, CachePreference, Code, Device, DeviceFn, Error, ErrorKind, Event, Extent, Graph, Grid,
     KernelInfo, Launch, LaunchSize, Limit, MemoryStatistics, Panic, Pinned, Result, SharedBankSize, Stream,

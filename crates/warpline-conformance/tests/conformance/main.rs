@@ -6,3 +6,4 @@ mod oracle;
 mod language;
 mod other_crate;
 mod parallel;
+mod ptxas;

@@ -43,7 +43,7 @@ impl Lowering {
     }
 
     /// A part as the integer that memory holds.
-    pub(crate) fn part_to_integer(&mut self, part: ir::Value) -> ir::Value {
+    pub fn part_to_integer(&mut self, part: ir::Value) -> ir::Value {
         match self.builder.type_of(part) {
             Type::Bool => self.builder.resize(part, Type::I8, false),
             ty if ty.is_float() => self.builder.convert(Conversion::Bitcast, part, ty.as_integer()),

@@ -32,7 +32,7 @@ pub use iterator::IteratorKind;
 pub use value::{Operand, Place, Value};
 
 use crate::definition::{Callee, Definition};
-use crate::program::Settings;
+use crate::program::{ChildSite, Settings};
 use crate::ty::Ty;
 
 /// Why the lowering of an expression gave no value.
@@ -67,7 +67,7 @@ impl fmt::Display for Refusal {
 pub(crate) struct Context {
     /// How many recursive calls are under way.
     pub depth: ir::Value,
-    /// The `Global` address of the counter behind the grid-wide barrier.
+    /// The `Global` address of the counter behind the grid-wide barrier, which the queue of child launches follows.
     pub barrier: ir::Value,
 }
 
@@ -82,6 +82,7 @@ pub struct Lowering {
     /// How many axes the kernel has asked about by name.
     pub(crate) axes_used: usize,
     pub(crate) uses_grid_barrier: bool,
+    pub(crate) children: Vec<ChildSite>,
     definitions: FxHashMap<Callee, Rc<Definition>>,
     instances: FxHashMap<(Callable, Vec<Ty>), call::Instance>,
     constants: FxHashMap<(Vec<u8>, usize), ir::GlobalId>,
@@ -106,16 +107,21 @@ impl Lowering {
             messages: Vec::new(),
             axes_used: 1,
             uses_grid_barrier: false,
+            children: Vec::new(),
             definitions: FxHashMap::default(),
             instances: FxHashMap::default(),
             constants: FxHashMap::default(),
         }
     }
 
+    /// The current place in the source.
+    pub fn location(&self) -> Option<ir::Location> {
+        self.builder.location.map(|location| self.module.locations[location].clone())
+    }
+
     /// Gives up on the program, at the current place in the source.
     pub fn refuse<T>(&self, reason: impl Into<String>) -> Lowered<T> {
-        let location = self.builder.location.map(|location| self.module.locations[location].clone());
-        Err(Stop::Refused(Box::new(Refusal { reason: reason.into(), location })))
+        Err(Stop::Refused(Box::new(Refusal { reason: reason.into(), location: self.location() })))
     }
 
     /// Goes on in a new block if the condition holds, and else jumps to `otherwise`.

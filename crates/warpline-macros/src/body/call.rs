@@ -54,7 +54,9 @@ impl Translator<'_> {
         let mut target = path.clone();
         let names: Vec<_> = path.path.segments.iter().map(|segment| &segment.ident).collect();
         let last = target.path.segments.last_mut().expect("a path has a segment");
-        if path.qself.is_some() || matches!(names[..], [.., owner, _] if names::is_type(owner)) {
+        // A kernel's `as_child` belongs to a type that has the kernel's name.
+        let has_owner = matches!(names[..], [.., owner, name] if names::is_type(owner) || name == "as_child");
+        if path.qself.is_some() || has_owner {
             last.ident = names::twin(&last.ident);
             return Ok(target.into_token_stream());
         }

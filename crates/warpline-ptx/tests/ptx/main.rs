@@ -1,5 +1,6 @@
 //! Tests of the PTX back end.
 
+mod assembler;
 mod cases;
 mod gpu;
 mod lowering;

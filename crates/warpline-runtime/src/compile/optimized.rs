@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use warpline_cpu::MAX_LOCAL_BYTES;
 use warpline_ir::{self as ir, Function, FunctionId, Location, MessageId, Op, Space, Verified};
 use warpline_lang::lower::{Message, Refusal};
-use warpline_lang::program::Program;
+use warpline_lang::program::{ChildSite, Program};
 use warpline_ptx::{self as ptx, Ptx, Requirement};
 
 use super::dump;
@@ -26,6 +26,7 @@ pub(crate) struct Optimized {
     messages: Vec<Message>,
     pub axes_used: usize,
     pub uses_grid_barrier: bool,
+    pub children: Vec<ChildSite>,
     pub max_recursion: u32,
 }
 
@@ -57,7 +58,7 @@ impl Optimized {
     }
 
     pub(super) fn of_program(program: Program, max_recursion: u32, options: &Options) -> Result<Self> {
-        let Program { module: source, messages, axes_used, uses_grid_barrier, .. } = program;
+        let Program { module: source, messages, axes_used, uses_grid_barrier, children, .. } = program;
         let invalid = |stage: &str, error: ir::VerifyError| {
             dump::bug(
                 format!("Warpline {stage} a kernel to invalid IR"),
@@ -71,7 +72,8 @@ impl Optimized {
         let module = module.map_err(|error| invalid("lowered", error))?;
         let module = ir::verify(module.into_inner()).map_err(|error| invalid("optimised", error))?;
         let kernel = module.kernels().next().expect("a program has a kernel");
-        let optimized = Self { module, kernel, messages, axes_used, uses_grid_barrier, max_recursion };
+        let optimized =
+            Self { module, kernel, messages, axes_used, uses_grid_barrier, children, max_recursion };
         optimized.check_limits().map(|()| optimized)
     }
 
@@ -84,6 +86,7 @@ impl Optimized {
             messages: Vec::new(),
             axes_used: 1,
             uses_grid_barrier: false,
+            children: Vec::new(),
             max_recursion: 0,
         }
     }

@@ -2,6 +2,7 @@
 
 mod argument;
 mod array;
+mod child;
 mod closure;
 mod info;
 mod size;
@@ -14,6 +15,8 @@ use warpline_lang::program::Settings;
 
 pub use self::argument::{Argument, Bindings};
 pub use self::array::{Input, Output, Region, Sink, Source};
+pub(crate) use self::child::launch_family;
+pub use self::child::{ChildLaunch, Parameter};
 pub use self::closure::{Capture, Captured, Closure, DeviceFn};
 pub use self::info::KernelInfo;
 pub(crate) use self::size::Geometry;

@@ -3,6 +3,10 @@
 //! Users write axes in row-major order, so that the last varies fastest. Here they are x, y, z.
 
 use warpline_ir::WARP_SIZE;
+use warpline_lang::data::{DeviceType, Encoder};
+use warpline_lang::lower::Value;
+use warpline_lang::ty::{Role, Ty};
+use warpline_macros::device;
 
 use crate::Result;
 use crate::compile::Compiled;
@@ -12,12 +16,12 @@ use crate::device::Capacity;
 const BLOCK_SIZES: [u32; 6] = [256, 512, 128, 1024, 64, 32];
 
 mod sealed {
-    pub trait Extent {
+    pub trait Extent: super::DeviceType {
         /// The sizes in x, y and z, and how many of them were given.
         fn axes(self) -> ([usize; 3], usize);
     }
 
-    pub trait LaunchSize {
+    pub trait LaunchSize: super::DeviceType {
         fn into_request(self) -> super::Request;
     }
 }
@@ -73,8 +77,29 @@ pub struct Grid {
     rank: usize,
 }
 
+/// The words of a [`Grid`] on a device. Any other size has one for each axis.
+pub(super) const MOST_WORDS: usize = 7;
+
+// SAFETY: the description lists the fields.
+unsafe impl DeviceType for Grid {
+    fn ty() -> Ty {
+        let axes = <[usize; 3]>::ty();
+        Ty::record(Role::Struct("Grid"), [("blocks", axes.clone()), ("threads", axes), ("rank", usize::ty())])
+    }
+
+    fn encode(&self, encoder: &mut Encoder) {
+        (self.blocks, self.threads, self.rank).encode(encoder);
+    }
+}
+
+#[device(crate = crate)]
 impl Grid {
     /// This many blocks, with this many threads in each. If one has fewer axes, those are the last ones.
+    #[intrinsic(|lowering, extents, result| {
+        let (one, rank) = (lowering.index(1).part(), extents[0].parts.len().max(extents[1].parts.len()));
+        let axes = extents.iter().flat_map(|extent| extent.parts.iter().rev().copied().chain([one; 2]).take(3));
+        Ok(Value { ty: result.clone(), parts: axes.chain([lowering.index(rank).part()]).collect() })
+    })]
     pub fn new(blocks: impl Extent, threads: impl Extent) -> Self {
         let ((blocks, grid_rank), (threads, block_rank)) = (blocks.axes(), threads.axes());
         Self { blocks, threads, rank: grid_rank.max(block_rank) }
@@ -96,6 +121,20 @@ pub enum Request {
 }
 
 impl Request {
+    /// The request for a [`LaunchSize`] that a device has sent.
+    pub(super) fn from_words(words: &[u64]) -> Self {
+        use sealed::LaunchSize as _;
+        let word = |index: usize| words[index] as usize;
+        match words.len() {
+            1 => word(0).into_request(),
+            2 => [0, 1].map(word).into_request(),
+            3 => [0, 1, 2].map(word).into_request(),
+            _ => {
+                Self::Grid(Grid { blocks: [0, 1, 2].map(word), threads: [3, 4, 5].map(word), rank: word(6) })
+            }
+        }
+    }
+
     pub(super) fn rank(&self) -> usize {
         match *self {
             Self::Threads { rank, .. } | Self::Grid(Grid { rank, .. }) => rank,

@@ -66,7 +66,7 @@ impl Drop for HostMemory {
 
 pub(crate) struct Block {
     pub address: u64,
-    pub(super) bytes: usize,
+    pub bytes: usize,
     pub(super) allocation: Arc<Allocation>,
     pub usage: Lock<Usage>,
 }

@@ -11,6 +11,8 @@ use crate::oracle::{device, download, fails, ok, upload};
 /// An update, and what it leaves in the element as plain Rust.
 type Rule<T> = (&'static str, fn(T, T) -> T);
 
+type Kernel<T> = for<'a> fn(&'a Array<[T; 2]>, &'a mut Array<[T; 6]>) -> warpline::Launch<'a>;
+
 /// A kernel in which thread `(pair, rule)` makes one update in global, shared and local memory, and
 /// records the old and the new value of each.
 macro_rules! updates {
@@ -41,11 +43,7 @@ updates!(on_unsigned<UnsignedWord>: 0 increment 1 decrement);
 
 /// Tries each rule on every pair of the values. They are compared as text, which tells zeros apart and NaNs not.
 #[track_caller]
-fn check<T: Element + Debug>(
-    kernel: for<'a> fn(&'a Array<[T; 2]>, &'a mut Array<[T; 6]>) -> warpline::Launch<'a>,
-    values: &[T],
-    rules: &[Rule<T>],
-) {
+fn check<T: Element + Debug>(kernel: Kernel<T>, values: &[T], rules: &[Rule<T>]) {
     let pairs: Vec<_> =
         values.iter().flat_map(|&old| values.iter().map(move |&value| [old, value])).collect();
     let mut out = Array::full([rules.len() * pairs.len()], [values[0]; 6], &device());

@@ -42,7 +42,7 @@ fn a_block_of_three_axes_is_scanned_in_row_major_order() {
 
 #[device]
 fn score(thread: usize) -> Option<(f32, usize)> {
-    (thread % 5 != 0).then_some(((noise(thread) % 50) as f32, thread))
+    (thread % 5 > 0).then_some(((noise(thread) % 50) as f32, thread))
 }
 
 #[device]
@@ -99,13 +99,13 @@ fn polls() -> [usize; 5] {
     let is_last = block::thread_index() == block::threads() - 1;
     let [some, none, most, every] =
         [block::any(is_last), block::any(false), block::all(!is_last), block::all(true)];
-    [block::count(noise(grid::index()) % 3 == 0), some.into(), none.into(), most.into(), every.into()]
+    [block::count(noise(grid::index()) % 3 == 1), some.into(), none.into(), most.into(), every.into()]
 }
 
 #[test]
 fn a_block_can_vote() {
     for size in BLOCK_SIZES {
-        let counts = [0, size].map(|first| (first..first + size).filter(|&n| noise(n) % 3 == 0).count());
+        let counts = [0, size].map(|first| (first..first + size).filter(|&n| noise(n) % 3 == 1).count());
         assert_each(&in_each_thread!(2, size, polls), |n| [counts[n / size], 1, 0, 0, 1]);
     }
 }

@@ -164,7 +164,7 @@ fn a_cached_load_of_other_memory_is_a_plain_load() {
 #[kernel]
 fn last_block_sums(parts: &mut [u64], finished: &mut [u32], total: &mut [u64]) {
     parts[block::index()] = noise(block::index()) >> 16;
-    if block::index() % 2 == 0 {
+    if block::index() % 2 == 1 {
         atomic::fence()
     } else {
         atomic::system_fence()
@@ -172,7 +172,7 @@ fn last_block_sums(parts: &mut [u64], finished: &mut [u32], total: &mut [u64]) {
     let last = grid::blocks() as u32 - 1;
     if atomic::increment(&mut finished[0], last) == last {
         atomic::fence();
-        total[0] = parts.iter().map(|part| atomic::load(part)).sum();
+        total[0] = parts.iter().map(atomic::load).sum();
     }
 }
 
@@ -207,7 +207,8 @@ fn relay() -> u64 {
 
 #[test]
 fn warps_can_wait_for_each_other() {
-    let expected = |n: usize| if n % 32 == 0 { 76_543_210 / 10u64.pow(n as u32 % 256 / 32) } else { 0 };
+    let expected =
+        |n: usize| if n.is_multiple_of(32) { 76_543_210 / 10u64.pow(n as u32 % 256 / 32) } else { 0 };
     assert_each(&in_each_thread!(3, 256, relay), expected);
 }
 

@@ -17,11 +17,13 @@ macro_rules! in_each_thread {
 mod assembly;
 mod atomics;
 mod blocks;
+mod children;
 mod cooperative;
 mod launches;
 mod memory;
 mod panics;
 mod prints;
+mod recursion;
 mod tensor_cores;
 mod views;
 mod warps;

@@ -41,7 +41,7 @@ fn each_shuffle_at_each_distance() {
 
 #[device]
 fn sometimes(n: usize) -> Option<(u8, f64)> {
-    if n % 3 == 0 { None } else { Some((n as u8, n as f64)) }
+    if n % 3 == 1 { None } else { Some((n as u8, n as f64)) }
 }
 
 #[device]
@@ -52,7 +52,7 @@ fn shuffled_option() -> f64 {
 #[test]
 fn options_and_tuples_can_be_shuffled() {
     assert_each(&in_each_thread!(1, 64, shuffled_option), |n| {
-        if (n ^ 1) % 3 == 0 { -1.0 } else { 2.0 * (n ^ 1) as f64 }
+        if (n ^ 1) % 3 == 1 { -1.0 } else { 2.0 * (n ^ 1) as f64 }
     });
 }
 

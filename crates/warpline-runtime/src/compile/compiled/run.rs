@@ -9,7 +9,7 @@ use warpline_ptx::mailbox;
 
 use super::{Backend, Compiled, Loaded};
 use crate::device::Work;
-use crate::launch::Geometry;
+use crate::launch::{Geometry, launch_family};
 use crate::lock::Lock;
 use crate::memory::{Access, Buffer, Use};
 use crate::panic::{Failure, axes, place};
@@ -22,7 +22,7 @@ const PRINT_BATCH_BYTES: usize = 1 << 20;
 impl Compiled {
     /// Launches the kernel on the current stream. `grid` and `block` are in the order x, y, z.
     ///
-    /// A grid-wide barrier's word is added here. A launch with no threads does nothing.
+    /// The word for a grid-wide barrier or child launches is added here. A launch with no threads does nothing.
     ///
     /// # Safety
     ///
@@ -57,29 +57,55 @@ impl Compiled {
         uses: &[Use<'_>],
         outputs: Outputs,
     ) -> Result<()> {
-        let expected = self.code.function().parameters().len() - usize::from(self.code.uses_grid_barrier);
+        let takes_scratch = self.code.uses_grid_barrier || !self.code.children.is_empty();
+        let expected = self.code.function().parameters().len() - usize::from(takes_scratch);
         assert_eq!(words.len(), expected, "kernel `{}` got the wrong number of words", self.code.name());
         assert!(uses.iter().all(|(lease, _)| lease.device == self.device), "a buffer is on another device");
         if geometry.is_empty() {
             return self.device.check();
         }
         self.prepare(&geometry)?;
-        // SAFETY: the contract is the caller's.
-        let submit = |words: &[u64], uses: &[Use<'_>]| unsafe {
-            self.device.submit(Work::Launch { kernel: self.clone(), geometry, words }, uses, outputs)
-        };
-        if !self.code.uses_grid_barrier {
-            return submit(words, uses);
+        if !takes_scratch {
+            // SAFETY: the contract is the caller's.
+            return unsafe {
+                self.device.submit(Work::Launch { kernel: self.clone(), geometry, words }, uses, outputs)
+            };
+        }
+        if !self.code.children.is_empty() {
+            // SAFETY: the contract is the caller's.
+            return unsafe { launch_family(self, geometry, words, uses, outputs) };
         }
         // SAFETY: it is filled before the kernel sees it.
         let counter = unsafe { Buffer::uninitialized(&self.device, 8)? };
         counter.fill(0)?;
-        submit(&[words, &[counter.address()]].concat(), &[uses, &[(&counter.lease, Access::Update)]].concat())
+        // SAFETY: the counter is all that a barrier needs, and the rest is the caller's.
+        unsafe { self.submit_with(&counter, geometry, words, uses, outputs) }
+    }
+
+    /// Submits a launch that has passed its checks, with the address of its scratch memory as the last word.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run), and the scratch memory must be what the kernel's program asks for.
+    pub(crate) unsafe fn submit_with(
+        self: &Arc<Self>,
+        scratch: &Buffer,
+        geometry: Geometry,
+        words: &[u64],
+        uses: &[Use<'_>],
+        outputs: Outputs,
+    ) -> Result<()> {
+        let (words, uses) =
+            ([words, &[scratch.address()]].concat(), [uses, &[(&scratch.lease, Access::Update)]].concat());
+        // SAFETY: the contract is the caller's.
+        unsafe {
+            self.device.submit(Work::Launch { kernel: self.clone(), geometry, words: &words }, &uses, outputs)
+        }
     }
 
     /// Checks a launch against the limits, and raises those that the driver keeps low until asked.
     #[inline]
-    fn prepare(&self, geometry: &Geometry) -> Result<()> {
+    pub(crate) fn prepare(&self, geometry: &Geometry) -> Result<()> {
         let capacity = self.device.capacity();
         let fits = |size: [u32; 3], limit: [u32; 3]| (0..3).all(|axis| size[axis] <= limit[axis]);
         let is_valid = fits(geometry.block, capacity.block)
