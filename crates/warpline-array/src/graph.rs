@@ -1,18 +1,22 @@
-//! The graph of array values: each node is an operation that is pending, or the memory that it filled.
+//! The graph of a device's array values: each node is an operation that is pending, or the memory that it
+//! filled.
+//!
+//! Nodes live in one table and are counted by hand, so an operation costs no allocation and no atomic
+//! instruction, and the fuser knows exactly who else needs a value.
 
+use std::ops::{Index, IndexMut};
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::Arc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
-use warpline_lang::data::Encoder;
+use warpline_lang::Element;
 use warpline_lang::definition::Callee;
 use warpline_lang::program::TypeHandle;
-use warpline_lang::{Data, Element};
-use warpline_runtime::backend::{Buffer, Closure, is_capturing};
-use warpline_runtime::{Device, Error};
+use warpline_runtime::Error;
+use warpline_runtime::backend::{Buffer, Closure};
 
-use crate::layout::{Layout, Shape};
+use crate::layout::Layout;
 use crate::strategy::Reducer;
 
 /// The type of an array's elements.
@@ -28,173 +32,250 @@ impl ElementType {
     }
 }
 
-/// A value that goes to a kernel as an argument, so that the kernel serves every value.
-#[derive(Clone, Debug)]
-pub(crate) struct Immediate {
-    pub ty: TypeHandle,
-    pub words: SmallVec<[u64; 4]>,
-}
+/// A value as a kernel's arguments.
+pub(crate) type Words = SmallVec<[u64; 4]>;
 
-impl Immediate {
-    pub fn of<T: Data>(value: &T) -> Self {
-        Self { ty: TypeHandle::of::<T>(), words: Encoder::words_of(value) }
-    }
-}
-
-/// An input of an element-wise operation.
-#[derive(Clone)]
-pub(crate) enum Input {
-    Array(Arc<Node>),
-    Immediate(Immediate),
-}
-
-/// What an element-wise operation does to each element.
-#[derive(Clone)]
-pub(crate) enum Function {
-    /// Gives its one input.
-    Identity,
-    /// One of ours. If it can panic, the user's line that asked for it takes the blame.
-    Library(Callee, Option<&'static Location<'static>>),
-    /// A `device_fn!`.
-    User(Closure),
-}
-
-/// How to compute a node.
-#[derive(Clone)]
+/// How to compute a node from its inputs. Those of an element-wise operation are broadcast to its shape.
 pub(crate) enum Operation {
-    /// A function of the inputs' elements, each input broadcast to the node's shape.
-    Map(Function, SmallVec<[Input; 2]>),
+    /// The same value everywhere. It goes to a kernel as an argument, so the kernel serves every value.
+    Constant(Words),
+    /// The input's elements, in contiguous memory of their own.
+    Copy,
+    /// One of our functions of the inputs' elements. If it can panic, this line of the user's takes the blame.
+    Library(Callee, Option<&'static Location<'static>>),
+    /// A `device_fn!` of the inputs' elements.
+    User(Arc<Closure>),
     /// The input's elements at these of its row-major positions.
-    View(Arc<Node>, Layout),
-    /// All the input's elements, combined by an associative and commutative function.
-    Reduce { input: Arc<Node>, reducer: Reducer, identity: Immediate },
+    View(Arc<Layout>),
+    /// All the input's elements, combined with each other and with this identity.
+    Reduce(Box<(Reducer, Words)>),
 }
-
-impl Operation {
-    pub fn inputs(&self) -> impl Iterator<Item = &Arc<Node>> {
-        let (many, one): (&[Input], _) = match self {
-            Self::Map(_, inputs) => (inputs, None),
-            Self::View(input, _) | Self::Reduce { input, .. } => (&[], Some(input)),
-        };
-        many.iter()
-            .filter_map(|input| if let Input::Array(node) = input { Some(node) } else { None })
-            .chain(one)
-    }
-}
-
-/// A buffer, as arrays share it. Other holders of the buffer, such as a captured graph, do not count
-/// as sharing, or writing to the array would move it away from them.
-pub(crate) struct Storage(pub Arc<Buffer>);
 
 /// Where a node's elements are.
 #[derive(Clone)]
 pub(crate) struct Stored {
-    pub storage: Arc<Storage>,
-    /// In elements.
-    pub layout: Layout,
+    pub buffer: Arc<Buffer>,
+    /// In elements. `None` is row-major from the buffer's start.
+    pub layout: Option<Arc<Layout>>,
 }
 
 impl Stored {
-    pub fn contiguous(buffer: Arc<Buffer>, shape: &[usize]) -> Self {
-        Self { storage: Arc::new(Storage(buffer)), layout: Layout::contiguous(shape) }
+    pub fn is_contiguous(&self) -> bool {
+        self.layout.as_ref().is_none_or(|layout| layout.is_contiguous())
+    }
+
+    /// The position of the first element.
+    pub fn offset(&self) -> usize {
+        self.layout.as_ref().map_or(0, |layout| layout.offset)
     }
 }
 
 pub(crate) enum State {
     Pending(Operation),
     Ready(Stored),
-    /// Its kernel panicked, so it has no value.
+    /// It has no value, and never will.
     Failed(Error),
+    /// The table has no node here.
+    Vacant,
 }
 
-/// One array value. It never changes while anything but a single `Array` refers to it.
+/// The position of a node in its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct NodeId(u32);
+
+/// One array value. It never changes while anything but a single handle refers to it.
 pub(crate) struct Node {
-    pub device: Device,
     pub element: ElementType,
-    pub shape: Shape,
+    pub shape: Vec<usize>,
     pub len: usize,
-    /// Locked for the whole of an evaluation. A node is locked before its inputs, never after.
-    state: Mutex<State>,
-    /// The longest chain of pending operations that ends here, or an overestimate; 0 once evaluated.
-    depth: AtomicUsize,
-    /// How many `Array`s refer to it.
-    pub handles: AtomicUsize,
+    pub state: State,
+    /// Empty unless it is pending.
+    pub inputs: Vec<NodeId>,
+    /// How many references it has from outside the graph.
+    pub handles: usize,
+    /// How often it is an input.
+    pub uses: usize,
+    /// At least the length of the longest chain of pending operations that ends here.
+    pub depth: usize,
+    /// About how many bytes its value keeps allocated. What it reaches in two ways may count twice.
+    pub held_bytes: usize,
+    /// Whether some thread is computing it, outside the graph's lock.
+    pub is_running: bool,
     /// Whether its operation has been fused into some consumer's kernel already.
-    pub was_fused: AtomicBool,
-    /// Whether it is cheaper to compute again than to store: it is larger than what it is made from.
+    pub was_fused: bool,
+    /// Whether it is cheaper to compute again than to store: it is pending, and larger than its sources.
     pub is_expansion: bool,
-    /// Whether it was made while a graph was being captured, and so is part of what that replays.
+    /// Whether it was made while a CUDA graph was being captured, and so is part of what that replays.
     pub is_captured: bool,
-    /// The nodes that were made from it, some of which may be gone or evaluated.
-    consumers: Mutex<SmallVec<[Weak<Node>; 2]>>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Its position in [`Graph::pending`].
+    pending_position: usize,
 }
 
 impl Node {
-    /// `shape` must have passed `checked_len`.
-    pub fn new(device: &Device, element: ElementType, shape: Shape, state: State) -> Arc<Self> {
-        let len = shape.iter().product();
-        let (mut depth, mut is_expansion) = (0, false);
-        if let State::Pending(operation) = &state {
-            depth = 1 + operation.inputs().map(|input| input.depth()).max().unwrap_or(0);
-            is_expansion =
-                operation.inputs().all(|input| input.len < len || (input.is_expansion && input.depth() > 0));
-        }
-        let node = Arc::new(Self {
-            device: device.clone(),
+    fn vacant(element: ElementType) -> Self {
+        Self {
             element,
-            shape,
-            len,
-            state: Mutex::new(state),
-            depth: depth.into(),
-            handles: 0.into(),
-            was_fused: false.into(),
-            is_expansion,
-            is_captured: is_capturing(device),
-            consumers: Mutex::default(),
-        });
-        if let State::Pending(operation) = &*node.state() {
-            operation.inputs().for_each(|input| input.add_consumer(Arc::downgrade(&node)));
+            shape: Vec::new(),
+            len: 0,
+            state: State::Vacant,
+            inputs: Vec::new(),
+            handles: 0,
+            uses: 0,
+            depth: 0,
+            held_bytes: 0,
+            is_running: false,
+            was_fused: false,
+            is_expansion: false,
+            is_captured: false,
+            pending_position: 0,
         }
-        node
-    }
-
-    fn add_consumer(&self, consumer: Weak<Self>) {
-        let mut consumers = lock(&self.consumers);
-        if consumers.len() == consumers.capacity() {
-            // Sweep, and leave as much room again so that sweeps take constant time on average.
-            consumers.retain(|other| other.strong_count() > 0);
-            let live = consumers.len();
-            consumers.reserve(live);
-        }
-        consumers.push(consumer);
-    }
-
-    /// The nodes that still need this one's value.
-    pub fn pending_consumers(&self) -> Vec<Arc<Self>> {
-        let consumers: Vec<_> = lock(&self.consumers).iter().filter_map(Weak::upgrade).collect();
-        consumers.into_iter().filter(|consumer| consumer.depth() > 0).collect()
-    }
-
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
-    }
-
-    /// Replaces the pending operation, which lets go of its inputs.
-    pub fn settle(&self, state: &mut State, outcome: State) {
-        *state = outcome;
-        self.depth.store(0, Ordering::Relaxed);
-    }
-
-    pub fn depth(&self) -> usize {
-        self.depth.load(Ordering::Relaxed)
     }
 
     /// The size of its elements, or `usize::MAX` if that overflows, which no allocation can meet.
     pub fn bytes(&self) -> usize {
         self.len.saturating_mul(self.element.size)
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.state, State::Pending(_))
+    }
+}
+
+/// States that the graph is done with. They are dropped after its lock is released, since freeing memory
+/// can wait for the device, and a closure holds arrays.
+pub(crate) type Discarded = SmallVec<[State; 2]>;
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    nodes: Vec<Node>,
+    vacant: Vec<NodeId>,
+    pending: Vec<NodeId>,
+}
+
+impl Index<NodeId> for Graph {
+    type Output = Node;
+
+    #[inline]
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0 as usize]
+    }
+}
+
+impl IndexMut<NodeId> for Graph {
+    #[inline]
+    fn index_mut(&mut self, id: NodeId) -> &mut Node {
+        &mut self.nodes[id.0 as usize]
+    }
+}
+
+impl Graph {
+    /// Adds a node that nothing refers to yet. `shape` must have passed `checked_len`.
+    #[inline(always)]
+    pub fn add(
+        &mut self,
+        element: ElementType,
+        shape: &[usize],
+        state: State,
+        inputs: &[NodeId],
+        is_captured: bool,
+    ) -> NodeId {
+        let id = self.vacant.pop().unwrap_or_else(|| self.grow(element));
+        let (len, is_pending) = (shape.iter().product(), matches!(state, State::Pending(_)));
+        let (mut depth, mut held_bytes, mut is_expansion) = (0, 0usize, is_pending);
+        for &input in inputs {
+            let input = &mut self[input];
+            input.uses += 1;
+            depth = depth.max(input.depth + 1);
+            held_bytes = held_bytes.saturating_add(input.held_bytes);
+            is_expansion &= input.len < len || input.is_expansion;
+        }
+        let pending_position = self.pending.len();
+        if is_pending {
+            self.pending.push(id);
+        }
+        // Field by field, which keeps the room that the last node here had for its shape and inputs.
+        let node = &mut self[id];
+        node.shape.clear();
+        shape.iter().for_each(|&axis| node.shape.push(axis));
+        inputs.iter().for_each(|&input| node.inputs.push(input));
+        (node.element, node.len, node.state, node.depth) = (element, len, state, depth);
+        node.held_bytes = if is_pending { held_bytes } else { node.bytes() };
+        (node.was_fused, node.is_expansion, node.is_captured) = (false, is_expansion, is_captured);
+        node.pending_position = pending_position;
+        id
+    }
+
+    #[cold]
+    fn grow(&mut self, element: ElementType) -> NodeId {
+        let id = NodeId(self.nodes.len().try_into().expect("a device has at most 2^32 arrays"));
+        self.nodes.push(Node::vacant(element));
+        id
+    }
+
+    /// Replaces a node's state with one that needs no inputs, and lets go of those.
+    pub fn settle(&mut self, id: NodeId, outcome: State, discarded: &mut Discarded) {
+        let node = &mut self[id];
+        (node.depth, node.held_bytes, node.is_expansion) = (0, node.bytes(), false);
+        if node.is_pending() {
+            let position = node.pending_position;
+            self.pending.swap_remove(position);
+            if let Some(&moved) = self.pending.get(position) {
+                self[moved].pending_position = position;
+            }
+        }
+        match std::mem::replace(&mut self[id].state, outcome) {
+            // The commonest by far, and it owns nothing.
+            library @ State::Pending(Operation::Library(..)) => std::mem::forget(library),
+            old @ (State::Ready(_) | State::Pending(Operation::User(_))) => discarded.push(old),
+            _ => {}
+        }
+        while let Some(input) = self[id].inputs.pop() {
+            self[input].uses -= 1;
+            self.remove_if_unused(input, discarded);
+        }
+    }
+
+    #[inline]
+    pub fn remove_if_unused(&mut self, id: NodeId, discarded: &mut Discarded) {
+        if (self[id].handles, self[id].uses) == (0, 0) {
+            self.settle(id, State::Vacant, discarded);
+            self.vacant.push(id);
+        }
+    }
+
+    /// The nearest pending nodes above this one that have handles. Evaluating those frees all that lies
+    /// between.
+    pub fn named_readers(&self, id: NodeId) -> Vec<NodeId> {
+        fn reads(graph: &Graph, reader: NodeId, id: NodeId, known: &mut FxHashMap<NodeId, bool>) -> bool {
+            if let Some(&answer) = known.get(&reader) {
+                return answer;
+            }
+            let leads = |&input: &NodeId| {
+                input == id || (graph[input].handles == 0 && reads(graph, input, id, known))
+            };
+            let answer = graph[reader].inputs.iter().any(leads);
+            known.insert(reader, answer);
+            answer
+        }
+        let mut known = FxHashMap::default();
+        let is_reader = |&reader: &NodeId| self[reader].handles > 0 && reads(self, reader, id, &mut known);
+        self.pending.iter().copied().filter(is_reader).collect()
+    }
+
+    /// Corrects a pending node's `held_bytes`, and gives the part of them that no handle keeps.
+    pub fn recount_held_bytes(&mut self, id: NodeId) -> usize {
+        let (mut seen, mut frontier) = (FxHashSet::default(), vec![id]);
+        let (mut held, mut unnamed) = (0usize, 0usize);
+        while let Some(next) = frontier.pop() {
+            let node = &self[next];
+            frontier.extend(node.inputs.iter().filter(|&&input| seen.insert(input)));
+            if let State::Ready(stored) = &node.state {
+                held += stored.buffer.bytes();
+                let is_unnamed = node.handles == 0 && Arc::strong_count(&stored.buffer) == 1;
+                unnamed += if is_unnamed { stored.buffer.bytes() } else { 0 };
+            }
+        }
+        self[id].held_bytes = held;
+        unnamed
     }
 }

@@ -1,13 +1,46 @@
 //! Shapes, and layouts: maps from an array's row-major positions to positions in something else.
 
+use std::ops::Deref;
+
 use smallvec::SmallVec;
 use warpline_lang::program::MAX_LEN;
 
 /// In a shape given to [`reshape`](crate::Array::reshape), the one length that follows from the others.
 pub const INFER: usize = usize::MAX;
 
-pub(crate) type Shape = SmallVec<[usize; 4]>;
+pub(crate) type Lengths = SmallVec<[usize; 4]>;
 pub(crate) type Strides = SmallVec<[isize; 4]>;
+
+/// An array's shape. Each operation copies and drops one, which a `SmallVec` takes far longer to do.
+#[derive(Clone)]
+pub(crate) enum Shape {
+    Short { rank: u8, lengths: [usize; 4] },
+    Long(Box<[usize]>),
+}
+
+impl From<&[usize]> for Shape {
+    fn from(shape: &[usize]) -> Self {
+        match shape.len() {
+            rank @ ..=4 => {
+                let lengths = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0));
+                Self::Short { rank: rank as u8, lengths }
+            }
+            _ => Self::Long(shape.into()),
+        }
+    }
+}
+
+impl Deref for Shape {
+    type Target = [usize];
+
+    #[inline]
+    fn deref(&self) -> &[usize] {
+        match self {
+            Self::Short { rank, lengths } => &lengths[..usize::from(*rank)],
+            Self::Long(lengths) => lengths,
+        }
+    }
+}
 
 /// The number of elements, unless the shape is too large for any device. Empty axes do not excuse
 /// the others, so that no product of lengths overflows.
@@ -17,9 +50,9 @@ pub(crate) fn checked_len(shape: &[usize]) -> Option<usize> {
 }
 
 /// The shape that both of these broadcast to, by NumPy's rule.
-pub(crate) fn broadcast(left: &[usize], right: &[usize]) -> Option<Shape> {
+pub(crate) fn broadcast(left: &[usize], right: &[usize]) -> Option<Lengths> {
     let (longer, shorter) = if left.len() >= right.len() { (left, right) } else { (right, left) };
-    let mut shape = Shape::from_slice(longer);
+    let mut shape = Lengths::from_slice(longer);
     for (axis, &other) in shape.iter_mut().rev().zip(shorter.iter().rev()) {
         match (*axis, other) {
             (1, _) => *axis = other,
@@ -31,8 +64,8 @@ pub(crate) fn broadcast(left: &[usize], right: &[usize]) -> Option<Shape> {
 }
 
 /// `wanted` with its [`INFER`] filled in, if it then has `len` elements.
-pub(crate) fn resolve(wanted: &[usize], len: usize) -> Option<Shape> {
-    let mut shape = Shape::from_slice(wanted);
+pub(crate) fn resolve(wanted: &[usize], len: usize) -> Option<Lengths> {
+    let mut shape = Lengths::from_slice(wanted);
     if let Some(unknown) = shape.iter().position(|&axis| axis == INFER) {
         shape[unknown] = 1;
         shape[unknown] = len.checked_div(checked_len(&shape)?)?;
@@ -43,7 +76,7 @@ pub(crate) fn resolve(wanted: &[usize], len: usize) -> Option<Shape> {
 /// The element at `index` is at position `offset + index · strides`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
-    pub shape: Shape,
+    pub shape: Lengths,
     pub strides: Strides,
     pub offset: usize,
 }
@@ -68,7 +101,7 @@ impl Layout {
 
     /// The same map over the fewest axes.
     pub fn coalesced(&self) -> Self {
-        let mut merged = Self { shape: Shape::new(), strides: Strides::new(), offset: self.offset };
+        let mut merged = Self { shape: Lengths::new(), strides: Strides::new(), offset: self.offset };
         for (&len, &stride) in self.shape.iter().zip(&self.strides).filter(|&(&len, _)| len != 1) {
             match (merged.shape.last_mut(), merged.strides.last_mut()) {
                 (Some(outer_len), Some(outer)) if *outer == stride * len as isize => {

@@ -14,11 +14,8 @@ pub(crate) const BLOCK: usize = 256;
 /// The bytes of a GPU's widest load.
 const PACKET_BYTES: usize = 16;
 
-/// How many packets a thread of a reduction loads before it needs any, to keep memory busy.
-const DEPTH: usize = 2;
-
 /// Where the blocks' results start in a reduction's scratch memory, after the count of finished blocks.
-pub(crate) const PARTIALS_OFFSET: usize = 256;
+const PARTIALS_OFFSET: usize = 256;
 
 /// What the strategies need to know of a device.
 #[derive(Clone, Copy, Debug)]
@@ -39,10 +36,9 @@ impl Machine {
         if hints.is_cpu { Self::Cpu } else { Self::Gpu { multiprocessors: hints.multiprocessors as usize } }
     }
 
-    /// How many elements fill the widest load, for the largest of these elements.
-    pub(crate) fn packet_width(self, sizes: impl Iterator<Item = usize>) -> usize {
-        let largest = sizes.map(usize::next_power_of_two).max().unwrap_or(1);
-        if matches!(self, Self::Cpu) { 1 } else { (PACKET_BYTES / largest).max(1) }
+    /// How many elements of this size fill the widest load. It is a power of two.
+    pub(crate) fn packet_width(self, size: usize) -> usize {
+        if matches!(self, Self::Cpu) { 1 } else { (PACKET_BYTES >> size.next_power_of_two().ilog2()).max(1) }
     }
 
     /// The blocks for a reduction, and how many tiles each takes. The result's bits depend on these,
@@ -51,13 +47,18 @@ impl Machine {
         // Several waves of blocks, so that a slow multiprocessor holds up only a small part. On the
         // CPU, a block's final combination costs as much as many tiles.
         let (most_blocks, fewest_tiles) = match self {
-            Self::Cpu => (1 << 16, 128),
-            Self::Gpu { multiprocessors } => (multiprocessors * 32, 2),
+            Self::Cpu => (1 << 16, 256),
+            Self::Gpu { multiprocessors } => (multiprocessors * 8, 4),
         };
-        let tiles = len / (BLOCK * DEPTH * width);
+        let tiles = len / (BLOCK * width);
         let each = tiles.div_ceil(most_blocks).max(fewest_tiles);
         (tiles.div_ceil(each).max(1), each)
     }
+}
+
+/// The scratch memory for a reduction of elements of this size. One block needs none.
+pub(crate) fn reduce_scratch_bytes(blocks: usize, size: usize) -> usize {
+    if blocks > 1 { PARTIALS_OFFSET + blocks * size } else { 0 }
 }
 
 /// One thread for each packet, and one for each element after the last packet.
@@ -92,7 +93,7 @@ pub(crate) trait Combine<T>: Sized {
 }
 
 /// A [`Combine`], with the kernels that reduce by it.
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Reducer {
     pub(crate) combine: Callee,
     /// For narrow and for wide positions.
@@ -133,7 +134,7 @@ unsafe fn reduce<I: Integer, T: Element, C: Combine<T>, P: Fn(I) -> T, S: Fn(I) 
 ) {
     let (thread, threads) = (block::thread_index().cast::<I>(), BLOCK.cast::<I>());
     let (this_block, blocks) = (block::index().cast::<I>(), grid::blocks().cast::<I>());
-    let (row, tile) = (threads * width, threads * width * DEPTH.cast());
+    let tile = threads * width;
     let tiles = len / tile;
 
     let mut total = identity;
@@ -141,12 +142,7 @@ unsafe fn reduce<I: Integer, T: Element, C: Combine<T>, P: Fn(I) -> T, S: Fn(I) 
     let end = ((this_block + I::ONE) * tiles_each).min(tiles) * tile;
     #[unroll(1)]
     while position < end {
-        let mut in_tile = packet(position);
-        #[unroll]
-        for step in 1..DEPTH {
-            in_tile = C::combine(in_tile, packet(position + row * step.cast()));
-        }
-        total = C::combine(total, in_tile);
+        total = C::combine(total, packet(position));
         position += tile;
     }
     let mut position = tiles * tile + this_block * threads + thread;
@@ -156,22 +152,31 @@ unsafe fn reduce<I: Integer, T: Element, C: Combine<T>, P: Fn(I) -> T, S: Fn(I) 
         position += blocks * threads;
     }
 
-    let mut is_last = block::shared::<bool, 1>();
-    let mut is_final = blocks == I::ONE;
-    // Two rounds through one copy of the block's reduction, to keep the kernel quick to compile.
+    let (mut totals, mut is_last) = (block::shared::<T, BLOCK>(), block::shared::<bool, 1>());
+    let (thread, mut is_final) = (block::thread_index() % BLOCK, blocks == I::ONE);
+    // What follows runs once for each block, so it is written to be quick to compile: rolled loops, and
+    // two rounds through one copy of the tree.
     #[unroll(1)]
     loop {
-        total = block::reduce(total, C::combine);
+        let mut half = BLOCK / 2;
+        #[unroll(1)]
+        while half > 0 {
+            totals[thread] = total;
+            block::sync();
+            total = C::combine(total, totals[(thread ^ half) % BLOCK]);
+            block::sync();
+            half /= 2;
+        }
         // SAFETY: the caller vouches for the memory.
         unsafe {
             if is_final {
-                if thread == I::ZERO {
+                if thread == 0 {
                     *output = total;
                 }
                 return;
             }
             let partials = scratch.add(PARTIALS_OFFSET).cast::<T>();
-            if thread == I::ZERO {
+            if thread == 0 {
                 *partials.add(block::index()) = total;
                 atomic::fence();
                 is_last[0] = atomic::add(&mut *scratch.cast::<u32>(), 1) as usize == grid::blocks() - 1;
@@ -182,7 +187,8 @@ unsafe fn reduce<I: Integer, T: Element, C: Combine<T>, P: Fn(I) -> T, S: Fn(I) 
                 return;
             }
             (total, is_final) = (identity, true);
-            for other in (block::thread_index()..grid::blocks()).step_by(BLOCK) {
+            #[unroll(1)]
+            for other in (thread..grid::blocks()).step_by(BLOCK) {
                 total = C::combine(total, *partials.add(other));
             }
         }

@@ -39,7 +39,7 @@ pub use target::Target;
 
 /// What Warpline's other crates build on.
 pub mod backend {
-    pub use crate::compile::{Compiled, push_key, reflect};
+    pub use crate::compile::{Compiled, reflect};
     pub use crate::device::ShapeHints;
     pub use crate::error::error;
     pub use crate::graph::{is_capturing, without_capture};

@@ -1,12 +1,13 @@
 //! Arrays that are filled with one value.
 
-use smallvec::smallvec;
+use warpline_lang::data::Encoder;
 use warpline_lang::{Element, Scalar};
 use warpline_runtime::Device;
 
 use super::Array;
 use super::shape::expect_shape;
-use crate::graph::{Function, Immediate, Input, Operation};
+use crate::graph::{ElementType, Operation};
+use crate::schedule::Scheduler;
 
 impl<T: Element> Array<T> {
     /// An array whose every element is `value`. It takes no memory until it is written or evaluated.
@@ -16,9 +17,9 @@ impl<T: Element> Array<T> {
     /// If the shape has over 2^48 elements.
     #[track_caller]
     pub fn full(shape: impl AsRef<[usize]>, value: T, device: &Device) -> Self {
-        let operation =
-            Operation::Map(Function::Identity, smallvec![Input::Immediate(Immediate::of(&value))]);
-        Self::pending(device, expect_shape(shape.as_ref()), operation)
+        let (shape, operation) =
+            (expect_shape(shape.as_ref()), Operation::Constant(Encoder::words_of(&value)));
+        Self::new(Scheduler::of(device).record(ElementType::of::<T>(), shape, operation, &mut []))
     }
 }
 

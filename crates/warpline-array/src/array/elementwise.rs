@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use warpline_lang::data::Encoder;
 use warpline_lang::definition::Callee;
 use warpline_lang::{Element, Float, Number, math};
 use warpline_macros::device;
@@ -11,8 +11,9 @@ use warpline_runtime::{Device, DeviceFn};
 
 use super::Array;
 use super::shape::expect_shape;
-use crate::graph::{Function, Immediate, Input, Operation};
+use crate::graph::{ElementType, Operation};
 use crate::layout::{self, Shape};
+use crate::schedule::{Handle, Input};
 
 /// What can stand beside an array in an element-wise operation: an array of the same element type,
 /// owned or borrowed, or one value of that type.
@@ -24,45 +25,50 @@ use crate::layout::{self, Shape};
 pub trait Operand<T>: sealed::Operand<T> {}
 
 mod sealed {
-    pub struct Input(pub(super) super::Input);
+    pub struct Input<'a>(pub(super) super::Input<'a>);
 
     pub trait Operand<T> {
-        fn into_input(self) -> Input;
+        /// After this, the operand may only be dropped.
+        fn give_up(&mut self) -> Input<'_>;
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Element> Operand<T> for T {}
 impl<T: Element> sealed::Operand<T> for T {
-    fn into_input(self) -> sealed::Input {
-        sealed::Input(Input::Immediate(Immediate::of(&self)))
+    #[inline]
+    fn give_up(&mut self) -> sealed::Input<'_> {
+        sealed::Input(Input::Scalar(ElementType::of::<T>(), Encoder::words_of(self)))
     }
 }
 
 impl<T: Element> Operand<T> for &Array<T> {}
 impl<T: Element> sealed::Operand<T> for &Array<T> {
-    fn into_input(self) -> sealed::Input {
-        sealed::Input(Input::Array(Arc::clone(&self.node)))
+    #[inline]
+    fn give_up(&mut self) -> sealed::Input<'_> {
+        sealed::Input(Input::Borrowed(&self.handle))
     }
 }
 
 impl<T: Element> Operand<T> for Array<T> {}
 impl<T: Element> sealed::Operand<T> for Array<T> {
-    fn into_input(self) -> sealed::Input {
-        (&self).into_input()
+    #[inline]
+    fn give_up(&mut self) -> sealed::Input<'_> {
+        sealed::Input(Input::Owned(&mut self.handle))
     }
 }
 
-pub(super) fn input<T>(operand: impl Operand<T>) -> Input {
-    operand.into_input().0
+/// An operand as the input of one operation.
+#[inline]
+pub(super) fn input<T>(operand: &mut impl Operand<T>) -> Input<'_> {
+    operand.give_up().0
 }
 
-/// `function` of the inputs' elements. At least one input is an array.
+/// An operation on the inputs' elements. At least one input is an array.
+#[inline]
 #[track_caller]
-pub(super) fn apply<U: Element>(name: &str, function: Function, inputs: SmallVec<[Input; 2]>) -> Array<U> {
-    let operation = Operation::Map(function, inputs);
-    let (device, shape) = common_form(name, &operation);
-    Array::pending(&device, shape, operation)
+pub(super) fn apply<U: Element>(name: &str, operation: Operation, inputs: &mut [Input<'_>]) -> Array<U> {
+    Array::new(record(name, ElementType::of::<U>(), operation, inputs))
 }
 
 #[track_caller]
@@ -74,35 +80,37 @@ fn expect_one_device(name: &str, here: &Device, there: &Device) {
 }
 
 #[track_caller]
-fn common_form(name: &str, operation: &Operation) -> (Device, Shape) {
-    let mut arrays = operation.inputs();
+fn record(name: &str, element: ElementType, operation: Operation, inputs: &mut [Input<'_>]) -> Handle {
+    let mut arrays = inputs.iter().filter_map(Input::handle);
     let first = arrays.next().expect("an element-wise operation has an array among its inputs");
-    let mut shape = first.shape.clone();
+    let mut shape = first.shape().clone();
     for other in arrays {
-        expect_one_device(name, &first.device, &other.device);
-        if other.shape != shape {
-            let Some(common) = layout::broadcast(&shape, &other.shape) else {
-                let why = "counting from the last, each pair of lengths must be equal or have a 1";
-                panic!(
-                    "`{name}` cannot broadcast the shapes {shape:?} and {:?} together: {why}",
-                    other.shape
-                );
-            };
-            shape = expect_shape(&common);
+        expect_one_device(name, first.device(), other.device());
+        if !other.shape().iter().eq(&*shape) {
+            shape = common_shape(name, &shape, other.shape());
         }
     }
-    (first.device.clone(), shape)
+    first.scheduler().record(element, shape, operation, inputs)
+}
+
+#[track_caller]
+fn common_shape(name: &str, left: &[usize], right: &[usize]) -> Shape {
+    let Some(common) = layout::broadcast(left, right) else {
+        let why = "counting from the last, each pair of lengths must be equal or have a 1";
+        panic!("`{name}` cannot broadcast the shapes {left:?} and {right:?} together\n  help: {why}");
+    };
+    expect_shape(&common)
 }
 
 /// One of our functions, which never panics.
-pub(super) fn library(callee: Callee) -> Function {
-    Function::Library(callee, None)
+pub(super) fn library(callee: Callee) -> Operation {
+    Operation::Library(callee, None)
 }
 
 /// One of our functions, which can panic at the caller's line.
 #[track_caller]
-pub(super) fn fallible(callee: Callee) -> Function {
-    Function::Library(callee, Some(Location::caller()))
+pub(super) fn fallible(callee: Callee) -> Operation {
+    Operation::Library(callee, Some(Location::caller()))
 }
 
 impl<T: Element> Array<T> {
@@ -127,7 +135,7 @@ impl<T: Element> Array<T> {
         // A captured array is no input of the node, so it would escape the limit on a chain's length.
         // Any failure comes back when the closure is bound.
         closure.arrays().for_each(|captured| drop(captured.read(true)));
-        apply("map", Function::User(closure), smallvec![input(self)])
+        apply("map", Operation::User(Arc::new(closure)), &mut [input(&mut &*self)])
     }
 }
 
@@ -145,7 +153,7 @@ macro_rules! methods {
         #[must_use]
         #[track_caller]
         pub fn $name(&self $(, $parameter: impl Operand<T>)*) -> Self {
-            apply(stringify!($name), library(Callee::of($twin)), smallvec![input(self) $(, input($parameter))*])
+            apply(stringify!($name), library(Callee::of($twin)), &mut [input(&mut &*self) $(, input(&mut { $parameter }))*])
         }
     )*};
 }
@@ -158,7 +166,7 @@ macro_rules! math_methods {
         #[track_caller]
         pub fn $name(&self $(, $parameter: impl Operand<T>)*) -> Self {
             let function = library(Callee::of(math::$name::twin::<T>));
-            apply(stringify!($name), function, smallvec![input(self) $(, input($parameter))*])
+            apply(stringify!($name), function, &mut [input(&mut &*self) $(, input(&mut { $parameter }))*])
         }
     )*};
 }
@@ -167,7 +175,7 @@ impl<T: Number> Array<T> {
     /// Each element converted as by `as`: floats saturate, and NaN becomes the integer 0.
     #[must_use]
     pub fn cast<U: Number>(&self) -> Array<U> {
-        apply("cast", library(Callee::of(T::cast__needs_device_attribute::<U>)), smallvec![input(self)])
+        apply("cast", library(Callee::of(T::cast__needs_device_attribute::<U>)), &mut [input(&mut &*self)])
     }
 
     methods! {
@@ -212,7 +220,7 @@ impl<T: Float> Array<T> {
         apply(
             "powi",
             library(Callee::of(math::powi::twin::<T>)),
-            smallvec![input(self), input::<i32>(exponent)],
+            &mut [input(&mut &*self), input::<i32>(&mut { exponent })],
         )
     }
 }

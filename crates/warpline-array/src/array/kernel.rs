@@ -8,41 +8,42 @@ use warpline_runtime::{Device, Result};
 
 use super::Array;
 use crate::graph::Stored;
-use crate::schedule;
+use crate::layout::Layout;
 
-fn region<T>(Stored { storage, layout }: Stored) -> Region {
-    let (buffer, offset) = (Arc::clone(&storage.0), layout.offset * size_of::<T>());
-    Region { buffer, offset, shape: layout.shape, strides: layout.strides }
+fn region(Stored { buffer, layout }: Stored, shape: &[usize], element_size: usize) -> Region {
+    let Layout { shape, strides, offset } =
+        layout.map_or_else(|| Layout::contiguous(shape), Arc::unwrap_or_clone);
+    Region { buffer, offset: offset * element_size, shape, strides }
 }
 
 #[doc(hidden)]
 impl<T: Element> Source for Array<T> {
     fn device(&self) -> &Device {
-        &self.node.device
+        self.handle.device()
     }
 
     fn shape(&self) -> &[usize] {
-        &self.node.shape
+        self.handle.shape()
     }
 
     fn read(&self, contiguous: bool) -> Result<Region> {
-        if contiguous { schedule::contiguous(&self.node) } else { schedule::evaluate(&self.node) }
-            .map(region::<T>)
+        let stored = if contiguous { self.contiguous()? } else { self.handle.stored()? };
+        Ok(region(stored, self.handle.shape(), size_of::<T>()))
     }
 }
 
 #[doc(hidden)]
 impl<T: Element> Sink for Array<T> {
     fn device(&self) -> &Device {
-        &self.node.device
+        self.handle.device()
     }
 
     fn shape(&self) -> &[usize] {
-        &self.node.shape
+        self.handle.shape()
     }
 
     fn write(&mut self, _contiguous: bool) -> Result<Region> {
-        self.make_exclusive().map(region::<T>)
+        Ok(region(self.make_exclusive()?, self.handle.shape(), size_of::<T>()))
     }
 }
 

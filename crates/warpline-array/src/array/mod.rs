@@ -10,16 +10,14 @@ mod transfer;
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 pub use elementwise::Operand;
 use warpline_lang::Element;
 use warpline_runtime::{Code, Device, Result};
 
-use crate::graph::{ElementType, Node, Operation, State};
+use crate::graph::{ElementType, Operation};
 use crate::layout::Shape;
-use crate::schedule;
+use crate::schedule::Handle;
 
 /// An array of any rank on a [`Device`], with NumPy's semantics: row-major, indexed from zero, and
 /// broadcast in element-wise operations.
@@ -47,26 +45,26 @@ use crate::schedule;
 /// Operations panic at the caller's line if the shapes do not fit or the arrays are on different
 /// devices. Failures of the device, and panics on it, are errors of whatever reads the result.
 pub struct Array<T> {
-    node: Arc<Node>,
+    handle: Handle,
     element: PhantomData<T>,
 }
 
 impl<T> Array<T> {
-    fn from_node(node: Arc<Node>) -> Self {
-        node.handles.fetch_add(1, Ordering::Relaxed);
-        Self { node, element: PhantomData }
+    #[inline]
+    fn new(handle: Handle) -> Self {
+        Self { handle, element: PhantomData }
     }
 
     /// The device that the array is on.
     pub fn device(&self) -> &Device {
-        &self.node.device
+        self.handle.device()
     }
 }
 
 impl<T: Element> Array<T> {
-    fn pending(device: &Device, shape: Shape, operation: Operation) -> Self {
-        operation.inputs().for_each(schedule::bound_depth);
-        Self::from_node(Node::new(device, ElementType::of::<T>(), shape, State::Pending(operation)))
+    /// The result of an operation on this array alone.
+    fn derive(&self, shape: &[usize], operation: Operation) -> Self {
+        Self::new(self.handle.derive(ElementType::of::<T>(), Shape::from(shape), operation))
     }
 
     /// Starts computing the array and keeps the result, without waiting for it. Returns a clone.
@@ -75,8 +73,7 @@ impl<T: Element> Array<T> {
     ///
     /// If a kernel cannot be compiled or started, or memory runs out. On the CPU, also if it panics.
     pub fn eval(&self) -> Result<Self> {
-        schedule::evaluate(&self.node)?;
-        Ok(self.clone())
+        self.handle.evaluated().map(Self::new)
     }
 
     /// An array with the same elements that will have contiguous memory of its own.
@@ -84,7 +81,7 @@ impl<T: Element> Array<T> {
     /// [`clone`](Clone::clone) is enough to keep a value, and costs nothing.
     #[must_use]
     pub fn copy(&self) -> Self {
-        Self::from_node(schedule::copy(&self.node))
+        self.derive(self.shape(), Operation::Copy)
     }
 
     /// The kernels that a GPU would run to compute the array, none if it has been computed. Nothing
@@ -103,19 +100,13 @@ impl<T: Element> Array<T> {
     ///
     /// If an input has failed, or a kernel cannot be compiled.
     pub fn code(&self) -> Result<Code> {
-        warpline_runtime::backend::reflect(schedule::programs(&self.node)?)
+        warpline_runtime::backend::reflect(self.handle.programs()?)
     }
 }
 
 impl<T> Clone for Array<T> {
     fn clone(&self) -> Self {
-        Self::from_node(Arc::clone(&self.node))
-    }
-}
-
-impl<T> Drop for Array<T> {
-    fn drop(&mut self) {
-        self.node.handles.fetch_sub(1, Ordering::Release);
+        Self::new(self.handle.clone())
     }
 }
 

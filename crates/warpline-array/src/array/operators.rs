@@ -3,19 +3,18 @@
 use std::any::TypeId;
 use std::ops;
 
-use smallvec::smallvec;
 use warpline_lang::__private as mirror;
 use warpline_lang::definition::Callee;
 use warpline_lang::{Complex, Element, bf16, f16};
 
 use super::elementwise::{apply, fallible, input, library};
 use super::{Array, Operand};
-use crate::graph::Function;
+use crate::graph::Operation;
 
 /// The function for `/` or `%`. Only where it can panic does the caller's line become part of the
 /// kernel, since that keeps equal expressions on different lines from sharing one.
 #[track_caller]
-fn division<T: Element>(callee: Callee) -> Function {
+fn division<T: Element>(callee: Callee) -> Operation {
     let floats = [TypeId::of::<f32>(), TypeId::of::<f64>(), TypeId::of::<f16>(), TypeId::of::<bf16>()];
     if floats.contains(&TypeId::of::<T>()) { library(callee) } else { fallible(callee) }
 }
@@ -43,7 +42,7 @@ macro_rules! binary_operators {
 
             #[track_caller]
             fn $method(self, other: R) -> Array<T> {
-                apply($symbol, $function(Callee::of(T::$twin)), smallvec![input(self), input(other)])
+                apply($symbol, $function(Callee::of(T::$twin)), &mut [input(&mut { self }), input(&mut { other })])
             }
         }
     };
@@ -61,7 +60,7 @@ macro_rules! binary_operators {
             fn $method(self, other: $array) -> Array<$scalar> {
                 type T = $scalar;
                 let callee = Callee::of(<T as mirror::$mirror>::$twin);
-                apply($symbol, $function(callee), smallvec![input::<T>(self), input(other)])
+                apply($symbol, $function(callee), &mut [input::<T>(&mut { self }), input(&mut { other })])
             }
         }
     };
@@ -94,7 +93,7 @@ macro_rules! unary_operators {
             type Output = Array<T>;
 
             fn $method(self) -> Array<T> {
-                apply($symbol, library(Callee::of(T::$twin)), smallvec![input(self)])
+                apply($symbol, library(Callee::of(T::$twin)), &mut [input(&mut { self })])
             }
         }
 
@@ -102,7 +101,7 @@ macro_rules! unary_operators {
             type Output = Self;
 
             fn $method(self) -> Self {
-                ops::$name::$method(&self)
+                apply($symbol, library(Callee::of(T::$twin)), &mut [input(&mut { self })])
             }
         }
     )*};

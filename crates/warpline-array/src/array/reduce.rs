@@ -2,15 +2,14 @@
 
 use std::any::Any;
 use std::ops::Add;
-use std::sync::Arc;
 
 use warpline_lang::__private::DeviceAdd;
+use warpline_lang::data::Encoder;
 use warpline_lang::{Number, Scalar, bf16, f16};
 use warpline_macros::{DeviceType, device};
 
 use super::Array;
-use crate::graph::{Immediate, Operation};
-use crate::layout::Shape;
+use crate::graph::Operation;
 use crate::strategy::{Combine, Reducer};
 
 #[derive(DeviceType)]
@@ -37,11 +36,9 @@ impl<T: Scalar + DeviceAdd<Output = T>> Array<T> {
     }
 
     fn sum_as_is(&self) -> Self {
-        let (reducer, identity) = (Reducer::of::<T, Addition>(), Immediate::of(&T::ZERO));
-        Self::pending(
-            self.device(),
-            Shape::new(),
-            Operation::Reduce { input: Arc::clone(&self.node), reducer, identity },
+        self.derive(
+            &[],
+            Operation::Reduce(Box::new((Reducer::of::<T, Addition>(), Encoder::words_of(&T::ZERO)))),
         )
     }
 

@@ -43,28 +43,29 @@ fn show(shape: &[usize]) -> String {
 impl<T> Array<T> {
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
-        &self.node.shape
+        self.handle.shape()
     }
 
     /// The number of axes, which is 0 for a single value.
     pub fn ndim(&self) -> usize {
-        self.node.shape.len()
+        self.shape().len()
     }
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.node.len
+        self.shape().iter().product()
     }
 
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
-        self.node.len == 0
+        self.shape().contains(&0)
     }
 }
 
 impl<T: Element> Array<T> {
     fn view(&self, layout: Layout) -> Self {
-        Self::pending(self.device(), layout.shape.clone(), Operation::View(Arc::clone(&self.node), layout))
+        let layout = Arc::new(layout);
+        self.derive(&layout.shape, Operation::View(Arc::clone(&layout)))
     }
 
     /// The same elements in row-major order, in another shape. One length may be [`INFER`].
@@ -124,11 +125,11 @@ impl<T: Element> Array<T> {
     ///
     /// If the array does not broadcast to the shape.
     pub fn try_broadcast_to(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        let shape = checked_shape(shape.as_ref())?;
-        if layout::broadcast(self.shape(), &shape).as_ref() != Some(&shape) {
+        let shape = &*checked_shape(shape.as_ref())?;
+        if layout::broadcast(self.shape(), shape).as_deref() != Some(shape) {
             let why = "counting from the last, each axis must have the new length already, or length 1";
             return Err(shape_error(format!("cannot broadcast {:?} to {shape:?}", self.shape()), why));
         }
-        Ok(self.view(Layout::contiguous(self.shape()).broadcast_to(&shape)))
+        Ok(self.view(Layout::contiguous(self.shape()).broadcast_to(shape)))
     }
 }

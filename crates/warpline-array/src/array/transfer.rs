@@ -9,8 +9,8 @@ use warpline_runtime::{Device, ErrorKind, Pinned, Result};
 
 use super::Array;
 use super::shape::{checked_shape, shape_error};
-use crate::graph::{ElementType, Node, State, Stored};
-use crate::schedule;
+use crate::graph::{ElementType, Stored};
+use crate::schedule::Scheduler;
 
 impl<T: Element> Array<T> {
     /// An array in new memory from `allocate`, all of which `fill` must write.
@@ -25,14 +25,20 @@ impl<T: Element> Array<T> {
         let buffer =
             unsafe { allocate(device, shape.iter().product::<usize>().saturating_mul(size_of::<T>())) }?;
         fill(&buffer)?;
-        let stored = State::Ready(Stored::contiguous(buffer, &shape));
-        Ok(Self::from_node(Node::new(device, ElementType::of::<T>(), shape, stored)))
+        Ok(Self::new(Scheduler::of(device).adopt(ElementType::of::<T>(), &shape, buffer)))
     }
 
-    /// The buffer that holds the elements in row-major order, and where in it they start.
-    fn contiguous(&self) -> Result<(Arc<Buffer>, usize)> {
-        let Stored { storage, layout } = schedule::contiguous(&self.node)?;
-        Ok((Arc::clone(&storage.0), layout.offset * size_of::<T>()))
+    /// The elements in contiguous memory, copied there if they are not.
+    pub(super) fn contiguous(&self) -> Result<Stored> {
+        let stored = self.handle.stored()?;
+        if stored.is_contiguous() { Ok(stored) } else { self.copy().handle.stored() }
+    }
+
+    /// The buffer that holds the elements in row-major order, and the byte at which they start.
+    fn bytes(&self) -> Result<(Arc<Buffer>, usize)> {
+        let stored = self.contiguous()?;
+        let offset = stored.offset() * size_of::<T>();
+        Ok((stored.buffer, offset))
     }
 
     /// Copies row-major elements from the host. The slice can be changed as soon as this returns.
@@ -60,7 +66,7 @@ impl<T: Element> Array<T> {
     /// If a kernel that the array comes from failed, if one that this thread launched has panicked
     /// since it last asked, or if memory runs out.
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let ((buffer, offset), bytes) = (self.contiguous()?, self.node.bytes());
+        let ((buffer, offset), bytes) = (self.bytes()?, self.len() * size_of::<T>());
         let mut elements = Vec::<T>::new();
         elements.try_reserve_exact(self.len()).map_err(|_| {
             let headline = format!("the host has no memory for the {bytes} bytes of an {self:?}");
@@ -102,7 +108,7 @@ impl<T: Element> Array<T> {
     /// If `host` has another length, and as for [`eval`](Self::eval).
     pub fn copy_to_pinned(&self, host: &mut Pinned<T>) -> Result<()> {
         check_len(self.shape(), host.len())?;
-        let (buffer, offset) = self.contiguous()?;
+        let (buffer, offset) = self.bytes()?;
         host.copy_from_buffer(&buffer, offset)
     }
 
@@ -131,7 +137,7 @@ impl<T: Element> Array<T> {
         device: &Device,
         allocate: unsafe fn(&Device, usize) -> Result<Arc<Buffer>>,
     ) -> Result<Self> {
-        let (source, offset) = self.contiguous()?;
+        let (source, offset) = self.bytes()?;
         Self::filled_by(self.shape(), device, allocate, |buffer| {
             buffer.copy_from(0, &source, offset, buffer.bytes())
         })
@@ -139,13 +145,13 @@ impl<T: Element> Array<T> {
 
     /// Makes this array the only way to its memory, by copying if it must, and gives that memory.
     pub(super) fn make_exclusive(&mut self) -> Result<Stored> {
-        if !schedule::claim(&self.node)? {
-            let is_unified = self.device().is_gpu() && schedule::evaluate(&self.node)?.storage.0.is_unified();
-            *self = schedule::in_capture_of(&self.node, || {
-                if is_unified { self.to_unified() } else { self.copy().eval() }
-            })?;
+        if let Some(stored) = self.handle.claim()? {
+            return Ok(stored);
         }
-        schedule::evaluate(&self.node)
+        let is_unified = self.device().is_gpu() && self.handle.stored()?.buffer.is_unified();
+        *self =
+            self.handle.in_its_capture(|| if is_unified { self.to_unified() } else { self.copy().eval() })?;
+        self.handle.stored()
     }
 }
 
@@ -157,15 +163,15 @@ impl<T: Number> Array<T> {
     /// Unless the array is on the CPU or [unified](Self::to_unified), and contiguous; and as for
     /// [`to_vec`](Self::to_vec).
     pub fn as_slice(&self) -> Result<&[T]> {
-        let Stored { storage, layout } = schedule::evaluate(&self.node)?;
-        if !layout.is_contiguous() {
+        let stored = self.handle.stored()?;
+        if !stored.is_contiguous() {
             let headline = "the array's elements are not adjacent in memory, so they are no slice";
             return Err(shape_error(headline, "take the slice of its `copy()`"));
         }
-        let start = storage.0.host_pointer(false)?.cast::<T>();
+        let start = stored.buffer.host_pointer(false)?.cast::<T>();
         // SAFETY: the node keeps the memory, which nothing writes while this array is borrowed, and
         // any bytes are a number.
-        Ok(unsafe { std::slice::from_raw_parts(start.add(layout.offset), self.len()) })
+        Ok(unsafe { std::slice::from_raw_parts(start.add(stored.offset()), self.len()) })
     }
 
     /// Waits for the array and borrows its elements for changing, after a copy if they are shared.
@@ -174,10 +180,10 @@ impl<T: Number> Array<T> {
     ///
     /// Unless the array is on the CPU or [unified](Self::to_unified), and as for [`to_vec`](Self::to_vec).
     pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
-        let Stored { storage, layout } = self.make_exclusive()?;
-        let start = storage.0.host_pointer(true)?.cast::<T>();
+        let stored = self.make_exclusive()?;
+        let start = stored.buffer.host_pointer(true)?.cast::<T>();
         // SAFETY: the elements are contiguous, and this borrow is the only way to them.
-        Ok(unsafe { std::slice::from_raw_parts_mut(start.add(layout.offset), self.len()) })
+        Ok(unsafe { std::slice::from_raw_parts_mut(start.add(stored.offset()), self.len()) })
     }
 }
 

@@ -2,16 +2,14 @@
 
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use smallvec::SmallVec;
 use warpline_lang::definition::Callee;
-use warpline_lang::program::Input as KernelInput;
+use warpline_lang::program::{Input, TypeHandle};
 use warpline_runtime::Error;
-use warpline_runtime::backend::{Bindings, Buffer, is_capturing};
 
 use super::indexing::{AccessId, Geometry};
-use crate::graph::{ElementType, Function, Input, Node, Operation, State, Storage};
+use super::{Fused, Purpose};
+use crate::graph::{Graph, Node, NodeId, Operation, State};
 use crate::layout::Layout;
 
 /// The most steps in one kernel. The driver's compiler takes time in proportion.
@@ -24,227 +22,248 @@ const MOST_WORDS: usize = 448;
 pub(super) type StepId = u16;
 
 /// One value that is computed for each element.
-#[derive(Clone, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Step {
     /// An element of a buffer, whose address is one word.
-    Load { element: ElementType, access: AccessId, read_only: bool },
-    /// A scalar or a `device_fn!` that is passed in, with the words that its kind has.
-    Argument(KernelInput),
-    /// One of our functions of earlier steps.
-    Call(Callee, SmallVec<[StepId; 3]>, Option<&'static Location<'static>>),
-    /// The closure of an earlier step, called on others.
-    Invoke(StepId, SmallVec<[StepId; 3]>),
+    Load { element: TypeHandle, access: AccessId, read_only: bool },
+    /// A value that is passed in, with the words that its type has.
+    Constant(TypeHandle),
+    /// One of our functions, of the next so many operands.
+    Call { callee: Callee, operands: u16, blame: Option<&'static Location<'static>> },
+    /// The next closure, likewise.
+    Invoke { operands: u16 },
 }
 
-/// The steps in order, and which of them is the result.
-#[derive(Clone, Default, Hash)]
+/// The steps in order.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Structure {
     pub steps: Vec<Step>,
-    pub result: StepId,
-}
-
-/// Why a kernel cannot be planned as things stand.
-pub(crate) enum Obstacle {
-    /// It would be too large, unless the root's inputs are evaluated first.
-    TooLarge,
-    /// An input has no value.
-    Failed(Error),
-}
-
-impl From<Error> for Obstacle {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
+    /// The operands of all the steps, in the same order.
+    pub operands: Vec<StepId>,
+    pub closures: Vec<Input>,
+    /// The step that gives the expression's elements, and their type.
+    pub result: Option<(StepId, TypeHandle)>,
 }
 
 /// A node as reached through one access.
 struct Visit {
-    /// Holding the node keeps its address from being reused by another.
-    node: Arc<Node>,
+    node: NodeId,
     access: AccessId,
     step: StepId,
     /// How many of the expression's operations use it.
     uses: usize,
-    /// Its memory, if it is loaded.
-    storage: Option<Arc<Storage>>,
 }
 
-/// Makes a node that cannot be fused available. For a real run, that evaluates it.
-type Materialize<'a> = &'a mut dyn FnMut(&Arc<Node>) -> Result<(), Error>;
+/// What gathering keeps track of. It is used again for each expression.
+#[derive(Default)]
+pub(super) struct Scratch {
+    visits: Vec<Visit>,
+    /// The operands so far of the operations that are being gathered, the innermost's last.
+    operands: Vec<StepId>,
+}
+
+impl Scratch {
+    /// The nodes that the expression has reached.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.visits.iter().map(|visit| visit.node)
+    }
+}
+
+/// An input's failure, or `None` if the kernel would be too large.
+type Gathered<T> = Result<T, Option<Error>>;
 
 /// An expression that is being gathered.
-pub(crate) struct Expression<'a> {
-    structure: Structure,
-    bindings: Bindings,
-    geometry: Geometry,
-    visits: Vec<Visit>,
-    materialize: Materialize<'a>,
-    /// Whether this is only for looking at, and must leave the graph as it is.
-    is_dry_run: bool,
-}
-
-pub(super) struct Finished {
-    pub structure: Structure,
-    pub bindings: Bindings,
+pub(super) struct Gatherer<'a> {
+    graph: &'a Graph,
+    purpose: Purpose<'a>,
+    structure: &'a mut Structure,
+    visits: &'a mut Vec<Visit>,
+    operands: &'a mut Vec<StepId>,
+    fused: &'a mut Fused,
+    /// The words that are not in `fused` yet.
+    later_words: usize,
     pub geometry: Geometry,
+    /// The size of the largest element that is loaded.
+    pub widest: usize,
+    /// The nodes that cannot be fused and have no value yet. With any, the rest is of no use.
+    pub needs: Vec<NodeId>,
 }
 
-impl<'a> Expression<'a> {
-    pub fn new(materialize: Materialize<'a>, is_dry_run: bool) -> Self {
+impl<'a> Gatherer<'a> {
+    #[inline]
+    pub fn new(
+        graph: &'a Graph,
+        purpose: Purpose<'a>,
+        structure: &'a mut Structure,
+        Scratch { visits, operands }: &'a mut Scratch,
+        fused: &'a mut Fused,
+    ) -> Self {
+        structure.steps.clear();
+        structure.operands.clear();
+        structure.closures.clear();
+        visits.clear();
+        operands.clear();
+        let geometry = Geometry::default();
         Self {
-            structure: Structure { steps: Vec::with_capacity(16), result: 0 },
-            bindings: Bindings::default(),
-            geometry: Geometry::default(),
-            visits: Vec::with_capacity(16),
-            materialize,
-            is_dry_run,
+            graph,
+            purpose,
+            structure,
+            visits,
+            operands,
+            fused,
+            later_words: 0,
+            geometry,
+            widest: 0,
+            needs: Vec::new(),
         }
     }
 
-    /// Makes the expression give this node's elements.
-    pub(super) fn add_root(&mut self, node: &Arc<Node>) -> Result<(), Obstacle> {
-        self.structure.result = self.visit(node, AccessId::IDENTITY)?;
+    /// Makes the expression give a pending node's elements, or its input's if it is a reduction.
+    pub fn gather(&mut self, root: NodeId) -> Gathered<()> {
+        let node = &self.graph[root];
+        let State::Pending(operation) = &node.state else { unreachable!("only what is pending is planned") };
+        let step = match operation {
+            Operation::Reduce(_) => self.visit(node.inputs[0], AccessId::IDENTITY)?,
+            _ => self.operation(node, operation, AccessId::IDENTITY)?,
+        };
+        self.structure.result = Some((step, node.element.handle));
         Ok(())
     }
 
-    /// The same for a node that the caller has locked.
-    pub(super) fn add_root_operation(&mut self, node: &Node, operation: &Operation) -> Result<(), Obstacle> {
-        self.structure.result = self.operation(node, operation, AccessId::IDENTITY)?;
-        Ok(())
-    }
-
-    fn push(&mut self, step: Step) -> Result<StepId, Obstacle> {
+    #[inline]
+    fn push(&mut self, step: Step) -> Gathered<StepId> {
         let steps = &mut self.structure.steps;
-        if steps.len() == MOST_STEPS || self.bindings.words.len() + self.geometry.most_words() > MOST_WORDS {
-            return Err(Obstacle::TooLarge);
+        let words = self.fused.bindings.words.len() + self.later_words + self.geometry.most_words();
+        if steps.len() == MOST_STEPS || words > MOST_WORDS {
+            return Err(None);
         }
         steps.push(step);
         Ok(steps.len() as StepId - 1)
     }
 
-    /// The step for a node's element at the positions that `access` gives.
-    fn visit(&mut self, node: &Arc<Node>, access: AccessId) -> Result<StepId, Obstacle> {
-        let mut seen = false;
-        for visit in self.visits.iter_mut().filter(|visit| Arc::ptr_eq(&visit.node, node)) {
-            if visit.access == access {
-                visit.uses += 1;
-                return Ok(visit.step);
-            }
-            seen = true;
-        }
-        // What an earlier kernel has computed along the way is being used again, so it is stored
-        // this time. Otherwise a loop that reads its state would redo a chain that grows each round.
-        let is_reused = || !seen && !node.is_expansion && node.was_fused.load(Ordering::Relaxed);
-        let predates_capture = || !node.is_captured && is_capturing(&node.device);
-        let mut state = node.state();
-        if let State::Pending(operation) = &*state
-            && (matches!(operation, Operation::Reduce { .. }) || is_reused() || predates_capture())
-        {
-            drop(state);
-            (self.materialize)(node)?;
-            state = node.state();
-        }
-        let (step, storage) = match &*state {
-            State::Failed(error) => return Err(error.clone().into()),
-            State::Ready(stored) => {
-                let access = self.geometry.through(access, &stored.layout);
-                self.bindings.reads.push(Arc::clone(&stored.storage.0));
-                (self.load(node, access, stored.storage.0.address())?, Some(Arc::clone(&stored.storage)))
-            }
-            State::Pending(Operation::Reduce { .. }) => (self.load(node, access, 0)?, None),
-            State::Pending(operation) => (self.operation(node, operation, access)?, None),
+    /// Whether a pending node must get memory of its own, and not be computed along the way.
+    fn is_stored(&self, id: NodeId, node: &Node, operation: &Operation) -> bool {
+        let is_apart = match self.purpose {
+            // The capture is to read the array, which may be changed in place between launches.
+            Purpose::Run { is_capturing } => is_capturing && !node.is_captured,
+            Purpose::Show { done } => done.contains(&id),
         };
-        drop(state);
-        self.visits.push(Visit { node: Arc::clone(node), access, step, uses: 1, storage });
+        // What an earlier kernel has computed along the way is being used again, so it is stored this
+        // time. Otherwise a loop that reads its state would redo a chain that grows each round.
+        let is_reused = node.was_fused && !node.is_expansion;
+        is_apart || is_reused || node.is_running || matches!(operation, Operation::Reduce(_))
+    }
+
+    /// The step for a node's element at the positions that `access` gives.
+    fn visit(&mut self, id: NodeId, access: AccessId) -> Gathered<StepId> {
+        let node = &self.graph[id];
+        // A node with one use is reached again only if its consumer is, which takes a second access.
+        if (node.uses > 1 || !self.geometry.is_trivial())
+            && let Some(visit) =
+                self.visits.iter_mut().find(|visit| (visit.node, visit.access) == (id, access))
+        {
+            visit.uses += 1;
+            return Ok(visit.step);
+        }
+        let step = match &node.state {
+            State::Pending(operation) if !self.is_stored(id, node, operation) => {
+                self.operation(node, operation, access)?
+            }
+            State::Pending(_) => {
+                if !self.purpose.has_settled(self.graph, id) {
+                    self.needs.push(id);
+                }
+                self.load(node, access, 0)?
+            }
+            State::Ready(stored) => {
+                let access =
+                    stored.layout.as_ref().map_or(access, |layout| self.geometry.through(access, layout));
+                self.fused.bindings.reads.push(Arc::clone(&stored.buffer));
+                self.load(node, access, stored.buffer.address())?
+            }
+            State::Failed(error) => return Err(Some(error.clone())),
+            State::Vacant => unreachable!("an input is kept by its consumer"),
+        };
+        self.visits.push(Visit { node: id, access, step, uses: 1 });
         Ok(step)
     }
 
-    fn load(&mut self, node: &Node, access: AccessId, address: u64) -> Result<StepId, Obstacle> {
-        self.bindings.words.push(address);
-        self.push(Step::Load { element: node.element, access, read_only: true })
+    #[inline]
+    fn load(&mut self, node: &Node, access: AccessId, address: u64) -> Gathered<StepId> {
+        self.fused.bindings.words.push(address);
+        self.widest = self.widest.max(node.element.size);
+        self.push(Step::Load { element: node.element.handle, access, read_only: true })
     }
 
-    fn operation(
-        &mut self,
-        node: &Node,
-        operation: &Operation,
-        access: AccessId,
-    ) -> Result<StepId, Obstacle> {
-        let (function, inputs) = match operation {
-            Operation::Map(function, inputs) => (function, inputs),
-            Operation::View(input, layout) => {
+    #[inline(always)]
+    fn operation(&mut self, node: &Node, operation: &Operation, access: AccessId) -> Gathered<StepId> {
+        match operation {
+            Operation::Constant(words) => {
+                words.iter().for_each(|&word| self.fused.bindings.words.push(word));
+                self.push(Step::Constant(node.element.handle))
+            }
+            Operation::Copy => self.visit(node.inputs[0], access),
+            Operation::View(layout) => {
                 let access = self.geometry.through(access, layout);
-                return self.visit(input, access);
+                self.visit(node.inputs[0], access)
             }
-            Operation::Reduce { .. } => unreachable!("a reduction is never part of an expression"),
-        };
-        let mut operands = SmallVec::new();
-        for input in inputs {
-            operands.push(match input {
-                Input::Array(input) if input.len == node.len => self.visit(input, access)?,
-                Input::Array(input) => {
-                    let access = self
-                        .geometry
-                        .through(access, &Layout::contiguous(&input.shape).broadcast_to(&node.shape));
-                    self.visit(input, access)?
-                }
-                Input::Immediate(value) => {
-                    self.bindings.words.extend_from_slice(&value.words);
-                    self.push(Step::Argument(KernelInput::Value(value.ty)))?
-                }
-            });
-        }
-        match function {
-            Function::Identity => Ok(operands[0]),
-            Function::Library(callee, location) => self.push(Step::Call(*callee, operands, *location)),
-            Function::User(closure) => {
-                let input =
-                    if self.is_dry_run { closure.input() } else { closure.bind(&mut self.bindings)? };
-                let closure = self.push(Step::Argument(input))?;
-                self.push(Step::Invoke(closure, operands))
+            &Operation::Library(callee, blame) => {
+                let operands = self.operands(node, access)?;
+                self.push(Step::Call { callee, operands, blame })
             }
+            Operation::User(closure) => {
+                let operands = self.operands(node, access)?;
+                self.structure.closures.push(closure.input());
+                self.fused.closures.push(Arc::clone(closure));
+                self.later_words += closure.word_count();
+                self.push(Step::Invoke { operands })
+            }
+            Operation::Reduce(_) => unreachable!("a reduction is never part of an expression"),
         }
     }
 
-    /// The size of each kind of element that is loaded.
-    pub(super) fn element_sizes(&self) -> impl Iterator<Item = usize> {
-        let size =
-            |step: &Step| if let Step::Load { element, .. } = step { Some(element.size) } else { None };
-        self.structure.steps.iter().filter_map(size)
+    /// Lists the steps for an element-wise node's inputs as operands, and counts them.
+    #[inline(always)]
+    fn operands(&mut self, node: &Node, access: AccessId) -> Gathered<u16> {
+        let start = self.operands.len();
+        for &id in &node.inputs {
+            let input = &self.graph[id];
+            let is_constant = || matches!(&input.state, State::Pending(constant @ Operation::Constant(_)) if !self.is_stored(id, input, constant));
+            let access = if input.len == node.len || is_constant() {
+                access
+            } else {
+                self.geometry.through(access, &Layout::contiguous(&input.shape).broadcast_to(&node.shape))
+            };
+            let operand = self.visit(id, access)?;
+            self.operands.push(operand);
+        }
+        self.operands[start..].iter().for_each(|&operand| self.structure.operands.push(operand));
+        self.operands.truncate(start);
+        Ok(node.inputs.len() as u16)
     }
 
-    /// A buffer that the root can be written to, because each of its elements is read only for the
+    /// Finds a buffer that the root can be written to, because each of its elements is read only for the
     /// root's element in the same place, and nothing will need it once the root has its value.
-    pub(super) fn donate(&mut self, root: &Node) -> Option<Arc<Buffer>> {
-        // The one other reference is the visit's own.
-        let is_private = |visit: &Visit| Arc::strong_count(&visit.node) == visit.uses + 1;
-        let fits = |visit: &&Visit| {
-            let Some(storage) = &visit.storage else { return false };
-            let step = &self.structure.steps[usize::from(visit.step)];
-            is_private(visit)
-                && matches!(step, Step::Load { element, access: AccessId::IDENTITY, .. } if element.size == root.element.size)
-                && storage.0.bytes() == root.bytes()
-                && !storage.0.is_captured()
-                // The node's and the visit's; the storage's and that in `reads`.
-                && (Arc::strong_count(storage), Arc::strong_count(&storage.0)) == (2, 2)
-        };
-        let donor = self.visits.iter().find(fits)?;
-        if self.is_dry_run
-            || is_capturing(&root.device)
-            || !self.visits.iter().filter(|visit| visit.storage.is_none()).all(is_private)
-        {
-            return None;
+    pub fn donate(&mut self, root: &Node) {
+        let graph = self.graph;
+        let is_private =
+            |visit: &Visit| (graph[visit.node].handles, graph[visit.node].uses) == (0, visit.uses);
+        for visit in self.visits.iter().filter(|visit| is_private(visit)) {
+            let node = &graph[visit.node];
+            if let State::Ready(stored) = &node.state
+                && let Step::Load { access: AccessId::IDENTITY, read_only, .. } =
+                    &mut self.structure.steps[usize::from(visit.step)]
+                && (node.element.size, stored.buffer.bytes()) == (root.element.size, root.bytes())
+                // The node's reference, and the one among the kernel's reads.
+                && Arc::strong_count(&stored.buffer) == 2
+                && !stored.buffer.is_captured()
+            {
+                if self.visits.iter().filter(|visit| graph[visit.node].is_pending()).all(is_private) {
+                    *read_only = false;
+                    self.fused.donated = Some(Arc::clone(&stored.buffer));
+                }
+                return;
+            }
         }
-        if let Step::Load { read_only, .. } = &mut self.structure.steps[usize::from(donor.step)] {
-            *read_only = false;
-        }
-        donor.storage.as_ref().map(|storage| Arc::clone(&storage.0))
-    }
-
-    pub(super) fn finish(self) -> Finished {
-        if !self.is_dry_run {
-            self.visits.iter().for_each(|visit| visit.node.was_fused.store(true, Ordering::Relaxed));
-        }
-        Finished { structure: self.structure, bindings: self.bindings, geometry: self.geometry }
     }
 }

@@ -5,53 +5,62 @@ use std::rc::Rc;
 use warpline_ir::{self as ir, Access, LaunchBounds, Type};
 use warpline_lang::definition::Callee;
 use warpline_lang::lower::{Lowered, Lowering, Place, Refusal, Value};
-use warpline_lang::program::{Program, Settings};
+use warpline_lang::program::{Input, Program, Settings};
 use warpline_lang::ty::{Scalar, Ty};
 
-use super::expression::{self, Step};
+use super::Structure;
+use super::expression::{self, Step, StepId};
 use super::indexing::{self, Run};
-use super::{Consumer, Structure};
 use crate::strategy;
 
 pub(super) fn program(structure: &Structure) -> Result<Program, Box<Refusal>> {
-    let Structure { consumer, element, expression, indexing } = structure;
-    let name = if matches!(consumer, Consumer::Store) { "array_map" } else { "array_reduce" };
+    let Structure { reducer, expression, indexing } = structure;
+    let (result, element) = expression.result.expect("the expression has been gathered");
+    let name = if reducer.is_some() { "array_reduce" } else { "array_map" };
     let bounds = LaunchBounds { max_threads: Some(strategy::BLOCK as u32), ..LaunchBounds::default() };
     Program::build(name, Settings { bounds, ..Settings::default() }, |lowering| {
+        // The parameters, in the order of `Fused`'s words.
         let index = Ty::from(if indexing.is_wide { Scalar::U64 } else { Scalar::U32 });
-        let argument = |step: &Step| match step {
-            Step::Load { element, read_only, .. } => lowering.pointer_input(element.handle.ty(), *read_only),
-            Step::Argument(input) => lowering.input(input),
-            Step::Call(..) | Step::Invoke(..) => Value::unit(),
+        let argument = |step: &Step| match *step {
+            Step::Load { element, read_only, .. } => lowering.pointer_input(element.ty(), read_only),
+            Step::Constant(ty) => lowering.input(&Input::Value(ty)),
+            Step::Call { .. } | Step::Invoke { .. } => Value::unit(),
         };
         let mut captures: Vec<Value> = expression.steps.iter().map(argument).collect();
         captures.push(lowering.parameter(&index.clone().array(indexing.word_count())));
-        let output = lowering.pointer_input(element.handle.ty(), false);
-        let (len, width) = (lowering.parameter(&index), indexing.width);
-        let elements = Rc::new(Elements { expression: expression.clone(), indexing: indexing.clone() });
+        let len = lowering.parameter(&index);
+        let reduction =
+            reducer.map(|reducer| (reducer, lowering.parameter(&index), lowering.parameter(&element.ty())));
+        let output = lowering.pointer_input(element.ty(), false);
+        let scratch = reducer.map(|_| lowering.pointer_input(Scalar::U8.into(), false));
+        let invocations = captures
+            .iter_mut()
+            .zip(&expression.steps)
+            .filter(|(_, step)| matches!(step, Step::Invoke { .. }));
+        invocations
+            .zip(&expression.closures)
+            .for_each(|((capture, _), closure)| *capture = lowering.input(closure));
+        captures.push(output.clone());
 
         // One closure for a whole packet, and one for the single elements that are left over.
-        let consumer = *consumer;
-        captures.push(output.clone());
-        let [packet, single] = [width, 1].map(|count| {
-            let elements = Rc::clone(&elements);
+        let elements =
+            Rc::new(Elements { expression: expression.clone(), indexing: indexing.clone(), result });
+        let [packet, single] = [indexing.width, 1].map(|count| {
+            let (elements, reducer) = (Rc::clone(&elements), *reducer);
             Value::generated_closure(&captures, move |lowering, captures, arguments| {
                 let (output, captures) = captures.split_last().expect("the output is captured");
                 let first = arguments[0].part();
                 let values = elements.compute(lowering, captures, first, count)?;
-                match consumer {
-                    Consumer::Store => store(lowering, output, first, &values),
-                    Consumer::Reduce(reducer) => combine_all(lowering, reducer.combine, &values),
+                match reducer {
+                    None => store(lowering, output, first, &values),
+                    Some(reducer) => combine_all(lowering, reducer.combine, &values),
                 }
             })
         });
-        let width = lowering.words(index.clone(), &[width as u64]);
-        let (callee, arguments) = match consumer {
-            Consumer::Store => (strategy::store_callee(indexing.is_wide), vec![len, width, packet, single]),
-            Consumer::Reduce(reducer) => {
-                let scratch = lowering.pointer_input(Scalar::U8.into(), false);
-                let (tiles, identity) =
-                    (lowering.parameter(&index), lowering.parameter(&element.handle.ty()));
+        let width = lowering.words(index.clone(), &[indexing.width as u64]);
+        let (callee, arguments) = match reduction.zip(scratch) {
+            None => (strategy::store_callee(indexing.is_wide), vec![len, width, packet, single]),
+            Some(((reducer, tiles, identity), scratch)) => {
                 let callee = reducer.kernels[usize::from(indexing.is_wide)];
                 (callee, vec![len, width, tiles, packet, single, identity, scratch, output])
             }
@@ -90,6 +99,7 @@ fn combine_all(lowering: &mut Lowering, combine: Callee, values: &[Value]) -> Lo
 struct Elements {
     expression: expression::Structure,
     indexing: indexing::Structure,
+    result: StepId,
 }
 
 impl Elements {
@@ -104,12 +114,18 @@ impl Elements {
     ) -> Lowered<Vec<Value>> {
         let words = &captures[self.expression.steps.len()].parts;
         let mut steps: Vec<Vec<Value>> = Vec::new();
+        let mut all_operands = self.expression.operands.iter();
         for (step, argument) in self.expression.steps.iter().zip(captures) {
-            let operands = |ids: &[u16], lane: usize| {
-                ids.iter().map(|&id| steps[usize::from(id)][lane].clone()).collect::<Vec<_>>()
+            let ids: Vec<_> = match *step {
+                Step::Call { operands, .. } | Step::Invoke { operands } => {
+                    all_operands.by_ref().take(operands.into()).collect()
+                }
+                Step::Load { .. } | Step::Constant(_) => Vec::new(),
             };
+            let operands =
+                |lane: usize| ids.iter().map(|&&id| steps[usize::from(id)][lane].clone()).collect::<Vec<_>>();
             let lanes = match step {
-                Step::Argument(_) => vec![argument.clone(); count],
+                Step::Constant(_) => vec![argument.clone(); count],
                 Step::Load { access, .. } => {
                     let mut load = |lane, count| {
                         let position =
@@ -123,20 +139,15 @@ impl Elements {
                         Run::Scattered => (0..count).flat_map(|lane| load(lane, 1)).collect(),
                     }
                 }
-                Step::Call(callee, ids, location) => lowering.blaming(*location, |lowering| {
-                    (0..count)
-                        .map(|lane| lowering.call(*callee, &operands(ids, lane)))
-                        .collect::<Lowered<_>>()
+                Step::Call { callee, blame, .. } => lowering.blaming(*blame, |lowering| {
+                    (0..count).map(|lane| lowering.call(*callee, &operands(lane))).collect::<Lowered<_>>()
                 })?,
-                Step::Invoke(closure, ids) => {
-                    let closure = &steps[usize::from(*closure)][0];
-                    (0..count)
-                        .map(|lane| lowering.invoke(closure.clone().into(), &operands(ids, lane)))
-                        .collect::<Lowered<_>>()?
-                }
+                Step::Invoke { .. } => (0..count)
+                    .map(|lane| lowering.invoke(argument.clone().into(), &operands(lane)))
+                    .collect::<Lowered<_>>()?,
             };
             steps.push(lanes);
         }
-        Ok(steps.swap_remove(self.expression.result.into()))
+        Ok(steps.swap_remove(self.result.into()))
     }
 }

@@ -8,7 +8,7 @@
 use smallvec::SmallVec;
 use warpline_ir::{self as ir, BinaryOp, Builder};
 
-use crate::layout::{Layout, Shape, Strides};
+use crate::layout::{Layout, Lengths, Strides};
 
 /// The number of an access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,10 +26,11 @@ impl AccessId {
 /// The accesses of one expression, with their actual numbers.
 #[derive(Default)]
 pub(super) struct Geometry {
-    splits: Vec<(AccessId, Shape)>,
+    splits: Vec<(AccessId, Lengths)>,
     /// Each access's split, strides and offset.
     accesses: Vec<(usize, Strides, usize)>,
     last_position: usize,
+    most_words: usize,
 }
 
 fn intern<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
@@ -49,13 +50,21 @@ impl Geometry {
             self.last_position.max(layout.last_position()).max(layout.shape.iter().product());
         let Layout { shape, strides, offset } = layout.coalesced();
         let split = intern(&mut self.splits, (parent, shape));
-        AccessId(intern(&mut self.accesses, (split, strides, offset)) as u16 + 1)
+        let access = intern(&mut self.accesses, (split, strides, offset));
+        let divisors: usize = self.splits.iter().map(|(_, shape)| 3 * shape.len()).sum();
+        self.most_words =
+            divisors + self.accesses.iter().map(|(_, strides, _)| strides.len() + 1).sum::<usize>();
+        AccessId(access as u16 + 1)
+    }
+
+    /// Whether the identity is the only access.
+    pub fn is_trivial(&self) -> bool {
+        self.accesses.is_empty()
     }
 
     /// A bound on the words that [`Self::describe`] adds.
     pub fn most_words(&self) -> usize {
-        let divisors: usize = self.splits.iter().map(|(_, shape)| 3 * shape.len()).sum();
-        divisors + self.accesses.iter().map(|(_, strides, _)| strides.len() + 1).sum::<usize>()
+        self.most_words
     }
 
     /// The structure for `len` elements in packets of `width`. Appends the words that go with it.
@@ -119,14 +128,14 @@ pub(super) enum Run {
     Scattered,
 }
 
-#[derive(Clone, Copy, Debug, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Stride {
     Zero,
     One,
     Word,
 }
 
-#[derive(Clone, Debug, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Access {
     split: usize,
     strides: SmallVec<[Stride; 4]>,
@@ -135,7 +144,7 @@ struct Access {
 }
 
 /// All about the accesses that decides a kernel's code.
-#[derive(Clone, Debug, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Structure {
     /// Whether positions need 64 bits.
     pub is_wide: bool,

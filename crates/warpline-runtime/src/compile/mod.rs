@@ -7,8 +7,6 @@ mod dump;
 mod optimized;
 mod reflection;
 
-use std::borrow::Borrow;
-use std::hash::{Hash, Hasher};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
@@ -40,82 +38,32 @@ impl Instance {
 
 /// A device's compiled kernels. They stay for as long as the process, so queued work can count on them.
 #[derive(Default)]
-pub(crate) struct Kernels {
-    by_instance: Table<Instance>,
-    by_key: Table<Vec<u64>>,
-}
-
-type Table<K> = RwLock<FxHashMap<K, Arc<Compiled>>>;
+pub(crate) struct Kernels(RwLock<FxHashMap<Instance, Arc<Compiled>>>);
 
 impl Device {
-    /// The kernel that was compiled under this key, or else the one that `build` gives.
-    ///
-    /// Its recursion must keep to the default depth.
-    #[doc(hidden)]
-    #[inline]
-    pub fn kernel(
-        &self,
-        key: &[u64],
-        build: impl FnOnce() -> Result<Program, Box<Refusal>>,
-    ) -> Result<Arc<Compiled>> {
-        self.find(&self.kernels().by_key, key, || {
-            Optimized::new(build, DEFAULT_MAX_RECURSION, self.options())
-        })
-    }
-
     #[inline]
     pub(crate) fn instance(&self, instance: &Instance) -> Result<Arc<Compiled>> {
-        self.find(&self.kernels().by_instance, instance, || instance.optimize(self))
-    }
-
-    #[inline]
-    fn find<K, Q>(
-        &self,
-        table: &Table<K>,
-        key: &Q,
-        optimize: impl FnOnce() -> Result<Optimized>,
-    ) -> Result<Arc<Compiled>>
-    where
-        K: Borrow<Q> + Hash + Eq,
-        Q: ToOwned<Owned = K> + Hash + Eq + ?Sized,
-    {
         self.check()?;
-        if let Some(kernel) = table.read().unwrap_or_else(PoisonError::into_inner).get(key) {
+        let Kernels(table) = self.kernels();
+        if let Some(kernel) = table.read().unwrap_or_else(PoisonError::into_inner).get(instance) {
             return Ok(kernel.clone());
         }
         // Outside the lock. If two threads compile one kernel at once, the first to finish is kept.
-        let kernel = Compiled::new(self, optimize()?)?;
-        Ok(table
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(key.to_owned())
-            .or_insert(kernel)
-            .clone())
+        let kernel = Compiled::new(self, instance.optimize(self)?)?;
+        let mut table = table.write().unwrap_or_else(PoisonError::into_inner);
+        Ok(table.entry(instance.clone()).or_insert(kernel).clone())
     }
 }
 
-/// Appends words that tell a value from the others of its type, such as a `Callee` or a `TypeHandle`.
-/// They are what the value gives a hasher, unmixed.
-#[inline]
-pub fn push_key(key: &mut impl Extend<u64>, value: &impl Hash) {
-    struct Collector<'a, K>(&'a mut K);
-
-    impl<K: Extend<u64>> Hasher for Collector<'_, K> {
-        #[inline]
-        fn write(&mut self, bytes: &[u8]) {
-            let word = |chunk: &[u8]| chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
-            self.0.extend(bytes.chunks(8).map(word));
-        }
-
-        #[inline]
-        fn write_usize(&mut self, value: usize) {
-            self.0.extend([value as u64]);
-        }
-
-        fn finish(&self) -> u64 {
-            unreachable!("`Hash` does not ask for the result")
-        }
+impl Compiled {
+    /// Compiles the kernel that `build` gives, whose recursion must keep to the default depth.
+    ///
+    /// Queued work counts on its code, so the caller must keep it for good once it has been launched.
+    pub fn build(
+        device: &Device,
+        build: impl FnOnce() -> Result<Program, Box<Refusal>>,
+    ) -> Result<Arc<Self>> {
+        device.check()?;
+        Self::new(device, Optimized::new(build, DEFAULT_MAX_RECURSION, device.options())?)
     }
-
-    value.hash(&mut Collector(key));
 }

@@ -5,8 +5,10 @@ mod open;
 mod settings;
 mod work;
 
+use std::any::Any;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::OnceLock;
 
 use warpline_cuda as cuda;
 
@@ -37,6 +39,7 @@ struct State {
     kernels: Kernels,
     /// A graph writes buffers that others share. On the CPU, it holds this, as does other work on them.
     replay: Lock<()>,
+    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 /// What decides the shape of a kernel that is to fill a device.
@@ -101,6 +104,16 @@ impl Device {
         graph::refuse_in_capture(self, "waiting for the device")?;
         self.check()?;
         self.gpu().map_or(Ok(()), |gpu| gpu.queues.synchronize())
+    }
+
+    /// The state that the arrays, which are defined above this crate, keep for each device.
+    #[doc(hidden)]
+    pub fn attachment<T: Any + Send + Sync>(&self, new: impl FnOnce() -> T) -> &'static T {
+        self.0
+            .attachment
+            .get_or_init(|| Box::new(new()))
+            .downcast_ref()
+            .expect("there is one kind of attachment")
     }
 
     #[doc(hidden)]

@@ -87,7 +87,8 @@ impl Device {
 
     fn new(name: String, options: Options, gpu: Option<Gpu>) -> Self {
         let (pool, kernels) = (Pool::new(gpu.as_ref().map(|gpu| gpu.context.clone())), Kernels::default());
-        Self(Box::leak(Box::new(State { name, options, gpu, pool, kernels, replay: Lock::default() })))
+        let (replay, attachment) = Default::default();
+        Self(Box::leak(Box::new(State { name, options, gpu, pool, kernels, replay, attachment })))
     }
 
     /// Runs a kernel. That also starts the driver's compiler, and makes a stream with its mailbox and
@@ -99,7 +100,7 @@ impl Device {
         word.upload(0, &PROOF_WORD.to_le_bytes())?;
         let words = [word.address(), PROOF_WORD];
         // SAFETY: the kernel reads the eight bytes at its first parameter, and nothing else.
-        unsafe { kernel.run([1; 3], [1; 3], 0, &words, &[&word], &[], Outputs::Mutated)? };
+        unsafe { kernel.run([1; 3], [1; 3], 0, &words, std::slice::from_ref(&word), &[], Outputs::Mutated)? };
         word.download(0, &mut [std::mem::MaybeUninit::uninit(); 8])?;
         drop(word);
         self.pool().reset_peak();

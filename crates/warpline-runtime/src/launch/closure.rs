@@ -90,6 +90,11 @@ impl Closure {
         program::Input::Function(self.callee, self.captures.iter().map(input).collect())
     }
 
+    /// How many words [`bind`](Self::bind) appends.
+    pub fn word_count(&self) -> usize {
+        self.captures.iter().map(|held| if let Held::Value(_, words) = held { words.len() } else { 2 }).sum()
+    }
+
     /// Evaluates its arrays, appends its words and buffers, and describes it for the compiler.
     pub fn bind(&self, bindings: &mut Bindings) -> Result<program::Input> {
         let inputs = self.captures.iter().map(|held| match held {

@@ -1,11 +1,13 @@
 //! The kernels that several tests launch.
 
+use std::sync::{Arc, Mutex};
+
 use warpline_lang::definition::Callee;
 use warpline_lang::program::{Input, Program, Settings, TypeHandle};
 use warpline_lang::{ViewMut, block, grid, thread};
 use warpline_macros::{device, kernel};
 use warpline_runtime::Result;
-use warpline_runtime::backend::Outputs;
+use warpline_runtime::backend::{Compiled, Outputs};
 
 use crate::tensor::Tensor;
 
@@ -108,10 +110,16 @@ pub fn computed(from: &Tensor<u32>, shift: usize) -> (Tensor<u32>, Result<()>) {
     let slice = |read_only| Input::Slice { element: TypeHandle::of::<u32>(), read_only };
     let inputs = [slice(true), slice(false), Input::Value(TypeHandle::of::<usize>())];
     let build = || Program::of_kernel("gather", Settings::default(), Callee::of(gather::twin), &inputs);
-    let (kernel, len) = (device.kernel(&[1], build).unwrap(), len as u64);
+    static KERNELS: Mutex<Vec<Arc<Compiled>>> = Mutex::new(Vec::new());
+    let mut kernels = KERNELS.lock().unwrap();
+    if !kernels.iter().any(|kernel| kernel.device() == device) {
+        kernels.push(Compiled::build(device, build).unwrap());
+    }
+    let (kernel, len) = (kernels.iter().find(|kernel| kernel.device() == device).unwrap(), len as u64);
     let words = [from.buffer().address(), len, to.buffer().address(), len, shift as u64];
     // SAFETY: the words are those of the inputs, over these two buffers.
-    let launched =
-        unsafe { kernel.run([1; 3], [1; 3], 0, &words, &[from.buffer()], &[to.buffer()], Outputs::Computed) };
+    let launched = unsafe {
+        kernel.run([1; 3], [1; 3], 0, &words, &[from.buffer().clone()], &[to.buffer()], Outputs::Computed)
+    };
     (to, launched)
 }

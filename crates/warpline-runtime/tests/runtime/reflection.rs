@@ -7,7 +7,7 @@ use warpline_lang::program::{Input, Program, Settings, TypeHandle};
 use warpline_macros::device;
 use warpline_mock::{is_child, rerun_test};
 use warpline_runtime::ErrorKind::{Internal, Tool, Unsupported};
-use warpline_runtime::backend::{Options, push_key, reflect};
+use warpline_runtime::backend::{Compiled, Options, reflect};
 use warpline_runtime::{Code, Target};
 
 use crate::fails;
@@ -53,20 +53,13 @@ fn a_missing_feature_names_its_line_and_both_capabilities() {
 #[test]
 fn our_compilers_faults_are_called_bugs() {
     let device = Options::default().cpu();
-    fails(device.kernel(&[], || panic!("a slip")), Internal, &["a slip", "a bug in Warpline"]);
+    fails(Compiled::build(&device, || panic!("a slip")), Internal, &["a slip", "a bug in Warpline"]);
 
     let mut program = Program::build("invalid", Settings::default(), |_| Ok(())).unwrap();
     assert!(reflect(vec![program.clone(); 2]).unwrap().kernels().eq(["invalid"; 2]));
     program.module.functions.values_mut().for_each(|function| function.results.push(warpline_ir::Type::I32));
     let text = fails(reflect(vec![program]), Internal, &["invalid IR", "saved:"]).to_string();
     std::fs::remove_file(text.lines().find_map(|line| line.strip_prefix("  saved: ")).unwrap()).unwrap();
-}
-
-#[test]
-fn keys_keep_every_bit() {
-    let mut key = Vec::new();
-    push_key(&mut key, &(usize::MAX, 7_u8, [1_u64, 2]));
-    assert_eq!(key, [u64::MAX, 7, 2, 1, 2]);
 }
 
 #[test]

@@ -36,7 +36,7 @@ impl Compiled {
         block: [u32; 3],
         shared_bytes: u32,
         words: &[u64],
-        reads: &[&Arc<Buffer>],
+        reads: &[Arc<Buffer>],
         writes: &[&Arc<Buffer>],
         outputs: Outputs,
     ) -> Result<()> {

@@ -1,0 +1,173 @@
+//! Handles: counted references to nodes, and recording the operations that make new ones.
+
+use std::sync::Arc;
+
+use warpline_runtime::backend::{Buffer, is_capturing};
+use warpline_runtime::{Device, Result};
+
+use super::{Locked, Scheduler, Shared};
+use crate::graph::{ElementType, Graph, Node, NodeId, Operation, State, Stored, Words};
+use crate::layout::Shape;
+
+/// The longest chain of pending operations. It bounds the nodes that a value which is never read holds
+/// on to, and the stack that walking them takes.
+const MOST_DEPTH: usize = 64;
+
+/// A pending value is computed early if that frees more than this, and several times its own size.
+const MOST_HELD_BYTES: usize = 256 << 20;
+
+fn most_held_bytes(node: &Node) -> usize {
+    node.bytes().saturating_mul(4).max(MOST_HELD_BYTES)
+}
+
+/// An array without its element type.
+pub(crate) struct Handle {
+    pub(super) scheduler: &'static Scheduler,
+    /// `None` once an operation has taken the reference over.
+    node: Option<NodeId>,
+    shape: Shape,
+}
+
+/// An input of an operation.
+pub(crate) enum Input<'a> {
+    Borrowed(&'a Handle),
+    /// A handle that is about to be dropped. Taking its reference over saves locking again for that.
+    Owned(&'a mut Handle),
+    Scalar(ElementType, Words),
+}
+
+impl Input<'_> {
+    #[inline]
+    pub fn handle(&self) -> Option<&Handle> {
+        match self {
+            Self::Borrowed(handle) => Some(handle),
+            Self::Owned(handle) => Some(handle),
+            Self::Scalar(..) => None,
+        }
+    }
+}
+
+impl Scheduler {
+    /// A value whose elements fill a buffer in row-major order.
+    pub fn adopt(&'static self, element: ElementType, shape: &[usize], buffer: Arc<Buffer>) -> Handle {
+        let graph = &mut self.shared().graph;
+        let id = graph.add(element, shape, State::Ready(Stored { buffer, layout: None }), &[], false);
+        self.handle(graph, id)
+    }
+
+    /// The value of an operation on inputs that are this scheduler's.
+    pub fn record(
+        &'static self,
+        element: ElementType,
+        shape: Shape,
+        operation: Operation,
+        inputs: &mut [Input<'_>],
+    ) -> Handle {
+        let is_captured = is_capturing(&self.device);
+        let mut shared = self.shared();
+        for input in inputs.iter().filter_map(Input::handle) {
+            let node = &shared.graph[input.id()];
+            if node.depth >= MOST_DEPTH || (node.held_bytes > MOST_HELD_BYTES && node.is_pending()) {
+                drop(shared);
+                input.keep_bounded();
+                shared = self.shared();
+            }
+        }
+        let Shared { graph, inputs: ids, .. } = &mut *shared;
+        ids.clear();
+        for input in inputs {
+            ids.push(match input {
+                Input::Borrowed(handle) => handle.id(),
+                Input::Owned(handle) => {
+                    let id = handle.id();
+                    handle.node = None;
+                    graph[id].handles -= 1;
+                    id
+                }
+                Input::Scalar(element, words) => {
+                    let constant = State::Pending(Operation::Constant(std::mem::take(words)));
+                    graph.add(*element, &[], constant, &[], is_captured)
+                }
+            });
+        }
+        let id = graph.add(element, &shape, State::Pending(operation), ids, is_captured);
+        graph[id].handles = 1;
+        Handle { scheduler: self, node: Some(id), shape }
+    }
+
+    pub(super) fn handle(&'static self, graph: &mut Graph, id: NodeId) -> Handle {
+        graph[id].handles += 1;
+        Handle { scheduler: self, node: Some(id), shape: Shape::from(&*graph[id].shape) }
+    }
+}
+
+impl Handle {
+    #[inline]
+    pub(super) fn id(&self) -> NodeId {
+        self.node.expect("a handle that was given up is only dropped")
+    }
+
+    #[inline]
+    pub fn scheduler(&self) -> &'static Scheduler {
+        self.scheduler
+    }
+
+    #[inline]
+    pub fn device(&self) -> &'static Device {
+        &self.scheduler.device
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// The value of an operation on this one alone.
+    pub fn derive(&self, element: ElementType, shape: Shape, operation: Operation) -> Self {
+        self.scheduler.record(element, shape, operation, &mut [Input::Borrowed(self)])
+    }
+
+    /// Starts the kernels that compute the value, and gives another handle to it.
+    pub fn evaluated(&self) -> Result<Self> {
+        Ok(self.scheduler.handle(&mut self.evaluate()?.shared.graph, self.id()))
+    }
+
+    /// Makes room for an operation on this value, by evaluating it if what is pending has grown too large.
+    #[cold]
+    fn keep_bounded(&self) {
+        let mut shared = self.scheduler.shared();
+        let (graph, id) = (&mut shared.graph, self.id());
+        let (is_deep, most_held) = (graph[id].depth >= MOST_DEPTH, most_held_bytes(&graph[id]));
+        if !is_deep && (graph[id].held_bytes <= most_held || graph.recount_held_bytes(id) <= most_held) {
+            return;
+        }
+        drop(shared);
+        let failure = self.evaluate().err();
+        let Locked { shared, discarded } = &mut self.when_stopped();
+        // Nobody is there to take the error, and the chain must end all the same.
+        if let Some(error) = failure.filter(|_| is_deep && shared.graph[id].is_pending()) {
+            shared.graph.settle(id, State::Failed(error), discarded);
+        }
+    }
+
+    fn release(&self, id: NodeId) {
+        let Locked { shared, discarded } = &mut self.scheduler.lock();
+        shared.graph[id].handles -= 1;
+        shared.graph.remove_if_unused(id, discarded);
+    }
+}
+
+impl Clone for Handle {
+    fn clone(&self) -> Self {
+        self.scheduler.handle(&mut self.scheduler.shared().graph, self.id())
+    }
+}
+
+impl Drop for Handle {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(id) = self.node {
+            self.release(id);
+        }
+    }
+}

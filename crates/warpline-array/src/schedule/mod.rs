@@ -1,0 +1,60 @@
+//! Decides what is evaluated when, and when memory is shared, reused or copied.
+//!
+//! Each device has one [`Scheduler`], whose lock guards the graph. It is held to record an operation or
+//! to plan a kernel, and never while one is compiled or runs.
+
+mod evaluate;
+mod handle;
+
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use warpline_runtime::Device;
+
+pub(crate) use self::handle::{Handle, Input};
+use crate::fusion::Fuser;
+use crate::graph::{Discarded, Graph, NodeId};
+use crate::strategy::Machine;
+
+pub(crate) struct Scheduler {
+    device: Device,
+    machine: Machine,
+    shared: Mutex<Shared>,
+    /// Signalled when a node stops running, if any thread waits for one.
+    stopped: Condvar,
+}
+
+#[derive(Default)]
+struct Shared {
+    graph: Graph,
+    fuser: Fuser,
+    /// Room to list an operation's inputs in.
+    inputs: Vec<NodeId>,
+    waiting_threads: usize,
+}
+
+/// The lock, and then what is to be dropped once it has been released.
+struct Locked {
+    shared: MutexGuard<'static, Shared>,
+    discarded: Discarded,
+}
+
+impl Scheduler {
+    pub fn of(device: &Device) -> &'static Self {
+        device.attachment(|| Self {
+            device: device.clone(),
+            machine: Machine::of(device),
+            shared: Mutex::default(),
+            stopped: Condvar::new(),
+        })
+    }
+
+    #[inline]
+    fn shared(&'static self) -> MutexGuard<'static, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline]
+    fn lock(&'static self) -> Locked {
+        Locked { shared: self.shared(), discarded: Discarded::new() }
+    }
+}

@@ -1,0 +1,13 @@
+//! Arrays through the public interface, on whichever device `WARPLINE_DEVICE` names.
+
+mod capture;
+mod devices;
+mod elements;
+mod failures;
+mod fusion;
+mod memory;
+mod nvdisasm;
+mod random_graphs;
+mod shapes;
+mod threads;
+mod transfers;
