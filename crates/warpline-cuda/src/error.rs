@@ -21,7 +21,7 @@ pub enum ErrorKind {
     Unusable,
     /// There are GPUs, but none with this number.
     NoSuchDevice,
-    /// The driver lacks a function that this one feature needs.
+    /// The driver or a library lacks a function that this one feature needs.
     MissingSymbol,
     /// A call failed; [`Error::status`] says how.
     Call,
@@ -35,8 +35,10 @@ pub enum ErrorKind {
     Nonsense,
     /// An argument cannot be given to the driver.
     InvalidArgument,
-    /// A program or file of the CUDA toolkit was not found.
+    /// A program, file or library of the CUDA toolkit was not found.
     NotInstalled,
+    /// One of NVIDIA's libraries is there, but does not load or does not fit the driver or the others.
+    Library,
     /// A program of the CUDA toolkit failed.
     Tool,
 }
@@ -153,13 +155,8 @@ impl Error {
     pub(crate) fn call(call: &str, status: Status) -> Self {
         let error = Self::new(ErrorKind::Call, format!("{call} failed with {status}"))
             .with_status(Some(status))
-            .note("why", status.cause())
-            .note("help", status.remedy());
-        if status.is_sticky() {
-            error.note("help", "this process cannot use the GPU again: restart it")
-        } else {
-            error
-        }
+            .note("why", status.cause());
+        status.advice().fold(error, |error, advice| error.note("help", advice))
     }
 
     pub(crate) fn poisoned(first: &Self) -> Self {

@@ -97,6 +97,9 @@ impl Context {
             self.call_beside_capture(|api| unsafe {
                 api.cuLinkAddData(state, kind, data, bytes, name.as_ptr(), 0, null_mut(), null_mut())
             })
+            .map_err(|error| {
+                if inputs.len() > 1 { error.detail("in", || input.name.to_owned()) } else { error }
+            })
         });
         // SAFETY: the state is alive, and on this thread only.
         let cubin = added.and_then(|()| unsafe { self.complete(state) });

@@ -22,6 +22,9 @@
 //! 2. makes the context current, and afterwards restores a foreign one;
 //! 3. turns a status or a missing symbol into an [`Error`], and remembers a sticky one.
 //!
+//! [`LibraryKind::load`] finds one consistent set of NVIDIA's libraries, and [`explain`] reads other
+//! stacks' logs with the table of statuses that these errors use.
+//!
 //! Nothing panics on what a driver answers. To use another driver function, add a row to `api.rs`,
 //! where the `headers` tests find it, and a function to the mock in `warpline-mock`.
 
@@ -31,6 +34,7 @@ mod context;
 mod device;
 mod driver;
 mod error;
+mod explain;
 mod fork;
 mod function;
 mod graph;
@@ -39,6 +43,7 @@ mod headers;
 mod health;
 mod jit;
 mod launch;
+mod libraries;
 mod loading;
 mod memory;
 mod module;
@@ -54,10 +59,12 @@ pub use context::{Context, Current};
 pub use device::{Device, Uuid};
 pub use driver::Driver;
 pub use error::{Error, ErrorKind, Result};
+pub use explain::{Explanation, explain};
 pub use function::{Function, FunctionAttributes, Occupancy};
 pub use graph::{Capture, CaptureMode, ExecutableGraph, Graph};
 pub use jit::{Compiled, InputKind, JitOptions, LinkInput};
 pub use launch::LaunchConfig;
+pub use libraries::{Library, LibraryKind, LibraryVersion};
 pub use memory::{DeviceAddress, DeviceMemory, ManagedMemory, MemoryInfo, PinnedMemory};
 pub use module::{Global, Module};
 pub use settings::{CachePreference, Limit, SharedBankSize};

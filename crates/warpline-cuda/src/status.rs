@@ -45,6 +45,25 @@ impl Status {
         self.row().is_some_and(|row| row.sticky)
     }
 
+    /// Whether a kernel's own code is what causes it.
+    pub fn is_kernel_fault(self) -> bool {
+        matches!(self.0, 700 | 714..=719)
+    }
+
+    /// The remedy, and the steps that follow from the kind of status.
+    pub fn advice(self) -> impl Iterator<Item = &'static str> {
+        let sanitizer = "the sanitizer finds the line and the thread, with no GPU:\n\
+            set WARPLINE_DEVICE=sanitizer, or use `warpline run --device sanitizer`";
+        let restart = "this process cannot use the GPU again: restart it";
+        [
+            Some(self.remedy()),
+            self.is_kernel_fault().then_some(sanitizer),
+            self.is_sticky().then_some(restart),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
     fn row(self) -> Option<&'static Row> {
         TABLE.iter().find(|row| row.status == self)
     }
@@ -111,8 +130,8 @@ statuses! {
         "compare the number and CUDA_VISIBLE_DEVICES with `nvidia-smi -L`";
     102 DEVICE_NOT_LICENSED: "this virtual GPU has no licence",
         "see the licence state in `nvidia-smi -q`, and check the way to the licence server";
-    200 INVALID_IMAGE: "the code is not a valid cubin, fatbin or PTX text",
-        "check that the file is whole and of the right kind, or build it again";
+    200 INVALID_IMAGE: "the code is not a valid cubin, fatbin or PTX text, or is in a format newer than the driver",
+        "`warpline inspect` says whether the file is whole and what it is for; build it with a toolkit that the driver supports";
     201 INVALID_CONTEXT: "the thread has no current context, or has one that no longer exists",
         "make a live context current on this thread first";
     202 CONTEXT_ALREADY_CURRENT: "the context was already the current one",
@@ -126,7 +145,7 @@ statuses! {
     208 ALREADY_MAPPED: "the resource is mapped already",
         "use the existing mapping, or unmap it first";
     209 NO_BINARY_FOR_GPU: "the code was built for other GPU architectures only",
-        "build it for this GPU's compute capability, or include PTX";
+        "build it for this GPU's compute capability, or include PTX; `warpline inspect` shows what a binary is for";
     210 ALREADY_ACQUIRED: "the resource is held already",
         "release it before acquiring it again";
     211 NOT_MAPPED: "the resource is not mapped",
@@ -145,7 +164,7 @@ statuses! {
         "copy between them instead; `nvidia-smi topo -m` shows how they are connected";
     218 INVALID_PTX:
         "the driver's compiler refused the PTX: it has an error, or its `.target` is newer than the GPU",
-        "see the compiler's log for the line and the reason";
+        "`warpline check` finds the line and the reason with no GPU, as does the compiler's log";
     219 INVALID_GRAPHICS_CONTEXT: "the OpenGL or Direct3D context is missing or unfit",
         "make a graphics context on the same GPU current first";
     220 NVLINK_UNCORRECTABLE: "a transfer over NVLink was corrupted beyond repair",

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use crate::{Error, ErrorKind, Result};
 
 /// The variable that lists toolkit folders.
-const SETTING: &str = "WARPLINE_CUDA_PATH";
+pub(crate) const SETTING: &str = "WARPLINE_CUDA_PATH";
 
 /// Finds a toolkit program, such as `nvdisasm`.
 ///
@@ -23,14 +23,27 @@ pub fn find_tool(name: &str) -> Result<PathBuf> {
 
 /// Finds a file among a toolkit's libraries, such as `libcudadevrt.a`, in the same toolkits as [`find_tool`].
 pub fn find_toolkit_file(name: &str) -> Result<PathBuf> {
+    find(name, &library_folders(), Path::is_file)
+}
+
+/// Where in a toolkit, a conda environment or a wheel its libraries may be.
+pub(crate) fn library_folders() -> Vec<String> {
     let architecture = std::env::consts::ARCH;
-    let mut folders = ["", "lib64", "lib", "lib/x64"].map(String::from).to_vec();
-    folders.extend([
-        format!("lib/{architecture}-linux-gnu"),
-        format!("targets/{architecture}-linux/lib"),
-        "targets/sbsa-linux/lib".to_owned(),
-    ]);
-    find(name, &folders, Path::is_file)
+    let mut folders = ["", "lib64", "lib"].map(String::from).to_vec();
+    if cfg!(windows) {
+        folders.extend(["lib/x64", "bin", "bin/x64", "bin/x86_64"].map(String::from));
+    } else {
+        folders.extend([
+            format!("lib/{architecture}-linux-gnu"),
+            format!("targets/{architecture}-linux/lib"),
+            "targets/sbsa-linux/lib".to_owned(),
+        ]);
+    }
+    folders
+}
+
+pub(crate) fn has_setting() -> bool {
+    std::env::var_os(SETTING).is_some_and(|value| !value.is_empty())
 }
 
 fn find(name: &str, folders: &[String], is_wanted: fn(&Path) -> bool) -> Result<PathBuf> {
@@ -48,7 +61,7 @@ fn find(name: &str, folders: &[String], is_wanted: fn(&Path) -> bool) -> Result<
 }
 
 /// The folders that may be a toolkit, in groups, each with its description for an error.
-fn sources() -> Vec<(String, Vec<PathBuf>)> {
+pub(crate) fn sources() -> Vec<(String, Vec<PathBuf>)> {
     let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
     let list = |value: &OsString| -> Vec<_> {
         std::env::split_paths(value).filter(|folder| !folder.as_os_str().is_empty()).collect()
@@ -57,8 +70,17 @@ fn sources() -> Vec<(String, Vec<PathBuf>)> {
         Some(value) => (format!("{name} ({})", value.display()), list(&value)),
         None => (format!("{name} (not set)"), Vec::new()),
     };
-    if variable(SETTING).is_some() {
-        return vec![named(SETTING)];
+    if has_setting() {
+        let (label, folders) = named(SETTING);
+        let with_wheels = |folder: PathBuf| {
+            let wheels = if folder.ends_with("nvidia") {
+                children(&folder, "")
+            } else {
+                children(&folder.join("nvidia"), "")
+            };
+            [vec![folder], wheels].concat()
+        };
+        return vec![(label, folders.into_iter().flat_map(with_wheels).collect())];
     }
 
     let path = variable("PATH").map(|value| list(&value)).unwrap_or_default();

@@ -21,9 +21,24 @@ impl Version {
     }
 
     /// Decodes NVIDIA's form, in which 12040 is 12.4. `None` if no release could have that number.
-    pub(crate) fn decode(number: i32) -> Option<Self> {
+    pub fn decode(number: i32) -> Option<Self> {
         let number = u32::try_from(number).ok().filter(|number| (1000..100_000).contains(number))?;
         Some(Self::new(number / 1000, number % 1000 / 10))
+    }
+
+    /// The driver that this version came with, in words for an error.
+    pub fn driver_needed(self) -> String {
+        const RELEASES: [(u32, &[u32]); 4] = [
+            (10, &[410, 418, 440]),
+            (11, &[450, 455, 460, 465, 470, 495, 510, 515, 520]),
+            (12, &[525, 530, 535, 545, 550, 555, 560, 565, 570, 575]),
+            (13, &[580, 590]),
+        ];
+        let series = RELEASES.iter().find(|&&(major, _)| major == self.major);
+        match series.and_then(|(_, releases)| releases.get(self.minor as usize)) {
+            Some(release) => format!("a driver for CUDA {self} or newer (release {release})"),
+            None => format!("a driver for CUDA {self} or newer"),
+        }
     }
 
     /// NVIDIA's form: 12040 for 12.4.

@@ -19,6 +19,7 @@ mod compile;
 // The library's source, included here only so that rustfmt and clippy see it.
 #[cfg(test)]
 mod driver;
+mod library;
 
 use std::ffi::OsString;
 use std::fmt::{Display, Write};
@@ -27,6 +28,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
+
+pub use crate::library::MockLibrary;
 
 /// The file name under which the driver is looked for.
 pub const LIBRARY_NAME: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };

@@ -84,12 +84,7 @@ fn with_status(error: Error, why: &Rejection<Refusal>, machine: &Machine) -> Err
 fn reason(why: &Rejection<Refusal>) -> String {
     match why {
         Rejection::Stub | Rejection::Refused(Refusal::Stub) => Status::STUB_LIBRARY.cause().to_owned(),
-        Rejection::Unloadable(Defect::NotALibrary) => "it is not a shared library".to_owned(),
-        Rejection::Unloadable(Defect::Truncated) => "the file is cut short".to_owned(),
-        Rejection::Unloadable(Defect::WrongArchitecture(theirs)) => {
-            format!("it is built for {theirs}, and this program for {}", std::env::consts::ARCH)
-        }
-        Rejection::Unloadable(Defect::Refused(message)) => format!("the system cannot load it: {message}"),
+        Rejection::Unloadable(defect) => defect.to_string(),
         Rejection::Refused(Refusal::TooOld(version)) => {
             format!("it supports CUDA {version}, and {} or newer is needed", Version::OLDEST_SUPPORTED)
         }

@@ -64,12 +64,12 @@ impl Driver {
     }
 
     fn find(places: Vec<Place>, machine: impl FnOnce() -> Machine) -> Result<&'static Self> {
-        let names = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1"] };
+        let names = vec![if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }.to_owned()];
         let search = Search { names, landmark: "cuInit", places };
         // SAFETY: a library with the driver's name, or one that the user chose, is taken to be a driver.
-        match unsafe { search.run(Self::start) } {
-            Ok(started) => started.map(|driver| &*Box::leak(Box::new(driver))),
-            Err(rejections) => Err(diagnosis::explain(&search, &rejections, &machine())),
+        match unsafe { search.run(|_| Ok(Vec::new()), Self::start) } {
+            (Some(started), _) => started.map(|driver| &*Box::leak(Box::new(driver))),
+            (None, rejections) => Err(diagnosis::explain(&search, &rejections, &machine())),
         }
     }
 
@@ -123,6 +123,13 @@ impl Driver {
     /// The file that was loaded, with links resolved. On Linux its name holds the driver's release.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The driver's release, such as `580.65.06`, where its file's name or the kernel module tells it.
+    pub fn release(&self) -> Option<String> {
+        let in_name = self.path.file_name().and_then(|name| name.to_str()?.strip_prefix("libcuda.so."));
+        let is_release = |release: &&str| release.find('.').is_some_and(|digits| digits >= 3);
+        in_name.filter(is_release).map(str::to_owned).or_else(|| Machine::probe().kernel_module)
     }
 
     /// The newest CUDA version that the driver supports.

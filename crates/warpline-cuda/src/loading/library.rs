@@ -1,8 +1,9 @@
 //! Opens one shared library, and says in plain words why a file is not one.
 
 use std::ffi::c_void;
+use std::fmt;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 /// A loaded shared library. Dropping it unloads it.
@@ -16,6 +17,19 @@ pub(crate) enum Defect {
     WrongArchitecture(&'static str),
     /// The system's own words.
     Refused(String),
+}
+
+impl fmt::Display for Defect {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotALibrary => formatter.write_str("it is not a shared library"),
+            Self::Truncated => formatter.write_str("the file is cut short"),
+            Self::WrongArchitecture(theirs) => {
+                write!(formatter, "it is built for {theirs}, and this program for {}", std::env::consts::ARCH)
+            }
+            Self::Refused(message) => write!(formatter, "the system cannot load it: {message}"),
+        }
+    }
 }
 
 impl Library {
@@ -129,10 +143,7 @@ fn inspect_elf(head: &[u8], length: u64) -> Result<(), Defect> {
     if !head.starts_with(b"\x7fELF") {
         return Err(Defect::NotALibrary);
     }
-    let field = |offset: u64, size: usize| {
-        let bytes = head.get(usize::try_from(offset).ok()?..)?.get(..size)?;
-        Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
-    };
+    let field = |offset, size| field(head, offset, size);
     let header = |offset, size| field(offset, size).ok_or(Defect::Truncated);
 
     let machine = header(18, 2)?;
@@ -154,6 +165,47 @@ fn inspect_elf(head: &[u8], length: u64) -> Result<(), Defect> {
         Some(field(entry + 8, 8)?.saturating_add(field(entry + 32, 8)?))
     });
     if ends.any(|end| end > length) { Err(Defect::Truncated) } else { Ok(()) }
+}
+
+/// The names of the libraries that a 64-bit ELF file is linked to. Any other file has none.
+pub(crate) fn dependencies(path: &Path) -> Vec<String> {
+    const LOAD: u64 = 1;
+    const DYNAMIC: u64 = 2;
+    const NEEDED: u64 = 1;
+    const STRINGS: u64 = 5;
+    let read = || {
+        let mut file = File::open(path).ok()?;
+        let mut bytes = |offset: u64, most: u64| {
+            let mut bytes = Vec::new();
+            file.seek(SeekFrom::Start(offset)).ok()?;
+            (&file).take(most.min(1 << 16)).read_to_end(&mut bytes).ok().map(|_| bytes)
+        };
+        let head = bytes(0, 64).filter(|head| head.starts_with(b"\x7fELF\x02"))?;
+        let table = bytes(field(&head, 32, 8)?, field(&head, 56, 2)? * 56)?;
+        let segments =
+            |kind| table.chunks_exact(56).filter(move |segment| field(segment, 0, 4) == Some(kind));
+        let dynamic = segments(DYNAMIC).next()?;
+        let entries = bytes(field(dynamic, 8, 8)?, field(dynamic, 32, 8)?)?;
+        let values = |tag| {
+            let tagged = entries.chunks_exact(16).filter(move |entry| field(entry, 0, 8) == Some(tag));
+            tagged.filter_map(|entry| field(entry, 8, 8))
+        };
+        let address = values(STRINGS).next()?;
+        let strings = segments(LOAD).find_map(|segment| {
+            let within = address.checked_sub(field(segment, 16, 8)?)?;
+            (within < field(segment, 32, 8)?).then_some(field(segment, 8, 8)?.checked_add(within)?)
+        })?;
+        values(NEEDED)
+            .map(|name| Some(crate::api::text(&bytes(strings.checked_add(name)?, 256)?)))
+            .collect::<Option<Vec<_>>>()
+    };
+    read().unwrap_or_default()
+}
+
+/// A little-endian number of `size` bytes.
+fn field(bytes: &[u8], offset: u64, size: usize) -> Option<u64> {
+    let bytes = bytes.get(usize::try_from(offset).ok()?..)?.get(..size)?;
+    Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
 
 #[cfg(all(test, target_os = "linux"))]

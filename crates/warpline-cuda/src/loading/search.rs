@@ -17,7 +17,7 @@ pub(crate) enum Place {
 
 /// A library's names, and the places to try, in order.
 pub(crate) struct Search {
-    pub names: &'static [&'static str],
+    pub names: Vec<String>,
     /// A symbol of the library, by which to learn which file the loader chose.
     pub landmark: &'static str,
     pub places: Vec<Place>,
@@ -47,38 +47,48 @@ impl Search {
     /// Offers each library that loads to `accept`, with its real path, until one is taken. No file is
     /// offered twice.
     ///
+    /// `prepare` sees a file that is found in a folder before it is loaded. It can turn it down, or load
+    /// what it depends on, which is held until the file has been loaded.
+    ///
     /// # Safety
     /// Whatever library has one of these names in one of these places is loaded, so its code runs.
     pub(crate) unsafe fn run<T, R>(
         &self,
+        mut prepare: impl FnMut(&Path) -> Result<Vec<Library>, R>,
         mut accept: impl FnMut(Library, &Path) -> Result<T, R>,
-    ) -> Result<T, Rejections<R>> {
+    ) -> (Option<T>, Rejections<R>) {
         let mut rejections = Rejections::new();
         for place in &self.places {
             for name in self.candidates(place) {
-                // SAFETY: the caller trusts these places.
-                let found = unsafe {
-                    match place {
-                        Place::Loader => self.ask_loader(&name, &rejections),
-                        Place::File(_) | Place::Folder(_) => open_file(&name),
-                    }
+                let found = match place {
+                    // SAFETY: the caller trusts the loader's path.
+                    Place::Loader => unsafe { self.ask_loader(&name, &rejections) }
+                        .map(|(path, library)| (path, Some(library))),
+                    Place::File(_) | Place::Folder(_) => name.canonicalize().ok().map(|path| (path, None)),
                 };
-                let Some((path, library)) = found else { continue };
+                let Some((path, loaded)) = found else { continue };
                 if rejections.iter().any(|(seen, _)| *seen == path) {
                     continue;
                 }
-                let rejection = match library {
-                    _ if path.parent().is_some_and(|folder| folder.ends_with("stubs")) => Rejection::Stub,
-                    Err(defect) => Rejection::Unloadable(defect),
-                    Ok(library) => match accept(library, &path) {
-                        Ok(taken) => return Ok(taken),
-                        Err(reason) => Rejection::Refused(reason),
-                    },
+                let open = || {
+                    if is_among_stubs(&path) {
+                        return Err(Rejection::Stub);
+                    }
+                    if let Some(loaded) = loaded {
+                        return loaded.map_err(Rejection::Unloadable);
+                    }
+                    library::inspect(&path).map_err(Rejection::Unloadable)?;
+                    let _dependencies = prepare(&name).map_err(Rejection::Refused)?;
+                    // SAFETY: the caller trusts the file.
+                    unsafe { Library::open(&path) }.map_err(|why| Rejection::Unloadable(Defect::Refused(why)))
                 };
-                rejections.push((path, rejection));
+                match open().and_then(|library| accept(library, &path).map_err(Rejection::Refused)) {
+                    Ok(taken) => return (Some(taken), rejections),
+                    Err(rejection) => rejections.push((path, rejection)),
+                }
             }
         }
-        Err(rejections)
+        (None, rejections)
     }
 
     fn candidates(&self, place: &Place) -> Vec<PathBuf> {
@@ -125,10 +135,6 @@ impl Search {
 /// A file's real path, and what came of loading it.
 type Found = (PathBuf, Result<Library, Defect>);
 
-unsafe fn open_file(path: &Path) -> Option<Found> {
-    let path = path.canonicalize().ok()?;
-    // SAFETY: the caller trusts the file.
-    let library =
-        library::inspect(&path).and_then(|()| unsafe { Library::open(&path) }.map_err(Defect::Refused));
-    Some((path, library))
+pub(crate) fn is_among_stubs(path: &Path) -> bool {
+    path.parent().is_some_and(|folder| folder.ends_with("stubs"))
 }

@@ -2,6 +2,8 @@
 
 mod failures;
 mod launches;
+#[cfg(target_os = "linux")]
+mod libraries;
 mod lifetimes;
 mod opening;
 
