@@ -2,6 +2,8 @@
 
 use warpline_ir::{LocationId, MessageId, Space};
 
+use crate::Finding;
+
 /// The most calls that a thread may have in progress.
 pub const MAX_CALL_DEPTH: u32 = 4096;
 
@@ -68,4 +70,7 @@ pub enum FaultKind {
     /// The thread needs more than [`MAX_CALL_DEPTH`] calls or [`MAX_LOCAL_BYTES`] of frames.
     #[error("a stack overflow")]
     StackOverflow,
+    /// What a guarded or sanitized launch found.
+    #[error("{0:?}")]
+    Found(Box<Finding>),
 }

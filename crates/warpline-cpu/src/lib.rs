@@ -14,26 +14,28 @@
 //!    forms, which cost a few scalar instructions for the whole batch.
 //! 5. `simd` has the loops over vectors, each compiled once for every [`InstructionSet`].
 //! 6. `memory` checks addresses, turns them into the host's, and moves the data.
+//! 7. `sanitizer` watches a launch for faults, through the hooks of `engine/checker.rs`.
 //!
 //! To add an arithmetic instruction, give it a line in `simd/arithmetic.rs`. Any other also needs a
 //! step in `compile/code.rs` and its meaning in `engine/execute.rs`.
-//!
-//! A checker attaches in two places. Every access passes through `engine/access.rs` with its lanes,
-//! space, addresses and step, and all that orders threads of a block through `engine/meeting.rs`.
 //!
 //! This crate is an implementation detail of `warpline` and has no stable interface.
 
 mod compile;
 mod engine;
 mod fault;
+mod finding;
 mod lanes;
 mod launch;
 mod memory;
 mod program;
+mod sanitizer;
 mod simd;
 
 pub use fault::{Fault, FaultKind, MAX_CALL_DEPTH, MAX_LOCAL_BYTES, Unsupported};
+pub use finding::{Action, Cause, Finding, Place, Problem, Usage, Witness};
 pub use program::{Launch, Program};
+pub use sanitizer::{Allocation, Argument, Checks, DEFAULT_BUDGET, Heap, Sanitized, Verdict, host_address};
 pub use simd::InstructionSet;
 
 /// The number of host threads that a launch from this thread can use.

@@ -3,7 +3,8 @@
 use warpline_ir::{FunctionId, MessageId, Verified};
 
 use crate::compile::{Code, compile};
-use crate::{Fault, InstructionSet, Unsupported, launch};
+use crate::sanitizer::Guard;
+use crate::{Argument, Fault, InstructionSet, Unsupported, launch};
 
 /// A kernel compiled for the lane engine. It owns the module's `Global` variables, which keep their
 /// values from one launch to the next.
@@ -39,7 +40,7 @@ impl Program {
         kernel: FunctionId,
         set: InstructionSet,
     ) -> Result<Self, Unsupported> {
-        Ok(Self { code: compile(module, kernel, set)? })
+        Ok(Self { code: compile(module, kernel, set, false)? })
     }
 
     /// The bytes of shared memory that the kernel's own variables take in each block.
@@ -63,7 +64,24 @@ impl Program {
     /// launches must neither write what the kernel reads nor touch what it writes.
     pub unsafe fn run(&self, launch: &Launch<'_>, arguments: &[u64]) -> Result<(), Fault> {
         // SAFETY: the contract is the caller's.
-        unsafe { launch::run(&self.code, launch, arguments) }
+        unsafe { launch::run(&self.code, launch, arguments, None) }
+    }
+
+    /// Like [`run`](Self::run), for a kernel that cannot be trusted. An access that is misaligned, or
+    /// outside `arrays` and the module's variables, is a fault.
+    ///
+    /// # Safety
+    ///
+    /// Each array must be valid for reads and writes, and host code must leave it alone meanwhile.
+    pub unsafe fn run_guarded(
+        &self,
+        launch: &Launch<'_>,
+        arguments: &[u64],
+        arrays: &[Argument],
+    ) -> Result<(), Fault> {
+        let guard = Guard::new(&self.code, launch, arrays);
+        // SAFETY: the guard keeps the kernel within the arrays, for which the caller vouches.
+        unsafe { launch::run(&self.code, launch, arguments, Some(&guard)) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use warpline_ir::{Axis, LocationId, MessageId, Native, Op, Space, Type};
 
+use super::{Note, Variable};
 use crate::memory::{Bytes, Transfer, Update};
 use crate::simd::{Loops, Operation};
 
@@ -23,6 +24,8 @@ pub struct Code {
     /// Where dynamic shared memory starts.
     pub static_shared_bytes: u32,
     pub constant_memory: Bytes,
+    /// The module's variables that the kernel names.
+    pub variables: Vec<Variable>,
     /// The `Global` variables, whose addresses are among the constants.
     pub _global_memory: Vec<Bytes>,
     /// Whether a thread's work may exceed the number of steps.
@@ -35,6 +38,13 @@ pub struct Code {
     pub add: Operation,
 }
 
+impl Code {
+    /// The function that a step is in.
+    pub fn routine_of(&self, step: u32) -> &Routine {
+        &self.routines[self.routines.partition_point(|routine| routine.entry <= step) - 1]
+    }
+}
+
 /// A function.
 pub struct Routine {
     pub entry: u32,
@@ -43,6 +53,8 @@ pub struct Routine {
     pub parameters: Vec<Option<Slot>>,
     pub frame_size: u64,
     pub frame_align: u64,
+    /// The slots, with addresses and offsets from the start of the frame.
+    pub slots: Vec<Variable>,
 }
 
 /// The number of one of a function's registers.
@@ -55,6 +67,8 @@ pub struct Site {
     /// The type in each register that is live before the step. Only steps where groups can merge
     /// have this: a block's first, and those after calls and meetings.
     pub live: Box<[Option<Type>]>,
+    /// For the sanitizer, the instruction that the step is made from.
+    pub note: Option<Box<Note>>,
 }
 
 /// Where a step finds an argument.

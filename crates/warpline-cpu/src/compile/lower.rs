@@ -8,6 +8,7 @@ use warpline_ir::{
 
 use super::Compiler;
 use super::code::{Compute, Edge, Identity, NativeStep, Operand, Routine, Site, Slot, Step, Typed, WarpStep};
+use super::notes::{self, Note};
 use super::registers::{self, Live, Registers};
 use super::variables::Frame;
 use crate::Unsupported;
@@ -27,7 +28,9 @@ pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(
         arguments.chain(block.terminator.uses()).for_each(|value| used[value] = true);
     }
     let entry = compiler.code.steps.len();
-    let frame = Frame::new(function);
+    let earlier_slots = compiler.code.routines.iter().map(|routine| routine.slots.len());
+    let frame = Frame::new(function, compiler.for_sanitizer.then(|| earlier_slots.sum()));
+    let steering = compiler.for_sanitizer.then(|| notes::steering(function, &order));
     let mut lowering = Lowering { compiler, function, fixed, registers, frame, used, site: Site::default() };
 
     let mut starts: Table<BlockId, u32> = vec![0; function.blocks.len()].into();
@@ -42,7 +45,11 @@ pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(
                 Some(step) if instruction.results.iter().any(|&value| lowering.fixed[value].is_some()) => {
                     lowering.compiler.code.prologue.push(step);
                 }
-                Some(step) => lowering.push(step, instruction.location),
+                Some(step) => {
+                    lowering.site.note =
+                        steering.as_ref().map(|steering| lowering.note(instruction, steering));
+                    lowering.push(step, instruction.location);
+                }
                 None => {}
             }
             if registers::suspends(&instruction.op) {
@@ -71,6 +78,7 @@ pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(
         parameters: function.parameters().iter().map(|&value| registers.of[value]).collect(),
         frame_size: frame.size,
         frame_align: frame.align,
+        slots: frame.slots,
     });
     Ok(())
 }
@@ -143,6 +151,18 @@ impl Lowering<'_> {
         values.iter().map(|&value| (self.operand(value), self.function.type_of(value))).collect()
     }
 
+    fn note(&mut self, instruction: &Instruction, steering: &Table<Value, bool>) -> Box<Note> {
+        let result = |&value: &Value| Some((self.registers.of[value]?, self.function.type_of(value)));
+        let results = instruction.results.iter().filter_map(result).collect();
+        let steers = instruction.results.iter().any(|&value| steering[value]);
+        Box::new(Note {
+            op: instruction.op.clone(),
+            arguments: self.typed(&instruction.arguments),
+            results,
+            steers,
+        })
+    }
+
     /// `result = op(left, bits)`
     fn with_constant(&mut self, op: BinaryOp, ty: Type, left: Operand, bits: u64, result: Slot) -> Step {
         let operation = Operation::new(&Op::Binary(op), ty, ty, self.compiler.set);
@@ -199,7 +219,9 @@ impl Lowering<'_> {
                 }
             }
             Op::Special(special) => self.special(special, results[0]),
-            Op::SlotAddress(id) => Step::SlotAddress { offset: self.frame.offsets[id], result: results[0] },
+            Op::SlotAddress(id) => {
+                Step::SlotAddress { offset: self.frame.slots[usize::from(id)].address, result: results[0] }
+            }
             Op::GlobalAddress(id) => {
                 Step::Copy { from: self.compiler.constant(self.compiler.addresses[id]), result: results[0] }
             }
@@ -235,8 +257,11 @@ impl Lowering<'_> {
                 result: results[0],
                 polls: self.used[values[0]],
             },
-            // Copies finish at once, and one host thread runs a whole block.
-            Op::CommitCopies | Op::WaitCopies(_) | Op::Fence(Scope::Block) => return Ok(None),
+            // Copies finish at once, and one host thread runs a whole block. The sanitizer
+            // needs some step to put its note on.
+            Op::CommitCopies | Op::WaitCopies(_) | Op::Fence(Scope::Block) => {
+                return Ok(self.compiler.for_sanitizer.then_some(Step::Fence));
+            }
             Op::Fence(_) => Step::Fence,
             Op::Barrier | Op::UnalignedBarrier => Step::Barrier,
             Op::ActiveMask => Step::ActiveMask { result: results[0] },

@@ -2,6 +2,7 @@
 
 mod code;
 mod lower;
+mod notes;
 mod registers;
 mod variables;
 
@@ -11,6 +12,8 @@ use warpline_ir::flow::callees_first;
 use warpline_ir::{BinaryOp, Comparison, FunctionId, GlobalId, Op, Table, Type, Verified};
 
 pub use code::{Code, Compute, Edge, Identity, NativeStep, Operand, Slot, Step, WarpStep};
+pub use notes::Note;
+pub use variables::Variable;
 
 use crate::simd::{Loops, Operation};
 use crate::{InstructionSet, Unsupported};
@@ -20,6 +23,7 @@ use variables::Variables;
 struct Compiler {
     code: Code,
     set: InstructionSet,
+    for_sanitizer: bool,
     addresses: Table<GlobalId, u64>,
     routines: HashMap<FunctionId, usize>,
     constants: HashMap<u64, u32>,
@@ -39,13 +43,19 @@ impl Compiler {
     }
 }
 
-/// Compiles a kernel of the module.
-pub fn compile(module: &Verified, kernel: FunctionId, set: InstructionSet) -> Result<Code, Unsupported> {
+/// Compiles a kernel of the module. Code `for_sanitizer` has notes, and addresses that only the sanitizer
+/// can translate.
+pub fn compile(
+    module: &Verified,
+    kernel: FunctionId,
+    set: InstructionSet,
+    for_sanitizer: bool,
+) -> Result<Code, Unsupported> {
     let entry = &module.functions[kernel];
     assert!(entry.kernel.is_some(), "`{}` is not a kernel", entry.name);
     let functions: Vec<_> =
         callees_first(module, [kernel].into_iter()).into_iter().rev().map(|(id, _)| id).collect();
-    let variables = Variables::new(module, &functions)?;
+    let variables = Variables::new(module, &functions, for_sanitizer)?;
     let code = Code {
         steps: Vec::new(),
         sites: Vec::new(),
@@ -55,6 +65,7 @@ pub fn compile(module: &Verified, kernel: FunctionId, set: InstructionSet) -> Re
         prologue: Vec::new(),
         static_shared_bytes: variables.static_shared_bytes,
         constant_memory: variables.constant_memory,
+        variables: variables.list,
         _global_memory: variables.global_memory,
         repeats: functions.len() > 1,
         polls: false,
@@ -63,8 +74,14 @@ pub fn compile(module: &Verified, kernel: FunctionId, set: InstructionSet) -> Re
         add: Operation::new(&Op::Binary(BinaryOp::Add), Type::I64, Type::I64, set),
     };
     let routines = functions.iter().enumerate().map(|(index, &id)| (id, index)).collect();
-    let mut compiler =
-        Compiler { code, set, addresses: variables.addresses, routines, constants: HashMap::new() };
+    let mut compiler = Compiler {
+        code,
+        set,
+        for_sanitizer,
+        addresses: variables.addresses,
+        routines,
+        constants: HashMap::new(),
+    };
     for id in functions {
         lower::function(&mut compiler, &module.functions[id])?;
     }

@@ -1,14 +1,33 @@
 //! Finds a place for each of a module's variables, and for each slot of a frame.
 
-use warpline_ir::{Function, FunctionId, GlobalId, Module, Op, SlotId, Space, Table};
+use warpline_ir::{Function, FunctionId, GlobalId, Module, Op, Space, Table};
 
 use crate::Unsupported;
 use crate::memory::Bytes;
+
+/// A variable of the module, or a slot of a frame.
+pub struct Variable {
+    pub name: String,
+    pub space: Space,
+    /// Where kernels see it in its space.
+    pub address: u64,
+    /// Where it is.
+    pub offset: u64,
+    /// `None` for dynamic shared memory.
+    pub size: Option<u32>,
+}
+
+/// What the sanitizer adds to the address of the `index`th shared variable or slot, so that no overrun
+/// of one leads into another. Both spaces are under a mebibyte, and the sum stays under 2^31.
+fn apart(index: usize) -> u64 {
+    (index as u64 * 1237 % 2047) << 20
+}
 
 /// The variables that a kernel uses.
 pub struct Variables {
     /// Each one's address in its own space.
     pub addresses: Table<GlobalId, u64>,
+    pub list: Vec<Variable>,
     pub static_shared_bytes: u32,
     pub constant_memory: Bytes,
     pub global_memory: Vec<Bytes>,
@@ -23,7 +42,7 @@ fn place(end: &mut u64, size: u32, align: u32) -> u64 {
 
 impl Variables {
     /// Lays out the variables that these functions name.
-    pub fn new(module: &Module, functions: &[FunctionId]) -> Result<Self, Unsupported> {
+    pub fn new(module: &Module, functions: &[FunctionId], for_sanitizer: bool) -> Result<Self, Unsupported> {
         let mut used: Table<GlobalId, bool> = vec![false; module.globals.len()].into();
         for instruction in functions.iter().flat_map(|&id| module.functions[id].instructions()) {
             // An unreachable block has not been verified, so its handles may be out of range.
@@ -63,23 +82,40 @@ impl Variables {
             constants[addresses[id] as usize..][..global.data.len()].copy_from_slice(&global.data);
         }
         let constant_memory = Bytes::new(constants.len(), 1, &constants);
-        Ok(Self { addresses, static_shared_bytes, constant_memory, global_memory })
+
+        let mut list = Vec::new();
+        let mut sized_shared = 0;
+        for (id, global) in globals() {
+            let offset = addresses[id];
+            if for_sanitizer && global.space == Space::Shared && global.size.is_some() {
+                sized_shared += 1;
+                addresses[id] += apart(sized_shared);
+            }
+            let (name, space, size) = (global.name.clone(), global.space, global.size);
+            list.push(Variable { name, space, address: addresses[id], offset, size });
+        }
+        Ok(Self { addresses, list, static_shared_bytes, constant_memory, global_memory })
     }
 }
 
 /// A function's stack frame.
 pub struct Frame {
-    pub offsets: Table<SlotId, u64>,
+    pub slots: Vec<Variable>,
     pub size: u64,
     pub align: u64,
 }
 
 impl Frame {
-    pub fn new(function: &Function) -> Self {
+    /// For the sanitizer, `first` is the number of slots in the functions before this one.
+    pub fn new(function: &Function, first: Option<usize>) -> Self {
         let mut size = 0;
-        let offsets = function.slots.values().map(|slot| place(&mut size, slot.size, slot.align)).collect();
+        let slots = function.slots.values().enumerate().map(|(index, slot)| {
+            let offset = place(&mut size, slot.size, slot.align);
+            let address = offset + first.map_or(0, |first| apart(first + index + 1));
+            Variable { name: String::new(), space: Space::Local, address, offset, size: Some(slot.size) }
+        });
         Self {
-            offsets,
+            slots: slots.collect(),
             size,
             align: function.slots.values().map(|slot| slot.align.into()).max().unwrap_or(1),
         }

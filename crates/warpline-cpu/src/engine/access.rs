@@ -112,6 +112,21 @@ impl Batch {
         space: Space,
         addresses: &Register,
     ) -> Result<Register, Box<Fault>> {
+        match context.checker {
+            Some(checker) => checker.locate(context, self, request, space, addresses),
+            None => self.translate(context, request, space, addresses),
+        }
+    }
+
+    /// [`Batch::locate`] with no checker: `Global` addresses are trusted, and so is alignment.
+    #[inline(always)]
+    pub fn translate(
+        &self,
+        context: &Context<'_>,
+        request: Request<'_>,
+        space: Space,
+        addresses: &Register,
+    ) -> Result<Register, Box<Fault>> {
         match space {
             Space::Global => Ok(addresses.clone()),
             Space::Generic => self.locate_generic(context, request, addresses),
@@ -186,7 +201,7 @@ impl Batch {
             && let Some(space) = Window::space_of_all(&affine, shape)
         {
             let offsets = Affine { base: affine.base - generic_base(space), ..affine };
-            return self.locate(context, request, space, &offsets.into());
+            return self.translate(context, request, space, &offsets.into());
         }
         let generic = loops.vector(generic, Type::I64, request.lanes, shape);
         let space_of = |lane| Window::space_of(generic.get(lane, 8));

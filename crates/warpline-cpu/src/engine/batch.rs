@@ -10,9 +10,9 @@ use std::cell::Cell;
 use super::Context;
 use super::group::{Call, Group};
 
-use crate::lanes::{Mask, Register, Shape};
+use crate::lanes::{Mask, Register, Shape, coordinates};
 use crate::memory::Spaces;
-use crate::{Fault, FaultKind, MAX_LOCAL_BYTES};
+use crate::{Fault, FaultKind, MAX_LOCAL_BYTES, Witness};
 
 /// The backward jumps and calls after which the running group is set aside.
 const PATIENCE: i32 = 1 << 16;
@@ -38,15 +38,15 @@ pub enum Progress {
 /// Some adjacent blocks in execution. Its allocations serve one batch after another.
 #[allow(clippy::vec_box, reason = "groups are large, and move between the lists")]
 pub struct Batch {
-    pub(super) shape: Shape,
-    pub(super) first_block: [u32; 3],
-    pub(super) spaces: Spaces,
+    pub shape: Shape,
+    pub first_block: [u32; 3],
+    pub spaces: Spaces,
     /// The lanes that have not exited. Each is in exactly one group.
-    pub(super) alive: Mask,
+    pub alive: Mask,
     /// The groups that can run, by falling rank.
-    pub(super) ready: Vec<Box<Group>>,
+    pub ready: Vec<Box<Group>>,
     /// The groups at a barrier or a warp operation that others have yet to reach.
-    pub(super) waiting: Vec<Box<Group>>,
+    pub waiting: Vec<Box<Group>>,
     /// The groups that exhausted the patience.
     deferred: Vec<Box<Group>>,
     /// Groups with no registers, for their allocations.
@@ -240,23 +240,25 @@ impl Batch {
 
     /// The fault of one lane of a group, at its current step.
     #[cold]
-    pub(super) fn fault(
-        &self,
-        context: &Context<'_>,
-        group: &Group,
-        lane: usize,
-        kind: FaultKind,
-    ) -> Box<Fault> {
-        let location = |step: u32| context.code.sites[step as usize].location;
+    pub fn fault(&self, context: &Context<'_>, group: &Group, lane: usize, kind: FaultKind) -> Box<Fault> {
+        let mut fault = self.fault_at(context, group.step, lane, kind);
+        fault
+            .callers
+            .extend(group.call.steps().filter_map(|step| context.code.sites[step as usize].location));
+        fault
+    }
+
+    /// The fault of a lane at some step, with no callers.
+    pub fn fault_at(&self, context: &Context<'_>, step: u32, lane: usize, kind: FaultKind) -> Box<Fault> {
+        let Witness { location, block, thread } = self.witness(context, step, lane);
+        Box::new(Fault { kind, location, callers: Vec::new(), block, thread })
+    }
+
+    /// Says which thread a lane is, and where a step is in the source.
+    pub fn witness(&self, context: &Context<'_>, step: u32, lane: usize) -> Witness {
         let mut block = self.first_block;
         block[context.axis as usize] += (lane / self.shape.threads()) as u32;
-        let (rank, [x, y, _]) = ((lane % self.shape.threads()) as u32, context.launch.block);
-        Box::new(Fault {
-            kind,
-            location: location(group.step),
-            callers: group.call.steps().filter_map(location).collect(),
-            block,
-            thread: [rank % x, rank / x % y, rank / x / y],
-        })
+        let thread = coordinates((lane % self.shape.threads()) as u32, context.launch.block);
+        Witness { location: context.code.sites[step as usize].location, block, thread }
     }
 }

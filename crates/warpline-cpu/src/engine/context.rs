@@ -2,6 +2,7 @@
 
 use warpline_ir::Axis;
 
+use super::Checker;
 use crate::Launch;
 use crate::compile::{Code, Identity, Operand, Step};
 use crate::lanes::{Affine, Mask, Register, Shape};
@@ -14,6 +15,7 @@ pub struct Context<'a> {
     pub fixed: &'a [Register],
     /// The axis of the grid along which the blocks of a batch lie.
     pub axis: Axis,
+    pub checker: Option<&'a dyn Checker>,
 }
 
 /// Fills an empty list with the values of [`Operand::Fixed`], for batches of this shape or with fewer

@@ -23,9 +23,16 @@ impl Batch {
         mut group: Box<Group>,
     ) -> Result<(), Box<Fault>> {
         let (code, fixed, shape) = (context.code, context.fixed, self.shape);
-        let steps = &code.steps[..];
+        let (steps, checker) = (&code.steps[..], context.checker);
         loop {
             let step = &steps[group.step as usize];
+            if let Some(checker) = checker
+                && checker.before(context, self, &group)?
+                && let Step::Compute(compute) = step
+            {
+                group.compute_one(compute, code, fixed, &shape);
+                continue;
+            }
             let next = match step {
                 Step::Compute(_) => {
                     group.compute(code, fixed, &shape);

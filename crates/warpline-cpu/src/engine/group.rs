@@ -114,6 +114,14 @@ impl Group {
         self.step = (code.steps.len() - steps.len() - 1) as u32;
     }
 
+    /// Runs the one arithmetic step that the group is at.
+    #[cold]
+    pub fn compute_one(&mut self, step: &Compute, code: &Code, fixed: &[Register], shape: &Shape) {
+        let arguments = step.arguments.map(|operand| self.get(operand, fixed));
+        self.set(step.result, step.operation.apply(arguments, &self.mask, shape, &code.loops));
+        self.step += 1;
+    }
+
     /// Moves along an edge. `scratch` is empty before and after.
     #[inline(always)]
     pub fn follow(&mut self, edge: &Edge, fixed: &[Register], scratch: &mut Vec<Register>) {

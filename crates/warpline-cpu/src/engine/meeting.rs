@@ -148,6 +148,7 @@ impl Batch {
 
     /// Does the step at which these groups have met, and moves them past it.
     pub(super) fn meet(&self, context: &Context<'_>, groups: &mut [Box<Group>]) -> Result<(), Box<Fault>> {
+        context.checker.map_or(Ok(()), |checker| checker.meet(context, self, groups))?;
         if let Some(step) = warp_step(context, &groups[0]).filter(|step| !step.results.is_empty()) {
             let results = self.exchange(context, groups, step)?;
             for group in groups.iter_mut() {

@@ -2,6 +2,7 @@
 
 mod access;
 mod batch;
+mod checker;
 mod context;
 mod execute;
 mod group;
@@ -10,5 +11,10 @@ mod meeting;
 mod native;
 mod warp;
 
+pub use access::Request;
 pub use batch::{Batch, Progress};
+pub use checker::Checker;
 pub use context::{Context, fix_values};
+pub use group::Group;
+pub use matrix::distribute;
+pub use warp::{occupied, shuffle};

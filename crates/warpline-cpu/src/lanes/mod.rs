@@ -9,7 +9,7 @@ mod vector;
 pub use affine::{Affine, Rule};
 pub use mask::{Mask, set_bits};
 pub use register::Register;
-pub use shape::{Rows, Shape};
+pub use shape::{Rows, Shape, coordinates};
 pub use vector::Vector;
 
 /// The most lanes in a batch, which is also the most threads in a block.

@@ -4,6 +4,11 @@ use std::ops::Range;
 
 use super::{Affine, Mask, PIECE};
 
+/// The place in a box of the item with this rank, counted along the first axis first.
+pub fn coordinates(rank: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
+    [rank % x, rank / x % y, rank / x / y]
+}
+
 /// A batch as a box of lanes. The first three axes span a block, fastest first, and the last counts
 /// the blocks.
 #[derive(Clone, Copy, PartialEq, Eq)]

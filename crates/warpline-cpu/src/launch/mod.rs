@@ -10,6 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::compile::Code;
+use crate::engine::Checker;
 use crate::{Fault, Launch};
 use plan::Plan;
 
@@ -39,18 +40,21 @@ struct OwnLine<T>(T);
 /// # Safety
 ///
 /// As for [`Program::run`](crate::Program::run).
-pub unsafe fn run(code: &Code, launch: &Launch<'_>, arguments: &[u64]) -> Result<(), Fault> {
-    assert_eq!(arguments.len(), code.parameters.len(), "a launch needs one argument for each parameter");
-    let Some(plan) = Plan::new(code, launch) else { return Ok(()) };
-    let (next, failed) = (OwnLine(AtomicU64::new(0)), AtomicU64::new(u64::MAX));
-    let job = Job { code, launch, arguments, plan, next, failed, fault: Mutex::new(None) };
+pub unsafe fn run(
+    code: &Code,
+    launch: &Launch<'_>,
+    arguments: &[u64],
+    checker: Option<&(dyn Checker + Sync)>,
+) -> Result<(), Fault> {
+    let Some(job) = Job::new(code, launch, arguments, crate::threads) else { return Ok(()) };
+    let checker = || checker.map(|checker| checker as &dyn Checker);
     // SAFETY: the contract is the caller's.
-    let help = || unsafe { worker::work(&job, &mut || true) };
+    let help = || unsafe { worker::work(&job, checker(), &mut || true) };
     crew::scope(&help, |crew| {
         let mut started = (job.plan.batches > 1 && crate::threads() > 1).then(Instant::now);
         // SAFETY: the contract is the caller's.
         unsafe {
-            worker::work(&job, &mut || {
+            worker::work(&job, checker(), &mut || {
                 if started.take_if(|started| started.elapsed() > SOLO).is_some() {
                     let helpers = job.unclaimed().min(crate::threads() as u64 - 1);
                     crew.summon(helpers as usize);
@@ -59,10 +63,45 @@ pub unsafe fn run(code: &Code, launch: &Launch<'_>, arguments: &[u64]) -> Result
             });
         }
     });
-    job.fault.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), |fault| Err(*fault))
+    job.outcome()
 }
 
-impl Job<'_> {
+/// Runs a launch on this thread, in the same order on every machine.
+///
+/// # Safety
+///
+/// As for [`run`].
+pub unsafe fn run_alone(
+    code: &Code,
+    launch: &Launch<'_>,
+    arguments: &[u64],
+    checker: &dyn Checker,
+) -> Result<(), Fault> {
+    let Some(job) = Job::new(code, launch, arguments, || 1) else { return Ok(()) };
+    // SAFETY: the contract is the caller's.
+    unsafe { worker::work(&job, Some(checker), &mut || false) };
+    job.outcome()
+}
+
+impl<'a> Job<'a> {
+    #[inline]
+    fn new(
+        code: &'a Code,
+        launch: &'a Launch<'a>,
+        arguments: &'a [u64],
+        workers: fn() -> usize,
+    ) -> Option<Self> {
+        assert_eq!(arguments.len(), code.parameters.len(), "a launch needs one argument for each parameter");
+        let plan = Plan::new(code, launch, workers)?;
+        let (next, failed) = (OwnLine(AtomicU64::new(0)), AtomicU64::new(u64::MAX));
+        Some(Self { code, launch, arguments, plan, next, failed, fault: Mutex::new(None) })
+    }
+
+    #[inline]
+    fn outcome(self) -> Result<(), Fault> {
+        self.fault.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), |fault| Err(*fault))
+    }
+
     fn unclaimed(&self) -> u64 {
         self.plan.batches.saturating_sub(self.next.0.load(Ordering::Relaxed))
     }

@@ -26,8 +26,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `None` if the launch has no threads.
-    pub fn new(code: &Code, launch: &Launch<'_>) -> Option<Self> {
+    /// `None` if the launch has no threads. `workers` gives the number of host threads that may run it.
+    pub fn new(code: &Code, launch: &Launch<'_>, workers: fn() -> usize) -> Option<Self> {
         let (grid, [x, y, z]) = (launch.grid, launch.block);
         if grid.contains(&0) || launch.block.contains(&0) {
             return None;
@@ -48,7 +48,7 @@ impl Plan {
         let mut blocks = u64::from(MAX_LANES as u32 / threads).min(MEMORY_BUDGET / memory.max(1));
         if code.repeats && total > 1 {
             // A few blocks may be a lot of work, so leave some for every core.
-            blocks = blocks.min((total / crate::threads() as u64).max((FEW_LANES / threads).into()));
+            blocks = blocks.min((total / workers() as u64).max((FEW_LANES / threads).into()));
         }
         let blocks = (blocks as u32).clamp(1, grid[axis as usize]);
         let mut counts = grid;

@@ -9,15 +9,18 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 
 use super::Job;
-use crate::engine::{Batch, Context, Progress, fix_values};
+use crate::engine::{Batch, Checker, Context, Progress, fix_values};
 use crate::lanes::{Register, Vector};
 
 /// The stalls after which a batch is taken to be waiting for another. Kernels do get away with
 /// waiting for later blocks on a GPU, where many are resident at once.
 const LONG_WAIT: u32 = 1024;
 
-/// The most batches that a worker has live, unless the launch is cooperative.
-const MAX_RESIDENT: usize = 64;
+/// The most batches that a worker has live, unless the launch is cooperative: what an H100 holds.
+const MAX_RESIDENT: usize = 132 * 8;
+
+/// A worker with more stalled batches than this has enough to do without yielding its core.
+const BUSY: usize = 64;
 
 /// The slices that a worker still gives to earlier blocks after a fault, in case they fail too.
 const GRACE: u32 = 256;
@@ -48,11 +51,15 @@ impl Drop for StopOnPanic<'_> {
 /// # Safety
 ///
 /// As for [`Program::run`](crate::Program::run).
-pub(super) unsafe fn work(job: &Job<'_>, in_company: &mut dyn FnMut() -> bool) {
+pub(super) unsafe fn work(
+    job: &Job<'_>,
+    checker: Option<&dyn Checker>,
+    in_company: &mut dyn FnMut() -> bool,
+) {
     // The scratch is taken, not borrowed, so that a print may itself launch a kernel.
     let Scratch { mut fixed, mut finished } = SCRATCH.try_with(Cell::take).unwrap_or_default();
     fix_values(&mut fixed, job.code, job.launch, job.arguments, &job.plan.shape);
-    let context = Context { code: job.code, launch: job.launch, fixed: &fixed, axis: job.plan.axis };
+    let context = Context { code: job.code, launch: job.launch, fixed: &fixed, axis: job.plan.axis, checker };
     let guard = StopOnPanic(job);
 
     let (mut claimed, mut grace) = (0..0, GRACE);
@@ -89,6 +96,9 @@ pub(super) unsafe fn work(job: &Job<'_>, in_company: &mut dyn FnMut() -> bool) {
             // SAFETY: the contract is the caller's.
             match unsafe { batch.resume(&context) } {
                 Progress::Finished => {
+                    if let Some(Err(fault)) = checker.map(|checker| checker.finish(&context, &batch)) {
+                        job.report(index, fault);
+                    }
                     (finished, may_start) = (Some(batch), true);
                     break;
                 }
@@ -96,10 +106,22 @@ pub(super) unsafe fn work(job: &Job<'_>, in_company: &mut dyn FnMut() -> bool) {
                 Progress::Running => _ = in_company(),
                 Progress::Stalled => {
                     in_company();
-                    let has_waited = batch.stalls() >= LONG_WAIT;
-                    may_start = job.launch.cooperative || (has_waited && stalled.len() + 1 < MAX_RESIDENT);
+                    let has_room = job.launch.cooperative || stalled.len() + 1 < MAX_RESIDENT;
+                    let mut has_waited = job.launch.cooperative || batch.stalls() >= LONG_WAIT;
+                    // After a fault, threads may well wait in vain.
+                    if let Some(checker) = checker.filter(|_| job.first_failed().is_none()) {
+                        let blocks_are_left = job.unclaimed() > 0 || !claimed.is_empty();
+                        match checker.stall(&context, &batch, blocks_are_left, has_room) {
+                            Ok(is_stuck) => has_waited |= is_stuck,
+                            Err(fault) => {
+                                job.report(index, fault);
+                                break 'batches;
+                            }
+                        }
+                    }
+                    may_start = has_room && has_waited;
                     // The worker that it waits for may need this core.
-                    if batch.stalls() % 64 == 63 && stalled.len() < MAX_RESIDENT {
+                    if batch.stalls() % 64 == 63 && stalled.len() < BUSY {
                         std::thread::yield_now();
                     }
                     stalled.push_back((index, batch));

@@ -2,7 +2,7 @@
 
 mod atomic;
 mod bytes;
-mod racy;
+pub mod racy;
 mod spaces;
 mod transfer;
 

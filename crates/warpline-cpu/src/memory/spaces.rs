@@ -103,6 +103,18 @@ impl Spaces {
         self.shared_size.next_multiple_of(64)
     }
 
+    /// The host address of a block's shared memory.
+    #[inline]
+    pub fn shared_row(&self, block: usize) -> u64 {
+        self.shared.address() + (block * self.shared_stride()) as u64
+    }
+
+    /// The host address of a lane's local memory.
+    #[inline]
+    pub fn local_row(&self, lane: usize) -> u64 {
+        self.local.address() + (lane * self.local_stride) as u64
+    }
+
     #[inline]
     pub fn shared(&self, shape: &Shape) -> Window {
         // Only small blocks share a batch, so a stride that does not fit is never used.
