@@ -16,6 +16,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// A thread of a kernel panicked; [`Error::panic`] has the details. The device goes on working.
     Panic,
+    /// The sanitizer found a fault in a kernel, or PTX on the CPU made an invalid access. The device goes
+    /// on working.
+    Fault,
     /// There is not enough memory, even with the cache released. The device goes on working.
     OutOfMemory,
     /// Shapes do not fit together, or do not suit the operation.

@@ -18,6 +18,7 @@
 mod compile;
 mod device;
 mod error;
+mod finding;
 mod graph;
 mod launch;
 mod lock;

@@ -21,6 +21,8 @@ pub struct Options {
     pub cache_folder: Option<PathBuf>,
     /// `WARPLINE_CACHE_SIZE`: the most that the disk cache holds. Zero turns it off.
     pub cache_bytes: u64,
+    /// `WARPLINE_SANITIZER_BUDGET`: the work that the sanitizer lets a launch do with no block finishing.
+    pub sanitizer_budget: u64,
     /// The driver's library, in place of the process's own.
     pub driver: Option<PathBuf>,
 }
@@ -35,6 +37,7 @@ impl Default for Options {
             dump: None,
             cache_folder: None,
             cache_bytes: 1 << 30,
+            sanitizer_budget: warpline_cpu::DEFAULT_BUDGET,
             driver: None,
         }
     }
@@ -53,6 +56,8 @@ impl Options {
                 dump: path("WARPLINE_DUMP"),
                 cache_folder: path("WARPLINE_CACHE_DIR").or_else(user_cache_folder),
                 cache_bytes: variable("WARPLINE_CACHE_SIZE", size)?.unwrap_or(defaults.cache_bytes),
+                sanitizer_budget: variable("WARPLINE_SANITIZER_BUDGET", count)?
+                    .unwrap_or(defaults.sanitizer_budget),
                 driver: None,
             })
         };
@@ -89,6 +94,14 @@ fn switch(text: &str) -> Result<bool> {
         "0" | "1" => Ok(text == "1"),
         _ => Err(Error::new(ErrorKind::InvalidArgument, format!("`{text}` is neither 0 nor 1"))),
     }
+}
+
+fn count(text: &str) -> Result<u64> {
+    let count = text.replace('_', "").parse::<f64>().ok().filter(|&count| count >= 1.0);
+    count.map(|count| count as u64).ok_or_else(|| {
+        Error::new(ErrorKind::InvalidArgument, format!("`{text}` is not a positive number"))
+            .note("help", "give a number such as `5000000` or `2e9`, or `inf` for no limit")
+    })
 }
 
 fn size(text: &str) -> Result<u64> {

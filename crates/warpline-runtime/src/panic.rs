@@ -1,6 +1,6 @@
 //! Puts a thread's failure into words: its message, its place in the source, and which thread it was.
 
-use warpline_ir::{Location, LocationId};
+use warpline_ir::{Location, LocationId, Module};
 
 use crate::compile::Optimized;
 use crate::launch::Geometry;
@@ -69,19 +69,43 @@ pub(crate) fn axes(values: &[usize]) -> String {
     }
 }
 
+/// The places to blame for an instruction that these calls led to, innermost first.
+pub(crate) fn frames<'a>(
+    module: &'a Module,
+    location: Option<LocationId>,
+    callers: &[LocationId],
+) -> Vec<&'a Location> {
+    let starts = std::iter::once(location).chain(callers.iter().copied().map(Some));
+    let chain: Vec<_> = starts.flat_map(|start| module.call_chain(start)).collect();
+    let mut frames: Vec<_> = chain.iter().copied().filter(|frame| !frame.tracks_caller).collect();
+    if frames.is_empty() {
+        frames.extend(chain.last());
+    }
+    frames.dedup_by_key(|frame| (frame.file.clone(), frame.line, frame.column));
+    frames
+}
+
+/// Names a thread with the axes in the order of its kernel's language.
+pub(crate) fn thread_name(
+    kernel: &Optimized,
+    geometry: &Geometry,
+    block: [u32; 3],
+    thread: [u32; 3],
+) -> String {
+    let [block, thread] = [block, thread].map(|place| match place {
+        [x, y, z] if kernel.is_foreign && geometry.rank() > 1 => format!("({x}, {y}, {z})"),
+        _ => axes(&geometry.in_launch_order(place)),
+    });
+    format!("{thread} of block {block}")
+}
+
 impl Failure<'_> {
     #[cold]
     pub fn into_error(self, kernel: &Optimized, geometry: &Geometry, device: &Device) -> Error {
-        let starts = std::iter::once(self.location).chain(self.callers.iter().copied().map(Some));
-        let chain: Vec<_> = starts.flat_map(|start| kernel.module.call_chain(start)).collect();
-        let mut frames: Vec<_> = chain.iter().copied().filter(|frame| !frame.tracks_caller).collect();
-        if frames.is_empty() {
-            frames.extend(chain.last());
-        }
-        frames.dedup_by_key(|frame| (frame.file.clone(), frame.line, frame.column));
-
+        let frames = frames(&kernel.module, self.location, self.callers);
         let at = frames.first().map_or(String::new(), |frame| format!(" at {}", place(frame)));
-        let headline = format!("kernel `{}` panicked{at}:\n{}", kernel.name(), self.message);
+        let verb = if kernel.is_foreign { "failed" } else { "panicked" };
+        let headline = format!("kernel `{}` {verb}{at}:\n{}", kernel.name(), self.message);
         let mut error = Error::new(ErrorKind::Panic, headline);
         if frames.len() > 1 {
             error = error.note("calls", calls(&frames));
@@ -90,9 +114,10 @@ impl Failure<'_> {
         let (block, thread) = (geometry.in_launch_order(self.block), geometry.in_launch_order(self.thread));
         let size = geometry.in_launch_order(geometry.block);
         let index: Vec<_> = (0..size.len()).map(|axis| block[axis] * size[axis] + thread[axis]).collect();
-        let [in_block, of_block, in_grid] = [&thread, &block, &index].map(|values| axes(values));
-        error = error
-            .note("thread", format!("{in_block} of block {of_block} ({in_grid} in the grid), on {device}"));
+        let name = thread_name(kernel, geometry, self.block, self.thread);
+        let in_grid =
+            if kernel.is_foreign { String::new() } else { format!(" ({} in the grid)", axes(&index)) };
+        error = error.note("thread", format!("{name}{in_grid}, on {device}"));
         if let Some(asked) =
             geometry.asked().filter(|asked| index.iter().zip(asked).any(|(index, count)| index >= count))
         {

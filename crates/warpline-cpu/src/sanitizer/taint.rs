@@ -64,6 +64,9 @@ impl FromIterator<(usize, Option<Taint>)> for Column {
     }
 }
 
+/// The lanes in which a register is tainted, and the taint in each lane.
+type Tainted = (Mask, Vec<Option<Taint>>);
+
 /// A tainted value at a step that must not depend on it.
 pub struct Misuse {
     pub lane: usize,
@@ -74,8 +77,8 @@ pub struct Misuse {
 /// The taints of a batch's registers. They go by lane, so groups can split and merge as they like.
 #[derive(Default)]
 pub struct Taints {
-    /// By the depth of the call and the register, with the lanes that have one.
-    registers: FxHashMap<(u32, Slot), (Mask, Vec<Option<Taint>>)>,
+    /// By the depth of the call and the register.
+    registers: FxHashMap<(u32, Slot), Tainted>,
 }
 
 impl Taints {
@@ -84,7 +87,7 @@ impl Taints {
         self.registers.is_empty()
     }
 
-    fn register(&self, group: &Group, operand: Operand) -> Option<&(Mask, Vec<Option<Taint>>)> {
+    fn register(&self, group: &Group, operand: Operand) -> Option<&Tainted> {
         let Operand::Register(slot) = operand else { return None };
         self.registers.get(&(group.call.depth, slot))
     }

@@ -28,6 +28,8 @@ pub(crate) struct Optimized {
     pub uses_grid_barrier: bool,
     pub children: Vec<ChildSite>,
     pub max_recursion: u32,
+    /// Whether it comes from PTX that Warpline did not write, and so cannot be trusted with memory.
+    pub is_foreign: bool,
 }
 
 /// Runs a stage of our own compiler, in which a panic is a bug to report and not the caller's to handle.
@@ -72,8 +74,16 @@ impl Optimized {
         let module = module.map_err(|error| invalid("lowered", error))?;
         let module = ir::verify(module.into_inner()).map_err(|error| invalid("optimised", error))?;
         let kernel = module.kernels().next().expect("a program has a kernel");
-        let optimized =
-            Self { module, kernel, messages, axes_used, uses_grid_barrier, children, max_recursion };
+        let optimized = Self {
+            module,
+            kernel,
+            messages,
+            axes_used,
+            uses_grid_barrier,
+            children,
+            max_recursion,
+            is_foreign: false,
+        };
         optimized.check_limits().map(|()| optimized)
     }
 
@@ -88,6 +98,7 @@ impl Optimized {
             uses_grid_barrier: false,
             children: Vec::new(),
             max_recursion: 0,
+            is_foreign: false,
         }
     }
 
@@ -188,8 +199,11 @@ impl Optimized {
         })
     }
 
-    pub fn for_cpu(&self) -> Result<warpline_cpu::Program> {
-        let compile = || warpline_cpu::Program::new(&self.module, self.kernel);
+    pub fn for_cpu<P>(
+        &self,
+        compile: fn(&Verified, FunctionId) -> Result<P, warpline_cpu::Unsupported>,
+    ) -> Result<P> {
+        let compile = || compile(&self.module, self.kernel);
         guarded("compiling a kernel for the CPU", Some(&self.module), compile)?.map_err(|unsupported| {
             let error = Error::new(
                 ErrorKind::Unsupported,

@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 use warpline_cuda as cuda;
 
 pub(crate) use self::gpu::{Gpu, WHOLE_CONTEXT};
+pub(crate) use self::open::warn;
 pub use self::settings::{Attribute, CachePreference, Limit, SharedBankSize};
 pub(crate) use self::work::Work;
 use crate::compile::Kernels;
@@ -21,7 +22,7 @@ use crate::memory::Pool;
 use crate::options::Options;
 use crate::{Error, Result, Target, graph};
 
-/// Where arrays live and kernels run: the CPU, or an NVIDIA GPU.
+/// Where arrays live and kernels run: the CPU, an NVIDIA GPU, or the [sanitizer](Self::sanitizer).
 ///
 /// A `Device` is a handle that is free to clone and can be used on any thread. The device itself stays
 /// open until the process ends.
@@ -35,6 +36,8 @@ struct State {
     name: String,
     options: Options,
     gpu: Option<Gpu>,
+    /// The sanitizer's record of its buffers. No other device has one.
+    heap: Option<warpline_cpu::Heap>,
     pool: Pool,
     kernels: Kernels,
     /// A graph writes buffers that others share. On the CPU, it holds this, as does other work on them.
@@ -45,7 +48,7 @@ struct State {
 /// What decides the shape of a kernel that is to fill a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ShapeHints {
-    /// Whether kernels run on the lane engine.
+    /// Whether kernels should be shaped for the lane engine. The sanitizer is to check those of a GPU.
     pub is_cpu: bool,
     /// The GPU's multiprocessors, or the CPU's threads.
     pub multiprocessors: u32,
@@ -89,6 +92,12 @@ impl Device {
         self.0.gpu.is_some()
     }
 
+    /// Whether this is the [sanitizer](Self::sanitizer).
+    #[inline]
+    pub fn is_sanitizer(&self) -> bool {
+        self.0.heap.is_some()
+    }
+
     /// The target that kernels are compiled for, or `None` on the CPU.
     pub fn target(&self) -> Option<Target> {
         self.gpu().map(|gpu| Target(gpu.ptx.target))
@@ -118,14 +127,10 @@ impl Device {
 
     #[doc(hidden)]
     pub fn shape_hints(&self) -> ShapeHints {
-        let capacity = self.capacity();
+        let (capacity, is_cpu) = (self.capacity(), !self.is_gpu() && !self.is_sanitizer());
         ShapeHints {
-            is_cpu: !self.is_gpu(),
-            multiprocessors: if self.is_gpu() {
-                capacity.multiprocessors
-            } else {
-                warpline_cpu::threads() as u32
-            },
+            is_cpu,
+            multiprocessors: if is_cpu { warpline_cpu::threads() as u32 } else { capacity.multiprocessors },
             max_threads_per_multiprocessor: capacity.threads_per_multiprocessor,
         }
     }
@@ -133,6 +138,11 @@ impl Device {
     #[inline]
     pub(crate) fn gpu(&self) -> Option<&'static Gpu> {
         self.0.gpu.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn heap(&self) -> Option<&'static warpline_cpu::Heap> {
+        self.0.heap.as_ref()
     }
 
     #[inline]
@@ -188,12 +198,12 @@ impl Hash for Device {
     }
 }
 
-/// The name that parses to this device: `cpu`, or `cuda:0` and so on.
+/// The name that parses to this device: `cpu`, `sanitizer`, or `cuda:0` and so on.
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.gpu() {
             Some(gpu) => formatter.pad(&format!("cuda:{}", gpu.context.device().ordinal())),
-            None => formatter.pad("cpu"),
+            None => formatter.pad(if self.is_sanitizer() { "sanitizer" } else { "cpu" }),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::str::FromStr;
 use std::sync::OnceLock;
 
+use warpline_cpu::Heap;
 use warpline_cuda::Driver;
 
 use super::{Device, Gpu, State};
@@ -54,11 +55,17 @@ impl Device {
     /// the default settings.
     pub fn cpu() -> Self {
         static CPU: OnceLock<Device> = OnceLock::new();
-        let defaults = |error: Error| {
-            warn(format_args!("Warpline ignores its environment variables, because {error}"));
-            Options::default()
-        };
-        CPU.get_or_init(|| Options::from_environment().unwrap_or_else(defaults).cpu()).clone()
+        CPU.get_or_init(|| options_or_defaults().cpu()).clone()
+    }
+
+    /// The sanitizer, which runs kernels on the CPU as a GPU would, and stops them at their first fault.
+    ///
+    /// A launch fails with [`ErrorKind::Fault`] for an access that is out of bounds or misaligned, a use of
+    /// uninitialized memory, a race, divergent barriers, a deadlock, or a kernel that never ends. Bad
+    /// settings are treated as by [`Device::cpu`].
+    pub fn sanitizer() -> Self {
+        static SANITIZER: OnceLock<Device> = OnceLock::new();
+        SANITIZER.get_or_init(|| options_or_defaults().sanitizer()).clone()
     }
 
     /// The GPU with this number, counted from 0 among those that `CUDA_VISIBLE_DEVICES` leaves visible.
@@ -85,10 +92,10 @@ impl Device {
         Ok((0..count).filter_map(|ordinal| Self::cuda(ordinal).ok()).chain([Self::cpu()]).collect())
     }
 
-    fn new(name: String, options: Options, gpu: Option<Gpu>) -> Self {
+    fn new(name: String, options: Options, gpu: Option<Gpu>, heap: Option<Heap>) -> Self {
         let (pool, kernels) = (Pool::new(gpu.as_ref().map(|gpu| gpu.context.clone())), Kernels::default());
         let (replay, attachment) = Default::default();
-        Self(Box::leak(Box::new(State { name, options, gpu, pool, kernels, replay, attachment })))
+        Self(Box::leak(Box::new(State { name, options, gpu, heap, pool, kernels, replay, attachment })))
     }
 
     /// Runs a kernel. That also starts the driver's compiler, and makes a stream with its mailbox and
@@ -113,7 +120,12 @@ impl Options {
     pub fn cpu(self) -> Device {
         let name =
             format!("CPU, {} threads with {}", warpline_cpu::threads(), warpline_cpu::instruction_set());
-        Device::new(name, self, None)
+        Device::new(name, self, None, None)
+    }
+
+    /// A sanitizer apart from [`Device::sanitizer`], likewise.
+    pub fn sanitizer(self) -> Device {
+        Device::new("sanitizer, on the CPU".to_owned(), self, None, Some(Heap::default()))
     }
 
     /// A GPU device apart from [`Device::cuda`], likewise.
@@ -122,7 +134,7 @@ impl Options {
         let raw = driver.device(ordinal).map_err(Error::driver)?;
         let open = || {
             let gpu = Gpu::open(raw, &self)?;
-            let device = Device::new(raw.name().map_err(Error::driver)?, self, Some(gpu));
+            let device = Device::new(raw.name().map_err(Error::driver)?, self, Some(gpu), None);
             device.prove().map(|()| device)
         };
         open().map_err(|error| match error.kind() {
@@ -161,12 +173,19 @@ fn first_that_works() -> Result<Device> {
     Ok(device)
 }
 
-fn warn(text: std::fmt::Arguments<'_>) {
+fn options_or_defaults() -> Options {
+    Options::from_environment().unwrap_or_else(|error| {
+        warn(format_args!("Warpline ignores its environment variables, because {error}"));
+        Options::default()
+    })
+}
+
+pub(crate) fn warn(text: std::fmt::Arguments<'_>) {
     // A closed standard error is no reason to panic.
     let _ = writeln!(std::io::stderr(), "warning: {text}");
 }
 
-/// Opens the device with this name: `auto`, `cpu`, `cuda`, or `cuda:N`.
+/// Opens the device with this name: `auto`, `cpu`, `sanitizer`, `cuda`, or `cuda:N`.
 impl FromStr for Device {
     type Err = Error;
 
@@ -174,10 +193,14 @@ impl FromStr for Device {
         match (name, name.strip_prefix("cuda:").and_then(|number| number.parse().ok())) {
             ("auto", _) => Self::auto(),
             ("cpu", _) => Options::from_environment().map(|_| Self::cpu()),
+            ("sanitizer", _) => Options::from_environment().map(|_| Self::sanitizer()),
             ("cuda", _) => Self::cuda(0),
             (_, Some(ordinal)) => Self::cuda(ordinal),
             _ => Err(Error::new(ErrorKind::InvalidArgument, format!("`{name}` is not the name of a device"))
-                .note("help", "the names are `auto`, `cpu`, `cuda`, and `cuda:N` for the GPU numbered N")),
+                .note(
+                    "help",
+                    "the names are `auto`, `cpu`, `sanitizer`, `cuda`, and `cuda:N` for the GPU numbered N",
+                )),
         }
     }
 }

@@ -157,7 +157,7 @@ impl Device {
     pub fn attribute(&self, attribute: Attribute) -> Result<Option<usize>> {
         let value = match self.gpu() {
             Some(gpu) => gpu.context.device().attribute(attribute.raw()).map_err(Error::driver)?,
-            None => cpu_attribute(attribute),
+            None => cpu_attribute(attribute, self.shape_hints().multiprocessors),
         };
         Ok(value.map(|value| value as usize))
     }
@@ -214,7 +214,7 @@ impl Device {
     }
 }
 
-fn cpu_attribute(attribute: Attribute) -> Option<u32> {
+fn cpu_attribute(attribute: Attribute, multiprocessors: u32) -> Option<u32> {
     let capacity = Capacity::CPU;
     Some(match attribute {
         Attribute::MaxThreadsPerBlock => capacity.threads_per_block,
@@ -227,7 +227,7 @@ fn cpu_attribute(attribute: Attribute) -> Option<u32> {
         Attribute::MaxSharedBytesPerBlock => crate::compile::STATIC_SHARED_BYTES,
         Attribute::MaxSharedBytesPerBlockOptIn => capacity.shared_bytes,
         Attribute::MaxThreadsPerMultiprocessor => capacity.threads_per_multiprocessor,
-        Attribute::MultiprocessorCount => warpline_cpu::threads() as u32,
+        Attribute::MultiprocessorCount => multiprocessors,
         Attribute::WarpSize => warpline_ir::WARP_SIZE,
         Attribute::Integrated
         | Attribute::ManagedMemory

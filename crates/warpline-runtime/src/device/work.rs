@@ -1,7 +1,8 @@
-//! The three kinds of work that a device does, and the one way by which all of it gets there.
+//! The kinds of work that a device does, and the one way by which all of it gets there.
 
 use std::sync::Arc;
 
+use warpline_cpu::{self as cpu, host_address};
 use warpline_cuda as cuda;
 
 use crate::compile::Compiled;
@@ -13,9 +14,28 @@ use crate::{Device, Result, graph};
 /// Work that touches only the device's memory, and so can be part of a graph. A launch's words are
 /// borrowed on the way to a device, and owned in a graph.
 pub(crate) enum Work<Words> {
-    Launch { kernel: Arc<Compiled>, geometry: Geometry, words: Words },
-    Fill { to: u64, byte: u8, bytes: usize },
-    Copy { to: u64, from: u64, bytes: usize },
+    Launch {
+        kernel: Arc<Compiled>,
+        geometry: Geometry,
+        words: Words,
+    },
+    /// A launch on the host whose accesses are checked against these arrays.
+    Checked {
+        kernel: Arc<Compiled>,
+        geometry: Geometry,
+        words: Words,
+        arrays: Arc<[cpu::Argument]>,
+    },
+    Fill {
+        to: u64,
+        byte: u8,
+        bytes: usize,
+    },
+    Copy {
+        to: u64,
+        from: u64,
+        bytes: usize,
+    },
 }
 
 impl<Words: AsRef<[u64]>> Work<Words> {
@@ -24,6 +44,12 @@ impl<Words: AsRef<[u64]>> Work<Words> {
             Self::Launch { ref kernel, geometry, ref words } => {
                 Work::Launch { kernel: kernel.clone(), geometry, words: words.as_ref().to_vec() }
             }
+            Self::Checked { ref kernel, geometry, ref words, ref arrays } => Work::Checked {
+                kernel: kernel.clone(),
+                geometry,
+                words: words.as_ref().to_vec(),
+                arrays: arrays.clone(),
+            },
             Self::Fill { to, byte, bytes } => Work::Fill { to, byte, bytes },
             Self::Copy { to, from, bytes } => Work::Copy { to, from, bytes },
         }
@@ -51,6 +77,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 Self::Launch { ref kernel, ref geometry, ref words } => {
                     kernel.queue(stream, geometry, words.as_ref(), mailbox)
                 }
+                Self::Checked { .. } => unreachable!("a GPU checks no accesses"),
                 Self::Fill { to, byte, bytes } => stream.fill_u8(to, byte, bytes),
                 Self::Copy { to, from, bytes } => stream.copy_on_device(to, from, bytes),
             }
@@ -62,16 +89,26 @@ impl<Words: AsRef<[u64]>> Work<Words> {
     /// # Safety
     ///
     /// The work must be sound, and the host must leave its memory alone meanwhile.
-    pub unsafe fn perform(&self) -> Result<()> {
-        let pointer = |address: u64| std::ptr::with_exposed_provenance_mut::<u8>(address as usize);
+    pub unsafe fn perform(&self, device: &Device) -> Result<()> {
+        let untagged = |address| if device.is_sanitizer() { host_address(address) } else { address };
+        let pointer = |address| std::ptr::with_exposed_provenance_mut::<u8>(untagged(address) as usize);
         // SAFETY: the contract is the caller's.
         unsafe {
             match *self {
                 Self::Launch { ref kernel, ref geometry, ref words } => {
-                    kernel.perform(geometry, words.as_ref())?
+                    kernel.perform(geometry, words.as_ref(), &[])?
                 }
-                Self::Fill { to, byte, bytes } => pointer(to).write_bytes(byte, bytes),
-                Self::Copy { to, from, bytes } => pointer(to).copy_from_nonoverlapping(pointer(from), bytes),
+                Self::Checked { ref kernel, ref geometry, ref words, ref arrays } => {
+                    kernel.perform(geometry, words.as_ref(), arrays)?
+                }
+                Self::Fill { to, byte, bytes } => {
+                    pointer(to).write_bytes(byte, bytes);
+                    device.heap().inspect(|heap| heap.write(to, bytes as u64));
+                }
+                Self::Copy { to, from, bytes } => {
+                    pointer(to).copy_from_nonoverlapping(pointer(from), bytes);
+                    device.heap().inspect(|heap| heap.copy(to, from, bytes as u64));
+                }
             }
         }
         Ok(())
@@ -92,7 +129,7 @@ impl Device {
         }
         let Some(gpu) = self.gpu() else {
             // SAFETY: the contract is the caller's.
-            return self.run_between_replays(uses, outputs, || unsafe { work.perform() });
+            return self.run_between_replays(uses, outputs, || unsafe { work.perform(self) });
         };
         // SAFETY: the caller vouches for the work, and the queue stamps the blocks, which keeps them.
         unsafe { stream::current_queue(self, gpu)?.submit_work(&work, uses, outputs) }

@@ -4,6 +4,7 @@ mod argument;
 mod array;
 mod child;
 mod closure;
+mod extents;
 mod info;
 mod size;
 
@@ -142,9 +143,11 @@ impl<'a> Launch<'a> {
         let reads = bindings.reads.iter().map(|buffer| (&buffer.lease, Access::Read));
         let writes = bindings.writes.iter().map(|buffer| (&buffer.lease, Access::Update));
         let uses: SmallVec<[Use<'_>; 8]> = reads.chain(writes).collect();
+        let inputs = self.arguments.iter().map(|&(name, _)| name).zip(&instance.inputs);
+        let arrays = if kernel.is_checked() { extents::of(inputs, &bindings.words) } else { Vec::new() };
         // SAFETY: the words and buffers are those of the inputs that the kernel was compiled for, it checks
         // its indices, and each sink has unshared its buffer. An `unsafe` kernel's caller answers for the rest.
-        unsafe { kernel.launch(geometry, &bindings.words, &uses, Outputs::Mutated) }
+        unsafe { kernel.launch_named(geometry, &bindings.words, &arrays, &uses, Outputs::Mutated) }
     }
 
     /// Compiles the kernel without running it, and says what it uses and how many of its blocks fit.

@@ -132,6 +132,8 @@ pub(crate) struct Usage {
     contents: Contents,
     /// How the work that wrote it ended, unless that is known to be well.
     outcome: Option<Arc<Outcome>>,
+    /// Its entry with the sanitizer, for as long as a buffer or a graph holds it.
+    pub entry: Option<warpline_cpu::Allocation>,
 }
 
 impl Usage {
@@ -194,7 +196,7 @@ impl Usage {
     /// Forgets the contents, and gives the last queue to have used the block.
     #[inline]
     pub(super) fn vacate(&mut self) -> Option<&'static Queue> {
-        (self.contents, self.outcome) = (Contents::Unwritten, None);
+        (self.contents, self.outcome, self.entry) = (Contents::Unwritten, None, None);
         self.visits.last().map(|visit| visit.queue)
     }
 }

@@ -16,10 +16,19 @@ use crate::{Attribute, Device, Error, ErrorKind, Result, graph, stream};
 /// a sole owner may write: on the CPU, a write beside any other use is a data race.
 pub struct Buffer {
     pub(crate) lease: Lease,
+    address: u64,
     bytes: usize,
 }
 
 impl Buffer {
+    #[inline]
+    fn new(device: &Device, block: Arc<Block>, bytes: usize) -> Arc<Self> {
+        let address = device.heap().map_or(block.address, |heap| {
+            block.usage.lock().entry.insert(heap.allocate(block.address, bytes as u64)).address()
+        });
+        Arc::new(Self { lease: Lease::new(device, block), address, bytes })
+    }
+
     /// A buffer from the pool.
     ///
     /// # Safety
@@ -30,7 +39,7 @@ impl Buffer {
         device.check()?;
         let queue = device.gpu().map(|gpu| stream::current_queue(device, gpu)).transpose()?;
         let block = device.pool().allocate(device, bytes, queue)?;
-        Ok(Arc::new(Self { lease: Lease::new(device, block), bytes }))
+        Ok(Self::new(device, block, bytes))
     }
 
     /// A buffer that the host can also use in place, through [`host_pointer`](Self::host_pointer).
@@ -66,7 +75,7 @@ impl Buffer {
             // SAFETY: the contract is the caller's.
             return unsafe { Self::uninitialized(device, bytes) };
         };
-        Ok(Arc::new(Self { lease: Lease::new(device, Block::new(Arc::new(allocation), 0, bytes)), bytes }))
+        Ok(Self::new(device, Block::new(Arc::new(allocation), 0, bytes), bytes))
     }
 
     /// The device that it is on.
@@ -81,10 +90,21 @@ impl Buffer {
         self.bytes
     }
 
-    /// Where it starts for kernels.
+    /// Where it starts for kernels. On the sanitizer, that is no address of the host's.
     #[inline]
     pub fn address(&self) -> u64 {
-        self.lease.address
+        self.address
+    }
+
+    /// All of it, as an array that a checked kernel may use.
+    pub(crate) fn as_argument(&self, name: String, writable: bool) -> warpline_cpu::Argument {
+        warpline_cpu::Argument { name, address: self.address, bytes: self.bytes as u64, writable }
+    }
+
+    /// Tells the sanitizer that the host writes these bytes.
+    #[inline]
+    pub(super) fn note_host_write(&self, offset: usize, bytes: usize) {
+        self.device().heap().inspect(|heap| heap.write(self.address + offset as u64, bytes as u64));
     }
 
     /// Whether [`host_pointer`](Self::host_pointer) works: it is unified, or on the CPU.
@@ -125,8 +145,9 @@ impl Buffer {
         }
         if to_write {
             self.lease.usage.lock().written(None);
+            self.note_host_write(0, self.bytes);
         }
-        Ok(std::ptr::with_exposed_provenance_mut(self.address() as usize))
+        Ok(std::ptr::with_exposed_provenance_mut(self.lease.address as usize))
     }
 }
 

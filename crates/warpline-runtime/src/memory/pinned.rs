@@ -44,7 +44,8 @@ impl<T: Element> Pinned<T> {
         let allocate = |context: &_| cuda::PinnedMemory::new(context, bytes).map(Allocation::Pinned);
         // SAFETY: the loop below writes every element.
         let buffer = unsafe { Buffer::unpooled(device, bytes, allocate)? };
-        let start = std::ptr::with_exposed_provenance_mut::<T>(buffer.address() as usize);
+        let start = std::ptr::with_exposed_provenance_mut::<T>(buffer.lease.address as usize);
+        buffer.note_host_write(0, bytes);
         // SAFETY: the buffer is new, aligned, on the host, and has room for `len` elements.
         (0..len).for_each(|index| unsafe { start.add(index).write(value(index)) });
         Ok(Self { buffer, len, is_unchecked: Lock::new(false), element: PhantomData })

@@ -14,11 +14,12 @@ use crate::{Result, graph};
 const RELAY_BYTES: usize = 64 << 20;
 
 impl Buffer {
+    /// Where a range starts, for the host or the driver.
     #[track_caller]
     fn range(&self, offset: usize, bytes: usize) -> u64 {
         let is_inside = offset.checked_add(bytes).is_some_and(|end| end <= self.bytes());
         assert!(is_inside, "{bytes} bytes at offset {offset} are not within {self:?}");
-        self.address() + offset as u64
+        self.lease.address + offset as u64
     }
 
     fn writing(&self, bytes: usize) -> Use<'_> {
@@ -34,6 +35,7 @@ impl Buffer {
             return device.run_between_replays(&uses, Outputs::Mutated, || {
                 // SAFETY: the range is in the buffer, which only its sole owner writes.
                 unsafe { from.copy_to(with_exposed_provenance_mut(to as usize), bytes) };
+                self.note_host_write(offset, bytes);
                 Ok(())
             });
         };
@@ -79,6 +81,7 @@ impl Buffer {
         let uses = [(&source.lease, Access::Read), self.writing(bytes)];
         let (to_pinned, from_pinned) = (self.lease.is_pinned(), source.lease.is_pinned());
         if self.device() == source.device() && !to_pinned && !from_pinned {
+            let (to, from) = (self.address() + offset as u64, source.address() + source_offset as u64);
             // SAFETY: the ranges are in two buffers, both in `uses`.
             return unsafe { self.device().submit(Work::Copy { to, from, bytes }, &uses, Outputs::Mutated) };
         }

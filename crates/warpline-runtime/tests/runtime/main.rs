@@ -28,6 +28,10 @@ mod cpu {
     crate::any_device::scenarios!(crate::Options::default().cpu());
 }
 
+mod sanitizer {
+    crate::any_device::scenarios!(crate::Options::default().sanitizer());
+}
+
 mod gpu {
     crate::any_device::scenarios!(crate::Options::default().cuda(0).unwrap(), ignore = "needs a GPU");
 }

@@ -1,16 +1,18 @@
 //! A kernel that is compiled for one device, and what it uses.
 
+mod host;
 mod run;
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use warpline_cpu::{self as cpu, MAX_LOCAL_BYTES};
+use warpline_cpu::MAX_LOCAL_BYTES;
 use warpline_cuda as cuda;
 use warpline_ir::{self as ir, WARP_SIZE};
 use warpline_ptx::{self as ptx, FailureSite};
 
+use self::host::Host;
 use super::{Optimized, driver, dump};
 use crate::device::Gpu;
 use crate::lock::Lock;
@@ -35,7 +37,7 @@ pub(crate) struct Resources {
 }
 
 enum Backend {
-    Cpu(Box<cpu::Program>),
+    Cpu(Box<Host>),
     Gpu(Loaded),
 }
 
@@ -83,7 +85,7 @@ impl Compiled {
                         .as_ref(),
                 )?;
             }
-            let program = code.for_cpu()?;
+            let program = Host::new(device, &code)?;
             let (local_bytes, static_shared_bytes) =
                 (code.frame_bytes() as u32, program.static_shared_bytes());
             let resources =

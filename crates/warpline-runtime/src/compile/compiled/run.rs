@@ -3,21 +3,17 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warpline_cpu::{self as cpu, FaultKind};
+use warpline_cpu as cpu;
 use warpline_cuda as cuda;
 use warpline_ptx::mailbox;
 
 use super::{Backend, Compiled, Loaded};
 use crate::device::Work;
 use crate::launch::{Geometry, launch_family};
-use crate::lock::Lock;
 use crate::memory::{Access, Buffer, Use};
-use crate::panic::{Failure, axes, place};
+use crate::panic::{Failure, axes};
 use crate::stream::Outputs;
 use crate::{Error, ErrorKind, Result};
-
-/// The CPU's prints are written out by the launching thread, unless this much gathers first.
-const PRINT_BATCH_BYTES: usize = 1 << 20;
 
 impl Compiled {
     /// Launches the kernel on the current stream. `grid` and `block` are in the order x, y, z.
@@ -43,17 +39,22 @@ impl Compiled {
         let mut uses = SmallVec::<[Use<'_>; 8]>::new();
         reads.iter().for_each(|buffer| uses.push((&buffer.lease, Access::Read)));
         writes.iter().for_each(|buffer| uses.push((&buffer.lease, Access::Update)));
+        let arrays = if self.is_checked() { numbered(reads, writes) } else { Vec::new() };
         // SAFETY: the contract is the caller's.
-        unsafe { self.launch(Geometry::exact(grid, block, shared_bytes), words, &uses, outputs) }
+        unsafe {
+            self.launch_named(Geometry::exact(grid, block, shared_bytes), words, &arrays, &uses, outputs)
+        }
     }
 
     /// # Safety
     ///
-    /// As for [`run`](Self::run).
-    pub(crate) unsafe fn launch(
+    /// As for [`run`](Self::run). `arrays` must lie within the blocks of `uses`. Unless the kernel
+    /// [`is_checked`](Self::is_checked) they are ignored, and if it is, it can touch nothing else.
+    pub(crate) unsafe fn launch_named(
         self: &Arc<Self>,
         geometry: Geometry,
         words: &[u64],
+        arrays: &[cpu::Argument],
         uses: &[Use<'_>],
         outputs: Outputs,
     ) -> Result<()> {
@@ -67,19 +68,30 @@ impl Compiled {
         self.prepare(&geometry)?;
         if !takes_scratch {
             // SAFETY: the contract is the caller's.
-            return unsafe {
-                self.device.submit(Work::Launch { kernel: self.clone(), geometry, words }, uses, outputs)
-            };
+            return unsafe { self.device.submit(self.work(geometry, words, arrays), uses, outputs) };
         }
         if !self.code.children.is_empty() {
             // SAFETY: the contract is the caller's.
-            return unsafe { launch_family(self, geometry, words, uses, outputs) };
+            return unsafe { launch_family(self, geometry, words, arrays, uses, outputs) };
         }
         // SAFETY: it is filled before the kernel sees it.
         let counter = unsafe { Buffer::uninitialized(&self.device, 8)? };
         counter.fill(0)?;
         // SAFETY: the counter is all that a barrier needs, and the rest is the caller's.
-        unsafe { self.submit_with(&counter, geometry, words, uses, outputs) }
+        unsafe { self.submit_with(&counter, geometry, words, arrays, uses, outputs) }
+    }
+
+    #[inline]
+    fn work<'a>(
+        self: &Arc<Self>,
+        geometry: Geometry,
+        words: &'a [u64],
+        arrays: &[cpu::Argument],
+    ) -> Work<&'a [u64]> {
+        match self.is_checked() {
+            true => Work::Checked { kernel: self.clone(), geometry, words, arrays: arrays.into() },
+            false => Work::Launch { kernel: self.clone(), geometry, words },
+        }
     }
 
     /// Submits a launch that has passed its checks, with the address of its scratch memory as the last word.
@@ -92,15 +104,16 @@ impl Compiled {
         scratch: &Buffer,
         geometry: Geometry,
         words: &[u64],
+        arrays: &[cpu::Argument],
         uses: &[Use<'_>],
         outputs: Outputs,
     ) -> Result<()> {
         let (words, uses) =
             ([words, &[scratch.address()]].concat(), [uses, &[(&scratch.lease, Access::Update)]].concat());
+        let arrays =
+            [arrays, &[scratch.as_argument("the launch's scratch memory".to_owned(), true)]].concat();
         // SAFETY: the contract is the caller's.
-        unsafe {
-            self.device.submit(Work::Launch { kernel: self.clone(), geometry, words: &words }, &uses, outputs)
-        }
+        unsafe { self.device.submit(self.work(geometry, &words, &arrays), &uses, outputs) }
     }
 
     /// Checks a launch against the limits, and raises those that the driver keeps low until asked.
@@ -260,54 +273,14 @@ impl Compiled {
         let callers = &mailbox::callers(failure.path, &loaded.call_sites);
         Failure { message, location, callers, block, thread }.into_error(&self.code, geometry, &self.device)
     }
+}
 
-    /// Runs a launch that has passed its checks on the CPU.
-    ///
-    /// # Safety
-    ///
-    /// The launch must be sound, and the host must leave its memory alone meanwhile.
-    pub(crate) unsafe fn perform(&self, geometry: &Geometry, words: &[u64]) -> Result<()> {
-        let Backend::Cpu(program) = &self.backend else { unreachable!("a GPU's work is queued") };
-        let printed = Lock::new(String::new());
-        let print = |message, values: &[u64]| {
-            let text = self.code.render(message, values);
-            let mut printed = printed.lock();
-            printed.push_str(&text);
-            if printed.len() > PRINT_BATCH_BYTES {
-                print!("{}", std::mem::take(&mut *printed));
-            }
-        };
-        let launch = cpu::Launch {
-            grid: geometry.grid,
-            block: geometry.block,
-            dynamic_shared_bytes: geometry.shared_bytes,
-            cooperative: self.code.uses_grid_barrier,
-            print: &print,
-        };
-        // SAFETY: the contract is the caller's.
-        let result = unsafe { program.run(&launch, words) };
-        let text = std::mem::take(&mut *printed.lock());
-        if !text.is_empty() {
-            print!("{text}");
-        }
-        result.map_err(|cpu::Fault { kind, location, callers, block, thread }| {
-            let message = match kind {
-                FaultKind::Panic { message, values } => self.code.render(message, &values),
-                FaultKind::Deadlock { other } => {
-                    let other = self
-                        .code
-                        .module
-                        .blame(other)
-                        .map_or("elsewhere".to_owned(), |at| format!("at {}", place(at)));
-                    format!("deadlock: this thread waits here for others of its block, which wait {other}")
-                }
-                other => other.to_string(),
-            };
-            Failure { message, location, callers: &callers, block, thread }.into_error(
-                &self.code,
-                geometry,
-                &self.device,
-            )
-        })
-    }
+/// Names for the buffers of a kernel that has none for them.
+#[cold]
+fn numbered(reads: &[Arc<Buffer>], writes: &[&Arc<Buffer>]) -> Vec<cpu::Argument> {
+    let inputs =
+        reads.iter().zip(0..).map(|(buffer, index)| buffer.as_argument(format!("input {index}"), false));
+    let outputs =
+        writes.iter().zip(0..).map(|(buffer, index)| buffer.as_argument(format!("output {index}"), true));
+    outputs.chain(inputs).collect()
 }

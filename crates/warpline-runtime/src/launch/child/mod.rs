@@ -10,11 +10,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use warpline_cpu as cpu;
 use warpline_lang::program::{ChildSite, Input, MAX_LEN, Settings};
 
 pub use self::queue::{ChildLaunch, Parameter};
 use self::queue::{Entry, Queue};
-use super::Geometry;
+use super::{Geometry, extents};
 use crate::compile::{Compiled, Instance};
 use crate::memory::{Access, Use};
 use crate::panic::place;
@@ -48,6 +49,7 @@ pub(crate) unsafe fn launch_family(
     kernel: &Arc<Compiled>,
     geometry: Geometry,
     words: &[u64],
+    arrays: &[cpu::Argument],
     uses: &[Use<'_>],
     outputs: Outputs,
 ) -> Result<()> {
@@ -55,16 +57,18 @@ pub(crate) unsafe fn launch_family(
     graph::refuse_in_capture(kernel.device(), &what)?;
     let mut family = Family { uses, outputs, max_depth: kernel.code().max_recursion, waiting: Vec::new() };
     // SAFETY: the contract is the caller's.
-    unsafe { family.run_parent(kernel, geometry, words, 0)? };
+    unsafe { family.run_parent(kernel, geometry, words, arrays, 0)? };
     while let Some(child) = family.waiting.pop() {
         let (kernel, geometry) = family.prepare(&child).map_err(|error| child.blame(error))?;
         let words = &child.words();
+        let inputs = child.arguments().map(|argument| (argument.name, argument.input));
+        let arrays = &if kernel.is_checked() { extents::of(inputs, words) } else { Vec::new() };
         // SAFETY: the words are those of the inputs that it was compiled for, and its arrays lie within
         // `uses`, as `prepare` checked. The parent's code answers for an `unsafe` kernel.
         unsafe {
             match kernel.code().children.is_empty() {
-                true => kernel.launch(geometry, words, uses, outputs)?,
-                false => family.run_parent(&kernel, geometry, words, child.depth)?,
+                true => kernel.launch_named(geometry, words, arrays, uses, outputs)?,
+                false => family.run_parent(&kernel, geometry, words, arrays, child.depth)?,
             }
         }
     }
@@ -82,11 +86,12 @@ impl Family<'_> {
         kernel: &Arc<Compiled>,
         geometry: Geometry,
         words: &[u64],
+        arrays: &[cpu::Argument],
         depth: u32,
     ) -> Result<()> {
         let queue = Queue::new(kernel.device())?;
         // SAFETY: the queue is what the kernel's last word must point to, and the rest is the caller's.
-        unsafe { kernel.submit_with(queue.buffer(), geometry, words, self.uses, self.outputs)? };
+        unsafe { kernel.submit_with(queue.buffer(), geometry, words, arrays, self.uses, self.outputs)? };
         let entries = queue.read()?.into_iter().rev();
         self.waiting.extend(entries.map(|entry| Child { parent: kernel.clone(), entry, depth: depth + 1 }));
         Ok(())
@@ -153,7 +158,8 @@ impl Family<'_> {
     /// Whether these addresses are all in one of the host's arrays, and one that may be written if need be.
     fn holds(&self, bytes: &Range<i128>, to_write: bool) -> bool {
         self.uses.iter().any(|(lease, access)| {
-            let start = i128::from(lease.address);
+            let start =
+                i128::from(lease.usage.lock().entry.as_ref().map_or(lease.address, cpu::Allocation::address));
             start <= bytes.start
                 && bytes.end <= start + lease.bytes as i128
                 && !(to_write && *access == Access::Read)
@@ -188,18 +194,7 @@ impl Argument<'_> {
 
     /// The addresses that it reaches, if it is an array that takes any room.
     fn bytes(&self) -> Option<Range<i128>> {
-        let (element, shape, strides) = match *self.input {
-            Input::Slice { element, .. } => (element, &self.words[1..], &[1][..]),
-            Input::View { element, rank, .. } => (element, &self.words[1..=rank], &self.words[1 + rank..]),
-            _ => return None,
-        };
-        let (size, first) = (element.ty().layout().size as i128, i128::from(self.words[0]));
-        let mut bytes = first..first + size;
-        for (&len, &stride) in shape.iter().zip(strides) {
-            let reach = (i128::from(len.checked_sub(1)?) * i128::from(stride as i64)).saturating_mul(size);
-            bytes = bytes.start.saturating_add(reach.min(0))..bytes.end.saturating_add(reach.max(0));
-        }
-        (size > 0).then_some(bytes)
+        extents::of_array(self.input, self.words)
     }
 }
 
