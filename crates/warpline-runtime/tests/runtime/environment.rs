@@ -35,11 +35,12 @@ fn bad_values_are_errors() {
         return;
     }
     let variables = [
-        ("WARPLINE_DEVICE", "sanitizer"),
+        ("WARPLINE_DEVICE", "sanitiser"),
         ("WARPLINE_DEVICE", "cuda:x"),
         ("WARPLINE_TARGET", "90"),
         ("WARPLINE_OPTIMIZE", "no"),
         ("WARPLINE_CACHE_SIZE", "lots"),
+        ("WARPLINE_SANITIZER_BUDGET", "-1"),
     ];
     insta::assert_snapshot!(variables.map(|variable| child(&[variable])).join("\n\n"));
 }

@@ -46,6 +46,11 @@ impl<T: Element + Default> Tensor<T> {
         &self.region.buffer
     }
 
+    /// Where its memory is. The sanitizer gives the same memory a new address each time it is used.
+    pub fn host_address(&self) -> u64 {
+        warpline_cpu::host_address(self.buffer().address())
+    }
+
     /// The whole buffer.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let mut values = vec![T::default(); self.buffer().bytes() / size_of::<T>()];

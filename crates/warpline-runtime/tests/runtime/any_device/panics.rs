@@ -78,10 +78,10 @@ pub fn a_failed_value_stays_an_error(device: &Device) {
     fails(add(&mut bad.clone(), 1).launch(3), Panic, &["has no value"]);
     assert_eq!(computed(&good, 0).0.to_vec().unwrap(), [1, 2, 3]);
 
-    let address = bad.buffer().address();
+    let address = bad.host_address();
     drop((worse, bad));
     let mut next = Tensor::<u32>::unwritten(3, device);
-    assert_eq!(next.buffer().address(), address);
+    assert_eq!(next.host_address(), address);
     shifted_copy(&good, &mut next, 0).launch(3).unwrap();
     assert_eq!(next.to_vec().unwrap(), [1, 2, 3]);
 }

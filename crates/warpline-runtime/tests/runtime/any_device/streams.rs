@@ -20,7 +20,7 @@ pub fn another_thread_or_stream_sees_finished_work(device: &Device) {
 
 pub fn freed_memory_is_not_overwritten_under_a_reader(device: &Device) {
     let (old, mut copy) = (Tensor::new(&[5; 64], device), Tensor::<u32>::zeros(64, device));
-    let (address, stream) = (old.buffer().address(), Stream::new(device).unwrap());
+    let (address, stream) = (old.host_address(), Stream::new(device).unwrap());
     // With no room to grow, the pool has to hand out the block that is being read.
     device.set_memory_limit(Some(0)).unwrap();
     let mut others = Vec::new();
@@ -30,7 +30,7 @@ pub fn freed_memory_is_not_overwritten_under_a_reader(device: &Device) {
     stream.scope(|| slow_add(&old, &mut copy, 0).launch(64)).unwrap();
     drop(old);
     let new = Tensor::new(&[9_u32; 64], device);
-    assert_eq!(new.buffer().address(), address);
+    assert_eq!(new.host_address(), address);
     assert_eq!((copy.to_vec().unwrap(), new.to_vec().unwrap()), (vec![5; 64], vec![9; 64]));
 }
 
