@@ -11,7 +11,11 @@ pub fn device() -> Device {
 pub fn own_device(change: impl FnOnce(&mut Options)) -> Device {
     let mut options = Options::from_environment().unwrap();
     change(&mut options);
-    if device().is_gpu() { options.cuda(0).unwrap() } else { options.cpu() }
+    match device() {
+        device if device.is_gpu() => options.cuda(0).unwrap(),
+        device if device.is_sanitizer() => options.sanitizer(),
+        _ => options.cpu(),
+    }
 }
 
 pub fn vector<T: Element>(values: &[T]) -> Array<T> {
