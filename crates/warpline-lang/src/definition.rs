@@ -111,7 +111,7 @@ pub struct Definition {
 impl Definition {
     /// A function written in Rust.
     pub fn source(signature: Signature, facts: Vec<Fact>, syntax: &'static syntax::Function) -> Self {
-        let source = Source { syntax, facts, file: syntax.file.into(), name: syntax.name.into() };
+        let source = Source { syntax, facts, file: syntax.body.0.into(), name: syntax.name.into() };
         Self { signature, body: Body::Source(Rc::new(source)) }
     }
 

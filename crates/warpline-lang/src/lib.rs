@@ -35,35 +35,50 @@ use warpline_macros::device;
 pub mod __private {
     pub use crate::data::{Constant, Data, Decoder, DeviceType, Element, Encoder};
     pub use crate::definition::{Callee, Definition, Passing, Signature};
-    pub use crate::library::comparison::{DeviceOrd, DevicePartialEq, DevicePartialOrd, tabulate_equality};
-    pub use crate::library::conversion::{DeviceFrom, DeviceInto, branch, from_residual};
-    pub use crate::library::iterator::{DeviceIntoIterator, DeviceIterator, iterable};
+    pub use crate::library::comparison::{
+        DeviceOrd, DevicePartialEq, DevicePartialOrd, tag_equality, tag_order,
+    };
+    pub use crate::library::conversion::{
+        ClonedByCopy, DeviceClone, DeviceDefault, DeviceFrom, DeviceInto, DeviceTryFrom, DeviceTryInto,
+        ErrorFrom, branch,
+    };
+    pub use crate::library::iterator::DeviceIterator;
+    pub use crate::library::iterator_types::{DeviceIntoIterator, DeviceProduct, DeviceSum, SomeIterator};
     pub use crate::library::operators::*;
     pub use crate::library::standard;
     pub use crate::library::thread::__inline_ptx as inline_ptx;
     pub use crate::site::{
         Call, Site, Twin, Types, Unmarked, any, repeat, returns, type_behind, type_of, unreachable,
     };
-    pub use crate::syntax;
     pub use crate::ty::Ty;
+    pub use crate::{compare_by_tags, syntax};
+    pub use warpline_macros::{definition, device, device_fn};
 
     /// The traits that hold twins for the methods that need no import on the host.
     pub mod twins {
+        pub use crate::library::ascii::AsciiTwins as _;
         pub use crate::library::comparison::{
             DeviceOrd as _, DevicePartialEq as _, DevicePartialOrd as _, OrderingTwins as _,
         };
         pub use crate::library::complex::{ComplexConstructor as _, ComplexTwins as _};
         pub use crate::library::conversion::{
-            DeviceClone as _, DeviceDefault as _, DeviceFrom as _, DeviceInto as _,
+            DeviceClone as _, DeviceDefault as _, DeviceFrom as _, DeviceInto as _, DeviceTryFrom as _,
+            DeviceTryInto as _,
         };
-        pub use crate::library::iterator::{DeviceIntoIterator as _, DeviceIterator as _, RangeTwins as _};
+        pub use crate::library::iterator::{DeviceIterator as _, Fallible as _};
+        pub use crate::library::iterator_types::{
+            DeviceIntoIterator as _, DeviceProduct as _, DeviceSum as _, InclusiveTwins as _,
+            IteratorClone as _, PeekableTwins as _, RangeTwins as _,
+        };
         pub use crate::library::operators::{DeviceIndex as _, DeviceIndexMut as _};
         pub use crate::library::option::{BoolTwins as _, OptionTwins as _, ResultTwins as _};
         pub use crate::library::pointer::{ConstPointerTwins as _, MutPointerTwins as _};
-        pub use crate::library::slice::{ArrayTwins as _, SliceTwins as _};
+        pub use crate::library::slice::{ArrayTwins as _, SliceAccess as _, SliceTwins as _, Span as _};
+        pub use crate::library::slice_order::SliceOrderTwins as _;
+        pub use crate::library::slice_parts::{RemainderTwin as _, SlicePartTwins as _};
         pub use crate::number::{
             ByteTwins as _, Float as _, FloatTwins as _, Integer as _, IntegerTwins as _, OverflowTwins as _,
         };
-        pub use crate::site::SentToHost as _;
+        pub use crate::site::{SentToHost as _, Verified as _};
     }
 }

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 
 use crate::data::{Constant, Data, Decoder, DeviceType};
 use crate::definition::{Callee, Definition, Fact, Passing, Signature};
+use crate::library::conversion::FromResidual;
 use crate::ty::Ty;
 
 /// Makes the code that follows unreachable.
@@ -73,6 +74,23 @@ impl<F: Fn() -> Definition, R> Call<Defined<F>, R> {
     }
 }
 
+/// The [`Twin`] for a closure that gives a definition, and takes a marker of the types `M`.
+pub struct Marked<F, M>(PhantomData<(F, M)>);
+
+impl<F: Fn(PhantomData<M>) -> Definition, M> Twin for Marked<F, M> {
+    fn define() -> Definition {
+        // SAFETY: the macros pass `Call::marked` a closure with no captures, and nothing else uses it.
+        (unsafe { conjure::<F>() })(PhantomData)
+    }
+}
+
+impl<F: Fn(PhantomData<M>) -> Definition, M, R> Call<Marked<F, M>, R> {
+    /// Like [`Call::new`], for a closure that learns the types of these arguments from its marker.
+    pub fn marked(_: M, _: F) -> Self {
+        Self(PhantomData)
+    }
+}
+
 /// The two types of a [`Call`].
 #[allow(missing_docs)]
 pub trait Returning {
@@ -107,6 +125,11 @@ macro_rules! callable {
 callable!(A B C D E G H I J K L M);
 
 /// Holds only of `T` itself.
+#[diagnostic::on_unimplemented(
+    message = "device code can only call functions that are marked `#[device]`",
+    label = "this function has no `#[device]` attribute",
+    note = "put `#[device]` on it; if it is someone else's, call it on the host and pass the result in"
+)]
 pub trait Same<T> {}
 
 impl<T> Same<T> for T {}
@@ -212,6 +235,20 @@ impl<A, B> Site<(A, B)> {
         place
     }
 
+    pub fn residual(self, _: A) -> B
+    where
+        B: FromResidual<A>,
+    {
+        unreachable()
+    }
+
+    pub fn conversion(self) -> Fact
+    where
+        B: FromResidual<A>,
+    {
+        Fact::Callee(B::conversion())
+    }
+
     pub fn format(self, _: A, _: B)
     where
         B: Fn(A) -> String,
@@ -290,3 +327,17 @@ impl<T: HasDeviceAttribute> Missing<T> {
     /// Never available.
     pub fn twin() {}
 }
+
+/// The counterpart, for a function of the user's, of the check that [`crate::library::standard`] makes.
+pub trait Verified {
+    /// Has the type of the twin, which settles the function's generic arguments.
+    fn __verified<A, F: Callable<A>, K, T: Callable<A, Output = Call<K, F::Output>>, S>(
+        _: F,
+        twin: T,
+        _: S,
+    ) -> T {
+        twin
+    }
+}
+
+impl<T> Verified for T {}

@@ -15,7 +15,6 @@ pub type TargetIndex = u32;
 #[allow(missing_docs)]
 pub struct Function {
     pub name: &'static str,
-    pub file: &'static str,
     pub tracks_caller: bool,
     pub never_inline: bool,
     /// How many variables it declares.
@@ -24,9 +23,9 @@ pub struct Function {
     pub body: Node,
 }
 
-/// An expression or a statement: its line, its column and what it is.
+/// An expression or a statement: its file, its line, its column and what it is.
 #[derive(Debug)]
-pub struct Node(pub u32, pub u32, pub Kind);
+pub struct Node(pub &'static str, pub u32, pub u32, pub Kind);
 
 type Child = &'static Node;
 type Children = &'static [Node];
@@ -96,16 +95,16 @@ pub enum Kind {
     Match(Child, &'static [Arm]),
     /// `while a b`, or `loop b` if there is no condition.
     Loop(TargetIndex, Unroll, Option<Child>, Child),
-    /// `for pattern in a b`
-    For(TargetIndex, Unroll, &'static Pattern, Child, Child),
+    /// `for pattern in a b`, where the site's callee makes an iterator of `a`.
+    For(TargetIndex, Unroll, &'static Pattern, SiteIndex, Child, Child),
     /// `break a`
     Break(TargetIndex, Option<Child>),
     /// `continue`
     Continue(TargetIndex),
     /// `return a`
     Return(Option<Child>),
-    /// `a?`, in a function whose result has the site's type.
-    Try(SiteIndex, Child),
+    /// `a?`, in a function whose result has the first site's type. The second's callee converts an error.
+    Try(SiteIndex, SiteIndex, Child),
 
     /// `panic!(..)`
     Panic(&'static Message),

@@ -19,7 +19,22 @@ const OPERATORS: [&str; 14] = [
     "IndexMut",
 ];
 
-fn last_name(path: &Path) -> String {
+/// The traits of `std` besides the operators that have mirrors.
+const MIRRORED: [&str; 11] = [
+    "PartialEq",
+    "PartialOrd",
+    "Ord",
+    "From",
+    "Into",
+    "TryFrom",
+    "TryInto",
+    "Iterator",
+    "IntoIterator",
+    "Sum",
+    "Product",
+];
+
+pub fn last_name(path: &Path) -> String {
     path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
 }
 
@@ -32,7 +47,7 @@ pub fn is_operator(path: &Path) -> bool {
 /// The trait that holds the twins of this trait of `std`, with the same type arguments.
 pub fn mirror(options: &Options, path: &Path) -> Option<TokenStream> {
     let name = last_name(path);
-    if !is_operator(path) && !["PartialEq", "PartialOrd", "Ord", "From", "Into"].contains(&name.as_str()) {
+    if !is_operator(path) && !MIRRORED.contains(&name.as_str()) {
         return None;
     }
     let segment = path.segments.last()?;
@@ -55,8 +70,11 @@ pub fn companions(options: &Options, bounds: &Bounds) -> Vec<TypeParamBound> {
         let lifetimes = &bound.lifetimes;
         let path = match last_name(&bound.path).as_str() {
             "Debug" | "Display" => quote!(#private::Data),
-            "Iterator" | "DoubleEndedIterator" | "ExactSizeIterator" => quote!(#private::DeviceIterator),
-            "IntoIterator" => quote!(#private::DeviceIntoIterator),
+            "DoubleEndedIterator" | "ExactSizeIterator" => quote!(#private::DeviceIterator),
+            "Eq" => quote!(#private::DevicePartialEq),
+            "Clone" if !bounds.iter().any(is_iterator) && function_bound(bounds).is_none() => {
+                quote!(#private::ClonedByCopy)
+            }
             _ => mirror(options, &bound.path)?,
         };
         Some(parse_quote!(#lifetimes #path))
@@ -93,8 +111,21 @@ pub fn is_named(ty: &Type, name: &Ident) -> bool {
 /// Whether these are the bounds of a closure or an iterator. No `DeviceType` describes such an
 /// *opaque* type: the compiler learns its make-up from the value that is passed.
 fn are_opaque(bounds: &Bounds) -> bool {
-    let iterates = |bound: &TypeParamBound| matches!(bound, TypeParamBound::Trait(bound) if last_name(&bound.path).ends_with("Iterator"));
-    function_bound(bounds).is_some() || bounds.iter().any(iterates)
+    function_bound(bounds).is_some() || bounds.iter().any(is_iterator)
+}
+
+fn is_iterator(bound: &TypeParamBound) -> bool {
+    matches!(bound, TypeParamBound::Trait(bound) if last_name(&bound.path).ends_with("Iterator"))
+}
+
+/// The `T` of an `Iterator<Item = T>` among the bounds.
+pub fn item_type(bounds: &Bounds) -> Option<&Type> {
+    let TypeParamBound::Trait(bound) = bounds.iter().find(|bound| is_iterator(bound))? else { return None };
+    let PathArguments::AngleBracketed(list) = &bound.path.segments.last()?.arguments else { return None };
+    list.args.iter().find_map(|argument| match argument {
+        GenericArgument::AssocType(item) => Some(&item.ty),
+        _ => None,
+    })
 }
 
 /// The type parameters that are opaque.
@@ -150,6 +181,14 @@ pub fn extend_signature(options: &Options, signature: &mut Signature) {
         })
         .visit_fn_arg_mut(input);
     }
+    // The host's code passes a returned iterator on to functions whose bounds have been extended.
+    ImplTraits(|ty: &mut Type| match ty {
+        Type::ImplTrait(ty) if item_type(&ty.bounds).is_some() => {
+            ty.bounds.push(parse_quote!(#private::DeviceIterator))
+        }
+        _ => {}
+    })
+    .visit_return_type_mut(&mut signature.output);
 }
 
 /// Turns each `impl Trait` argument into a type parameter, so that a body can name its type.

@@ -9,7 +9,7 @@ use syn::{Error, Expr, ExprClosure, Ident, Pat, Path, Result, ReturnType, Token,
 
 use crate::body::{Header, Translator};
 use crate::options::Options;
-use crate::{item, names};
+use crate::{expansion, item, names};
 
 /// `[crate = path,] closure`
 pub struct Input {
@@ -45,12 +45,21 @@ pub fn expand(Input { krate, mut closure }: Input) -> Result<TokenStream> {
         })
         .unzip();
 
-    let free = Translator::free_variables(&options, &patterns, &closure.body)?;
+    let mut translator = Translator::new(&options);
+    let free = translator.free_variables(&patterns, &closure.body);
+    if let Some(wanted) = translator.wanted_macro() {
+        let krate = options.crate_option();
+        return Ok(expansion::request(&options, &wanted, "device_fn", quote!(#krate #closure)));
+    }
+    let free = free?;
     let mut fields = FieldCaptures { free: &free, captures: Vec::new() };
     fields.visit_expr_mut(&mut closure.body);
     let mut captures = fields.captures;
-    for name in Translator::free_variables(&options, &patterns, &closure.body)? {
-        if !captures.iter().any(|(captured, _)| *captured == name) {
+    for name in Translator::new(&options).free_variables(&patterns, &closure.body)? {
+        if !captures
+            .iter()
+            .any(|(captured, _)| *captured == name && names::hygiene(captured) == names::hygiene(&name))
+        {
             captures.push((name.clone(), parse_quote!(#name)));
         }
     }

@@ -55,6 +55,10 @@ fn shapes(input: &DeriveInput) -> Result<Vec<Shape<'_>>> {
     }
 }
 
+fn is_fieldless_enum(input: &DeriveInput) -> bool {
+    matches!(&input.data, Data::Enum(data) if data.variants.iter().all(|variant| variant.fields.is_empty()))
+}
+
 /// The words of every `#[repr(..)]`.
 fn representation(input: &DeriveInput) -> Vec<Ident> {
     let lists =
@@ -80,8 +84,8 @@ pub fn device_type(input: DeriveInput) -> Result<TokenStream> {
     let types: Vec<&Type> = shapes.iter().flat_map(|shape| shape.fields).map(|field| &field.ty).collect();
     let is_own_name = |word: &Ident| word == name || word == "Self";
     if let Some(ty) = types.iter().find(|ty| names::mentions(ty.to_token_stream(), &is_own_name)) {
-        return Err(Error::new(
-            ty.span(),
+        return Err(Error::new_spanned(
+            &ty,
             "a device type cannot refer to itself: hold an index into an array",
         ));
     }
@@ -121,15 +125,9 @@ pub fn device_type(input: DeriveInput) -> Result<TokenStream> {
     let element = (has_layout && input.generics.lifetimes().next().is_none())
         .then(|| quote!(unsafe impl #parameters #private::Element for #name #arguments #element {}));
 
-    let comparison = (matches!(input.data, Data::Enum(_)) && types.is_empty()).then(|| {
+    let comparison = is_fieldless_enum(&input).then(|| {
         let variants = shapes.iter().map(|shape| &shape.path);
-        quote! {
-            impl #private::DevicePartialEq for #name where for<'any> Self: ::core::cmp::PartialEq {
-                fn eq__needs_device_attribute(&self, _: &Self) -> #private::Call<impl #private::Twin, bool> {
-                    #private::Call::new(|| #private::tabulate_equality(&[#(#variants {}),*]))
-                }
-            }
-        }
+        quote!(#private::compare_by_tags!(#name [#(#variants {}),*]);)
     });
     let (plain_parameters, _, plain_clause) = input.generics.split_for_impl();
     let allow = names::allow_lints();
@@ -229,7 +227,7 @@ pub fn partial_eq(input: DeriveInput) -> Result<TokenStream> {
     }
     let (name, allow) = (&input.ident, names::allow_lints());
     let (parameters, arguments, clause) = generics.split_for_impl();
-    let block = parse_quote! {
+    let block: syn::Item = parse_quote! {
         #allow
         impl #parameters ::core::cmp::PartialEq for #name #arguments #clause {
             fn eq(&self, other: &Self) -> bool {
@@ -237,5 +235,6 @@ pub fn partial_eq(input: DeriveInput) -> Result<TokenStream> {
             }
         }
     };
-    item::expand(&options, block)
+    // `DeviceType` has given such an enum the twin already.
+    if is_fieldless_enum(&input) { Ok(block.into_token_stream()) } else { item::expand(&options, block) }
 }

@@ -9,7 +9,7 @@ use syn::{
 };
 
 use crate::options::Options;
-use crate::{bounds, item, names};
+use crate::{bounds, item, names, twin};
 
 /// How one parameter gets from the host to the kernel.
 struct Passing {
@@ -24,13 +24,29 @@ struct Passing {
 }
 
 pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
-    let Item::Fn(mut function) = item else {
+    let Item::Fn(function) = item else {
         return Err(Error::new(item.span(), "`#[kernel]` goes on a function"));
     };
+    if let Some(receiver) = function.sig.receiver() {
+        return Err(Error::new_spanned(
+            receiver,
+            "a kernel is a free function: pass the value as a parameter",
+        ));
+    }
+    let (name, visibility) = (function.sig.ident.clone(), function.vis.clone());
+    Ok(launcher(options, function).unwrap_or_else(|refusal| {
+        // rustc says nothing more about the uses of an item whose type is an error.
+        let (refusal, allow) = (refusal.into_compile_error(), names::allow_lints());
+        quote!(#allow #visibility const #name: #refusal = loop {};)
+    }))
+}
+
+fn launcher(options: &Options, mut function: syn::ItemFn) -> Result<TokenStream> {
     if let ReturnType::Type(_, ty) = &function.sig.output {
         let message = "a kernel returns nothing: write its results to a `&mut [T]` or a `ViewMut` parameter";
-        return Err(Error::new(ty.span(), message));
+        return Err(Error::new_spanned(ty, message));
     }
+    twin::check_signature(options, &function.sig)?;
     let private = options.private();
     bounds::name_impl_traits(&mut function.sig);
     let generics = function.sig.generics.clone();
@@ -38,12 +54,7 @@ pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
     let (mut inputs, mut arguments, mut requirements) = (Vec::new(), Vec::new(), Vec::new());
     let mut of_child = Vec::new();
     for (position, input) in function.sig.inputs.iter().enumerate() {
-        let FnArg::Typed(input) = input else {
-            return Err(Error::new(
-                input.span(),
-                "a kernel is a free function: pass the value as a parameter",
-            ));
-        };
+        let FnArg::Typed(input) = input else { unreachable!("a receiver was refused") };
         let name = match &*input.pat {
             Pat::Ident(binding) => binding.ident.clone(),
             _ => format_ident!("argument{position}"),
@@ -172,8 +183,8 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
     let private = options.private_at(ty.span());
     let array = |element: &dyn ToTokens, rank: TokenStream, mutable: bool, constructor: TokenStream| {
         if specialize {
-            return Err(Error::new(
-                ty.span(),
+            return Err(Error::new_spanned(
+                &ty,
                 "`#[specialize]` is for values such as numbers, not for arrays",
             ));
         }
@@ -192,7 +203,7 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
             let Type::Slice(slice) = &*reference.elem else {
                 let message = "a kernel cannot borrow the host's memory: \
                                pass this by value, or pass an array as `&[T]`, `&mut [T]`, `View` or `ViewMut`";
-                return Err(Error::new(ty.span(), message));
+                return Err(Error::new_spanned(ty, message));
             };
             let mutable = reference.mutability.is_some();
             return array(
@@ -204,6 +215,13 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
         }
         Type::Path(path) => {
             let last = path.path.segments.last().expect("a path has a segment");
+            if last.ident == "Array"
+                && matches!(&last.arguments, PathArguments::AngleBracketed(list) if list.args.len() == 1)
+            {
+                let message = "`Array` is the host's handle: declare this parameter as `&[T]`, `&mut [T]`, `View` or \
+                               `ViewMut`, and pass the array to the launcher";
+                return Err(Error::new_spanned(ty, message));
+            }
             if let (true, PathArguments::AngleBracketed(list)) =
                 (last.ident == "View" || last.ident == "ViewMut", &last.arguments)
                 && let [element, rank] = list

@@ -14,6 +14,7 @@ mod body;
 mod bounds;
 mod closure;
 mod derive;
+mod expansion;
 mod item;
 mod kernel;
 mod names;
@@ -63,7 +64,15 @@ pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro]
 #[allow(missing_docs)]
 pub fn device_fn(input: TokenStream) -> TokenStream {
-    syn::parse(input).and_then(closure::expand).unwrap_or_else(syn::Error::into_compile_error).into()
+    let input = syn::parse2(expansion::fill(input.into()));
+    input.and_then(closure::expand).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// Goes on with a function's definition once a macro in its body has been expanded.
+#[proc_macro]
+pub fn definition(input: TokenStream) -> TokenStream {
+    let input = syn::parse2(expansion::fill(input.into()));
+    input.and_then(twin::resume).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
 #[proc_macro_derive(DeviceType, attributes(warpline))]

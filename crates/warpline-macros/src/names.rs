@@ -17,6 +17,26 @@ pub fn operator_twin(name: &Ident) -> Ident {
     format_ident!("__operator_{}", name, span = name.span())
 }
 
+/// The function that holds the definition behind this twin.
+pub fn definition(twin: &Ident) -> Ident {
+    format_ident!(
+        "__define_{}",
+        twin.to_string().trim_start_matches("__operator_").trim_end_matches("__needs_device_attribute")
+    )
+}
+
+/// Whether a type that has this word in it is that of a closure or an iterator.
+pub fn is_opaque_type(word: &Ident) -> bool {
+    ["fn", "SomeIterator", "IntoIter", "Iter", "IterMut"].iter().any(|known| word == known)
+}
+
+/// What tells apart names that are spelled alike but were written by different macros. `proc_macro`
+/// shows it only in a span's debugging form, `#context bytes(..)`; without that, all names are alike.
+pub fn hygiene(name: &Ident) -> String {
+    let span = format!("{:?}", name.span().unwrap());
+    span.split(' ').next().filter(|context| context.starts_with('#')).unwrap_or_default().to_owned()
+}
+
 /// A variable of the generated code, which the user's code cannot see.
 pub fn hidden(name: &str, span: Span) -> Ident {
     Ident::new(name, Span::mixed_site().located_at(span))
@@ -58,5 +78,5 @@ pub fn mentions(tokens: TokenStream, test: &impl Fn(&Ident) -> bool) -> bool {
 
 /// Silences lints in generated code; the function as written has had them already.
 pub fn allow_lints() -> TokenStream {
-    quote!(#[allow(warnings, unused, nonstandard_style, clippy::all, clippy::pedantic, clippy::restriction)])
+    quote!(#[allow(warnings, unused, nonstandard_style, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)])
 }

@@ -35,6 +35,11 @@ impl Options {
         Self { krate, ..Self::default() }
     }
 
+    /// The `crate = path,` that gives these options' crate to another of the macros.
+    pub fn crate_option(&self) -> Option<TokenStream> {
+        self.krate.as_ref().map(|krate| quote!(crate = #krate,))
+    }
+
     /// The path of the module that generated code uses.
     pub fn private(&self) -> TokenStream {
         let krate = self.krate.as_ref().map_or_else(|| quote!(::warpline), ToTokens::to_token_stream);

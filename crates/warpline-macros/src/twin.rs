@@ -1,15 +1,20 @@
 //! Writes the twin of one function.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::parse::{Parse, ParseStream};
+use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit::Visit;
 use syn::visit_mut::VisitMut;
-use syn::{Attribute, Block, Error, FnArg, Ident, Pat, Result, ReturnType, Signature, Type, parse_quote};
+use syn::{
+    Attribute, Block, Error, FnArg, GenericParam, Ident, Pat, Result, ReturnType, Signature, Token, Type,
+    parse_quote,
+};
 
 use crate::body::{self, Header, Translator};
 use crate::options::Options;
-use crate::{bounds, names};
+use crate::{bounds, expansion, names};
 
 /// A function to write a twin for. Its bounds have been extended already.
 pub struct Source<'a> {
@@ -23,11 +28,35 @@ pub struct Source<'a> {
     pub opaque: &'a [Ident],
     /// Whether the twin is for sized types only, which keeps a trait usable as `dyn` on the host.
     pub sized_only: bool,
+    /// The type, or `<Self as Trait>`, whose item the twin is. The definition then has a function of
+    /// its own: rustc checks functions that return `impl Trait` first, and the errors of the function
+    /// as written must come before those of its copy. Warpline's library does without.
+    pub owner: Option<TokenStream>,
 }
 
-/// The twin's signature, and the same function's with its `impl Trait`s replaced.
-fn signatures(options: &Options, source: &Source<'_>, name: &Ident) -> Result<(TokenStream, Signature)> {
-    let mut signature = source.signature.clone();
+impl Source<'_> {
+    fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| attribute.path().is_ident(name))
+    }
+
+    /// The signature of the twin, but for its name and its result.
+    fn twin_signature(&self) -> Signature {
+        let mut signature = self.signature.clone();
+        if self.sized_only {
+            signature.generics.make_where_clause().predicates.push(parse_quote!(Self: ::core::marker::Sized));
+        }
+        signature
+    }
+
+    fn twin_attributes(&self) -> TokenStream {
+        let conditions = self.attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+        let allow = names::allow_lints();
+        quote!(#(#conditions)* #[doc(hidden)] #allow)
+    }
+}
+
+/// Refuses a signature whose syntax shows that no device can have it.
+pub fn check_signature(options: &Options, signature: &Signature) -> Result<()> {
     if let Some(token) = &signature.asyncness {
         return Err(Error::new(
             token.span,
@@ -35,48 +64,45 @@ fn signatures(options: &Options, source: &Source<'_>, name: &Ident) -> Result<(T
         ));
     }
     let mut checker = body::TypeChecker::default();
-    checker.visit_signature(&signature);
+    checker.visit_signature(signature);
     checker.finish()?;
-    bounds::name_impl_traits(&mut signature);
-    let result = result_type(&signature.output)?;
-    signature.output = parse_quote!(-> #result);
-    if source.sized_only {
-        signature.generics.make_where_clause().predicates.push(parse_quote!(Self: ::core::marker::Sized));
-    }
-    let inputs = signature.inputs.iter().map(|input| match input {
-        FnArg::Receiver(receiver) if receiver.reference.is_none() && receiver.colon_token.is_none() => {
-            receiver.self_token.to_token_stream()
-        }
-        FnArg::Receiver(receiver) => receiver.to_token_stream(),
-        FnArg::Typed(syn::PatType { ty, .. }) => quote!(_: #ty),
-    });
-    let (private, generics, clause) =
-        (options.private(), &signature.generics, &signature.generics.where_clause);
-    let tokens =
-        quote!(fn #name #generics (#(#inputs),*) -> #private::Call<impl #private::Twin, #result> #clause);
-    Ok((tokens, signature))
-}
-
-/// The type that a call has in a twin, where it must be nameable.
-fn result_type(output: &ReturnType) -> Result<Type> {
-    let ReturnType::Type(_, ty) = output else { return Ok(parse_quote!(())) };
-    if let Type::Never(never) = &**ty {
+    let ReturnType::Type(_, result) = &signature.output else { return Ok(()) };
+    if let Type::Never(never) = &**result {
         return Err(Error::new(
             never.span(),
             "a device function cannot return `!`: leave out the return type",
         ));
     }
-    let (mut ty, mut refusal) = ((**ty).clone(), None);
-    bounds::ImplTraits(|ty: &mut Type| match ty {
-        Type::ImplTrait(opaque) => match bounds::function_bound(&opaque.bounds) {
-            Some(signature) => *ty = parse_quote!(fn #signature),
-            None => refusal = Some(ty.span()),
-        },
-        _ => unreachable!("only `impl Trait` types are visited"),
+    let mut verdict = Ok(());
+    bounds::ImplTraits(|ty: &mut Type| {
+        if stand_in(options, ty).is_none() {
+            let message = "of the `impl Trait` types, a device function can return only closures and \
+                           iterators: name the type";
+            verdict = Err(Error::new(ty.span(), message));
+        }
     })
-    .visit_type_mut(&mut ty);
-    let message = "of the `impl Trait` types, a device function can return only closures: name the type";
-    refusal.map_or(Ok(ty), |span| Err(Error::new(span, message)))
+    .visit_type_mut(&mut (**result).clone());
+    verdict
+}
+
+/// A type with a name that can be used as this `impl Trait` can.
+fn stand_in(options: &Options, ty: &Type) -> Option<Type> {
+    let (Type::ImplTrait(opaque), private) = (ty, options.private()) else { return None };
+    match bounds::function_bound(&opaque.bounds) {
+        Some(signature) => Some(parse_quote!(fn #signature)),
+        None => bounds::item_type(&opaque.bounds).map(|item| parse_quote!(#private::SomeIterator<#item>)),
+    }
+}
+
+/// The type that a call has in a twin, where it must be nameable.
+fn result_type(options: &Options, output: &ReturnType) -> Type {
+    let mut ty = match output {
+        ReturnType::Type(_, ty) if !matches!(**ty, Type::Never(_)) => (**ty).clone(),
+        _ => parse_quote!(()),
+    };
+    bounds::ImplTraits(|ty: &mut Type| *ty = stand_in(options, ty).unwrap_or_else(|| parse_quote!(())))
+        .visit_type_mut(&mut ty);
+    ty
 }
 
 /// The pattern and type of each parameter.
@@ -92,8 +118,115 @@ fn parameters(signature: &Signature) -> Vec<(Pat, Type)> {
     signature.inputs.iter().map(parameter).collect()
 }
 
-fn has_attribute(source: &Source<'_>, name: &str) -> bool {
-    source.attributes.iter().any(|attribute| attribute.path().is_ident(name))
+/// The twin's header. Its parameters are called `argument0` and so on.
+fn header(options: &Options, signature: &Signature, name: &Ident) -> TokenStream {
+    let inputs = signature.inputs.iter().enumerate().map(|(position, input)| match input {
+        FnArg::Receiver(receiver) if receiver.reference.is_none() && receiver.colon_token.is_none() => {
+            receiver.self_token.to_token_stream()
+        }
+        FnArg::Receiver(receiver) => receiver.to_token_stream(),
+        FnArg::Typed(syn::PatType { ty, .. }) => {
+            let name = format_ident!("argument{position}");
+            quote!(#name: #ty)
+        }
+    });
+    let (private, generics, result) =
+        (options.private(), &signature.generics, result_type(options, &signature.output));
+    let clause = &generics.where_clause;
+    quote!(fn #name #generics (#(#inputs),*) -> #private::Call<impl #private::Twin, #result> #clause)
+}
+
+/// The header of the function that holds the definition, and the twin's body, which leads to it.
+///
+/// The twin cannot name its `impl Trait` types, so rustc infers them from a marker.
+fn holder(options: &Options, source: &Source<'_>, name: &Ident) -> (TokenStream, TokenStream) {
+    let (written, name) = (source.twin_signature(), names::definition(name));
+    let mut named = written.clone();
+    bounds::name_impl_traits(&mut named);
+    let types = parameters(&written).into_iter().zip(parameters(&named)).enumerate();
+    let (marked, types): (Vec<_>, Vec<_>) = types
+        .filter(|(_, ((_, ty), _))| names::mentions(ty.to_token_stream(), &|word| word == "impl"))
+        .map(|(position, (_, (_, ty)))| (format_ident!("argument{position}"), ty))
+        .unzip();
+    let arguments =
+        named.generics.params.iter().enumerate().filter_map(|(position, parameter)| match parameter {
+            _ if position >= written.generics.params.len() => Some(quote!(_)),
+            GenericParam::Type(syn::TypeParam { ident, .. })
+            | GenericParam::Const(syn::ConstParam { ident, .. }) => Some(quote!(#ident)),
+            GenericParam::Lifetime(_) => None,
+        });
+    let (private, owner, generics, clause) =
+        (options.private(), &source.owner, &named.generics, &named.generics.where_clause);
+    (
+        quote!(fn #name #generics (_: ::core::marker::PhantomData<(#(#types,)*)>) -> #private::Definition #clause),
+        quote!(#private::Call::marked((#(#marked,)*), |marker| #owner::#name::<#(#arguments),*>(marker))),
+    )
+}
+
+/// The declaration of the function that holds the definition, for a trait whose twins do without.
+pub fn declare_holder(options: &Options, source: &Source<'_>, name: &Ident) -> TokenStream {
+    let (attributes, (header, _), private) =
+        (source.twin_attributes(), holder(options, source, name), options.private());
+    quote!(#attributes #header { #private::unreachable() })
+}
+
+/// The twin's declaration, for a trait.
+pub fn declare(options: &Options, source: &Source<'_>, name: &Ident) -> TokenStream {
+    let mut signature = source.twin_signature();
+    let holder = source.owner.as_ref().map(|_| declare_holder(options, source, name));
+    if holder.is_none() {
+        bounds::name_impl_traits(&mut signature);
+    }
+    let (attributes, header) = (source.twin_attributes(), header(options, &signature, name));
+    quote!(#attributes #header; #holder)
+}
+
+/// The whole twin, or its declaration if the function has no body. A refused function has a twin too,
+/// so that its callers cause no further errors.
+pub fn define(
+    options: &Options,
+    source: &Source<'_>,
+    visibility: &syn::Visibility,
+    name: &Ident,
+) -> TokenStream {
+    let refusal = check_signature(options, source.signature).err().map(Error::into_compile_error);
+    let Some(body) = source.body else {
+        let declaration = declare(options, source, name);
+        return quote!(#declaration #refusal);
+    };
+    let definition = refusal
+        .unwrap_or_else(|| definition(options, source, body).unwrap_or_else(Error::into_compile_error));
+    let (attributes, mut signature) = (source.twin_attributes(), source.twin_signature());
+    if source.owner.is_none() {
+        bounds::name_impl_traits(&mut signature);
+        let (header, private) = (header(options, &signature, name), options.private());
+        return quote!(#attributes #visibility #header { #private::Call::new(|| #definition) });
+    }
+    let (header, (holder, link)) = (header(options, &signature, name), holder(options, source, name));
+    quote!(#attributes #visibility #header { #link } #attributes #holder { #definition })
+}
+
+/// Replaces each lifetime in a type with `'_`. The holder has no parameters to imply bounds such as `T: 'a`.
+struct EraseLifetimes;
+
+impl VisitMut for EraseLifetimes {
+    fn visit_type_reference_mut(&mut self, reference: &mut syn::TypeReference) {
+        reference.lifetime = None;
+        self.visit_type_mut(&mut reference.elem);
+    }
+
+    fn visit_generic_argument_mut(&mut self, argument: &mut syn::GenericArgument) {
+        match argument {
+            syn::GenericArgument::Lifetime(lifetime) => {
+                lifetime.ident = Ident::new("_", lifetime.ident.span())
+            }
+            _ => syn::visit_mut::visit_generic_argument_mut(self, argument),
+        }
+    }
+
+    // These have lifetimes of their own.
+    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+    fn visit_type_bare_fn_mut(&mut self, _: &mut syn::TypeBareFn) {}
 }
 
 /// The expression for the definition's `Signature`.
@@ -102,8 +235,8 @@ fn describe(options: &Options, source: &Source<'_>, signature: &Signature) -> To
     let mut opaque = bounds::opaque_parameters(&signature.generics);
     opaque.extend_from_slice(source.opaque);
     let describe = |ty: &Type| {
-        let is_opaque = |name: &Ident| opaque.contains(name) || name == "fn";
-        if has_attribute(source, "opaque") || names::mentions(ty.to_token_stream(), &is_opaque) {
+        let is_opaque = |name: &Ident| opaque.contains(name) || names::is_opaque_type(name);
+        if source.attribute("opaque").is_some() || names::mentions(ty.to_token_stream(), &is_opaque) {
             return quote!(::core::option::Option::None);
         }
         let private = options.private_at(ty.span());
@@ -118,68 +251,99 @@ fn describe(options: &Options, source: &Source<'_>, signature: &Signature) -> To
         let ty = describe(&ty);
         quote!((#private::Passing::#passing, #ty))
     });
-    let result = match &signature.output {
-        ReturnType::Type(_, ty) => describe(ty),
-        ReturnType::Default => unreachable!("a twin's result type is spelled out"),
-    };
+    let result = describe(&result_type(options, &signature.output));
     quote!(#private::Signature::new([#(#parameters),*], #result))
 }
 
-/// The twin's declaration, for a trait.
-pub fn declare(options: &Options, source: &Source<'_>, name: &Ident) -> Result<TokenStream> {
-    let (signature, _) = signatures(options, source, name)?;
-    let attributes = attributes(source);
-    Ok(quote!(#attributes #signature;))
-}
-
-/// The whole twin, or its declaration if the function has no body.
-pub fn define(
-    options: &Options,
-    source: &Source<'_>,
-    visibility: &syn::Visibility,
-    name: &Ident,
-) -> Result<TokenStream> {
-    let Some(body) = source.body else { return declare(options, source, name) };
-    let (tokens, signature) = signatures(options, source, name)?;
-    let private = options.private();
-    let described = describe(options, source, &signature);
-    let definition = match source.attributes.iter().find(|attribute| attribute.path().is_ident("intrinsic")) {
-        Some(attribute) => {
-            let lower: syn::Expr = attribute.parse_args()?;
-            quote!(#private::Definition::intrinsic(#described, #lower))
-        }
-        None => {
-            let never_inline = source.attributes.iter().any(|attribute| {
-                attribute.path().is_ident("inline")
-                    && attribute.parse_args::<Ident>().is_ok_and(|how| how == "never")
-            });
-            let ReturnType::Type(_, result) = &signature.output else { unreachable!("it is spelled out") };
-            let returns_closure = names::mentions(result.to_token_stream(), &|name| name == "fn");
-            let header = Header {
-                name: source.display_name.clone(),
-                tracks_caller: has_attribute(source, "track_caller"),
-                never_inline,
-                parameters: parameters(&signature)
-                    .into_iter()
-                    .map(|(pattern, ty)| (pattern, quote!(#private::any::<#ty>())))
-                    .collect(),
-                result: if returns_closure {
-                    quote!(#private::any())
-                } else {
-                    quote!(#private::any::<#result>())
-                },
-                signature: described,
-            };
-            let unsafety = &signature.unsafety;
-            Translator::new(options).function(header, &parse_quote!(#unsafety #body))?
-        }
+/// Gives a returned closure the parameter types that `-> impl Fn(..)` gives it in the function as written.
+fn annotate_closure(body: &mut Block, result: &Type) {
+    let (Some(syn::Stmt::Expr(syn::Expr::Closure(closure), None)), Type::BareFn(function)) =
+        (body.stmts.last_mut(), result)
+    else {
+        return;
     };
-    let attributes = attributes(source);
-    Ok(quote!(#attributes #visibility #tokens { #private::Call::new(|| #definition) }))
+    for (pattern, syn::BareFnArg { ty, .. }) in closure.inputs.iter_mut().zip(&function.inputs) {
+        if !matches!(pattern, Pat::Type(_)) {
+            *pattern = Pat::Type(parse_quote!(#pattern: #ty));
+        }
+    }
 }
 
-fn attributes(source: &Source<'_>) -> TokenStream {
-    let conditions = source.attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
-    let allow = names::allow_lints();
-    quote!(#(#conditions)* #[doc(hidden)] #allow)
+/// The expression for the function's `Definition`.
+fn definition(options: &Options, source: &Source<'_>, body: &Block) -> Result<TokenStream> {
+    let (private, mut signature) = (options.private(), source.signature.clone());
+    bounds::name_impl_traits(&mut signature);
+    EraseLifetimes.visit_signature_mut(&mut signature);
+    let described = describe(options, source, &signature);
+    if let Some(attribute) = source.attribute("intrinsic") {
+        let lower: syn::Expr = attribute.parse_args()?;
+        return Ok(quote!(#private::Definition::intrinsic(#described, #lower)));
+    }
+
+    let (result, mut annotated) = (result_type(options, &signature.output), body.clone());
+    EraseLifetimes.visit_block_mut(&mut annotated);
+    annotate_closure(&mut annotated, &result);
+    let is_iterator = matches!(&result, Type::Path(path) if bounds::last_name(&path.path) == "SomeIterator");
+    if is_iterator {
+        // Callers do not know the type, so they could not find a `next` of the user's. An adaptor holds it.
+        if let Some(syn::Stmt::Expr(tail, None)) = annotated.stmts.last_mut() {
+            *tail = syn::parse_quote_spanned!(tail.span()=> (#tail).skip(0));
+        }
+    }
+    let is_opaque = names::mentions(signature.output.to_token_stream(), &|word| word == "impl");
+    let inlining = source.attribute("inline").and_then(|attribute| attribute.parse_args::<Ident>().ok());
+    let header = Header {
+        name: source.display_name.clone(),
+        tracks_caller: source.attribute("track_caller").is_some(),
+        never_inline: inlining.is_some_and(|how| how == "never"),
+        parameters: parameters(&signature)
+            .into_iter()
+            .map(|(pattern, ty)| (pattern, quote!(#private::any::<#ty>())))
+            .collect(),
+        result: match (is_iterator, is_opaque) {
+            (true, _) => quote!(<#result>::any()),
+            (false, true) => quote!(#private::any()),
+            (false, false) => quote!(#private::any::<#result>()),
+        },
+        signature: described,
+    };
+    let (mut translator, unsafety) = (Translator::new(options), &signature.unsafety);
+    let translated = translator.function(header, &parse_quote!(#unsafety #annotated));
+    let Some(wanted) = translator.wanted_macro() else { return translated };
+    let (Source { attributes, display_name, opaque, signature, .. }, krate) =
+        (source, options.crate_option());
+    let state = quote!((#krate) #display_name [#(#opaque),*] #(#attributes)* #signature #body);
+    Ok(expansion::request(options, &wanted, "definition", state))
+}
+
+/// A function whose definition waited for a macro's expansion.
+pub struct Resumed {
+    options: Options,
+    display_name: syn::LitStr,
+    opaque: Vec<Ident>,
+    function: syn::ImplItemFn,
+}
+
+impl Parse for Resumed {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let (options, opaque);
+        syn::parenthesized!(options in input);
+        let display_name = input.parse()?;
+        syn::bracketed!(opaque in input);
+        let opaque = Punctuated::<Ident, Token![,]>::parse_terminated(&opaque)?.into_iter().collect();
+        Ok(Self { options: options.parse()?, display_name, opaque, function: input.parse()? })
+    }
+}
+
+pub fn resume(Resumed { options, display_name, opaque, function }: Resumed) -> Result<TokenStream> {
+    let source = Source {
+        attributes: &function.attrs,
+        signature: &function.sig,
+        body: Some(&function.block),
+        display_name: display_name.value(),
+        opaque: &opaque,
+        sized_only: false,
+        owner: None,
+    };
+    definition(&options, &source, &function.block)
 }

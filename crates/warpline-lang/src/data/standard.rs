@@ -208,3 +208,16 @@ device_type!([T: DeviceType + PartialOrd] RangeInclusive<T> = Ty::record(
     let (start, end, _): (T, T, bool) = Data::decode(words);
     start..=end
 });
+
+/// The errors of `std`'s conversions, which hold nothing.
+macro_rules! failures {
+    ($($ty:ty = $value:expr;)*) => {$(
+        device_type!([] $ty = Ty::record(Role::Struct(stringify!($ty)), []), |_this, _encoder| (), [] |_words| $value);
+    )*};
+}
+
+failures! {
+    std::num::TryFromIntError = u8::try_from(u16::MAX).unwrap_err();
+    std::array::TryFromSliceError = <[u8; 1]>::try_from(&[0u8; 0][..]).unwrap_err();
+    std::convert::Infallible = unreachable!("no device has a value of this type to send");
+}

@@ -6,9 +6,10 @@ use std::cmp::Ordering;
 use std::num::FpCategory;
 
 use super::operators::{Primitive, with_primitives};
-use crate::definition::{Callee, Definition, Fact, Passing, Signature};
-use crate::lower::Relation;
+use crate::definition::{Callee, Definition, Fact, Intrinsic, Passing, Signature};
+use crate::lower::{Lowered, Lowering, Relation, Value};
 use crate::site::{Call, Site, Twin};
+use crate::ty::Ty;
 use crate::{DeviceType, bf16, device, f16};
 
 #[device(twins_only)]
@@ -156,47 +157,152 @@ fn compare_by_relations<T: PartialOrd>(left: &T, right: &T) -> Option<Ordering> 
     }
 }
 
-/// Stands for its supertraits, which as bounds on an `impl` would bring in their own mirrors.
-pub trait OrderedPrimitive: Primitive + Ord + DevicePartialOrd {}
-impl<T: Primitive + Ord + DevicePartialOrd> OrderedPrimitive for T {}
+macro_rules! ordered_primitives {
+    ($($ty:ty)*) => {$(
+        impl DeviceOrd for $ty {
+            fn cmp__needs_device_attribute(&self, other: &Self) -> Call<impl Twin, Ordering> {
+                order_by_relations::twin(self, other)
+            }
 
-#[device(twins_only)]
-impl<T: OrderedPrimitive> Ord for T {
-    fn cmp(&self, other: &Self) -> Ordering {
-        if *self < *other {
-            Ordering::Less
-        } else if *self == *other {
-            Ordering::Equal
-        } else {
-            Ordering::Greater
+            fn min__needs_device_attribute(self, other: Self) -> Call<impl Twin, Self> {
+                least::twin(self, other)
+            }
+
+            fn max__needs_device_attribute(self, other: Self) -> Call<impl Twin, Self> {
+                greatest::twin(self, other)
+            }
         }
+    )*};
+}
+ordered_primitives!(bool char i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
+
+#[device]
+#[allow(dead_code)]
+fn order_by_relations<T: PartialOrd>(left: &T, right: &T) -> Ordering {
+    if *left < *right {
+        Ordering::Less
+    } else if *left == *right {
+        Ordering::Equal
+    } else {
+        Ordering::Greater
     }
-
-    #[intrinsic(|lowering, operands, _| Ok(lowering.extreme(false, &operands[0], &operands[1])))]
-    fn min(self, other: Self) -> Self {}
-
-    #[intrinsic(|lowering, operands, _| Ok(lowering.extreme(true, &operands[0], &operands[1])))]
-    fn max(self, other: Self) -> Self {}
 }
 
-/// `==` for an enum with no fields, from what the host's `==` says of each pair of variants.
-pub fn tabulate_equality<T: DeviceType + PartialEq>(variants: &[T]) -> Definition {
-    let pairs = |a| (0..variants.len()).map(move |b| (a, b));
-    let is_identity =
-        (0..variants.len()).flat_map(pairs).all(|(a, b)| (variants[a] == variants[b]) == (a == b));
-    let signature = by_value::<T>();
-    if !is_identity {
-        return Definition::intrinsic(signature, |lowering, _, _| {
-            lowering.refuse(
-                "this enum's `==` is not the derived one: compare with `match` or a `#[device]` method",
-            )
-        });
+#[device]
+#[allow(dead_code)]
+#[intrinsic(|lowering, operands, _| Ok(lowering.extreme(false, &operands[0], &operands[1])))]
+fn least<T: Primitive + Ord>(left: T, right: T) -> T {
+    left.min(right)
+}
+
+#[device]
+#[allow(dead_code)]
+#[intrinsic(|lowering, operands, _| Ok(lowering.extreme(true, &operands[0], &operands[1])))]
+fn greatest<T: Primitive + Ord>(left: T, right: T) -> T {
+    left.max(right)
+}
+
+impl<T: DeviceOrd> DeviceOrd for &T {
+    fn cmp__needs_device_attribute(&self, other: &Self) -> Call<impl Twin, Ordering> {
+        T::cmp__needs_device_attribute(self, other)
     }
-    Definition::intrinsic(signature, |lowering, operands, _| {
-        let same =
-            lowering.builder.compare(warpline_ir::Comparison::Equal, operands[0].part(), operands[1].part());
-        Ok(crate::lower::Value::single(bool::ty(), same))
-    })
+}
+
+/// The comparisons of an enum with no fields, for whichever of `std`'s traits it has.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! compare_by_tags {
+    ($name:ident $variants:tt) => {
+        use ::core::cmp::{Ord, Ordering, PartialEq, PartialOrd};
+        use $crate::__private::{Call, Twin, tag_equality, tag_order};
+
+        impl $crate::__private::DevicePartialEq for $name
+        where
+            for<'any> Self: PartialEq,
+        {
+            fn eq__needs_device_attribute(&self, _: &Self) -> Call<impl Twin, bool> {
+                Call::new(|| tag_equality(&$variants))
+            }
+        }
+
+        impl $crate::__private::DevicePartialOrd for $name
+        where
+            for<'any> Self: PartialOrd,
+        {
+            fn partial_cmp__needs_device_attribute(
+                &self,
+                _: &Self,
+            ) -> Call<impl Twin, ::core::option::Option<Ordering>> {
+                Call::new(|| tag_order(&$variants, <Self as PartialOrd>::partial_cmp, true))
+            }
+        }
+
+        impl $crate::__private::DeviceOrd for $name
+        where
+            for<'any> Self: Ord,
+        {
+            fn cmp__needs_device_attribute(&self, _: &Self) -> Call<impl Twin, Ordering> {
+                Call::new(|| tag_order(&$variants, |a, b| <Self as Ord>::cmp(a, b).into(), false))
+            }
+        }
+    };
+}
+
+/// The definition, if the host says of each pair of variants what `agrees` expects from their tags.
+fn by_tags<T: DeviceType>(
+    variants: &[T],
+    agrees: impl Fn(&T, &T, Ordering) -> bool,
+    lower: Intrinsic,
+) -> Definition {
+    let Ty::Enum(enumeration) = T::ty() else { unreachable!("only an enum has variants") };
+    let (spare, is_signed) = (128 - 8 * enumeration.tag.size(), enumeration.tag.is_signed());
+    let tags = enumeration.variants.iter().map(|variant| i128::from(variant.discriminant));
+    let tagged: Vec<_> =
+        variants.iter().zip(tags.map(|tag| if is_signed { tag << spare >> spare } else { tag })).collect();
+    let refuse: Intrinsic = |lowering, _, _| {
+        lowering.refuse("this enum's comparison is not the derived one: use `match` or a `#[device]` method")
+    };
+    let is_derived =
+        tagged.iter().all(|(a, left)| tagged.iter().all(|(b, right)| agrees(a, b, left.cmp(right))));
+    Definition::intrinsic(by_value::<T>(), if is_derived { lower } else { refuse })
+}
+
+/// The tags of two enums, as integers of one type.
+fn tags(lowering: &mut Lowering, operands: &[Value]) -> Lowered<[Value; 2]> {
+    Ok([lowering.cast_any(&operands[0], &i128::ty())?, lowering.cast_any(&operands[1], &i128::ty())?])
+}
+
+/// `==` for an enum with no fields.
+pub fn tag_equality<T: DeviceType + PartialEq>(variants: &[T]) -> Definition {
+    by_tags(
+        variants,
+        |a, b, order| (a == b) == order.is_eq(),
+        |lowering, operands, _| {
+            let same = lowering.builder.compare(
+                warpline_ir::Comparison::Equal,
+                operands[0].part(),
+                operands[1].part(),
+            );
+            Ok(Value::single(bool::ty(), same))
+        },
+    )
+}
+
+/// `partial_cmp`, or else `cmp`, for an enum with no fields.
+pub fn tag_order<T: DeviceType>(
+    variants: &[T],
+    host: fn(&T, &T) -> Option<Ordering>,
+    is_partial: bool,
+) -> Definition {
+    let partial: Intrinsic = |lowering, operands, _| {
+        let tags = tags(lowering, operands)?;
+        lowering.call(Callee::of(compare_by_relations::twin::<i128>), &tags)
+    };
+    let total: Intrinsic = |lowering, operands, _| {
+        let tags = tags(lowering, operands)?;
+        lowering.call(Callee::of(order_by_relations::twin::<i128>), &tags)
+    };
+    by_tags(variants, |a, b, order| host(a, b) == Some(order), if is_partial { partial } else { total })
 }
 
 macro_rules! fieldless {
@@ -244,44 +350,8 @@ impl Ordering {
     fn then(self, other: Self) -> Self {
         if self.is_eq() { other } else { self }
     }
-}
 
-#[device(twins_only)]
-impl<T: PartialEq> PartialEq for Option<T> {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Some(left), Some(right)) => left == right,
-            (left, right) => left.is_none() && right.is_none(),
-        }
+    fn then_with<F: FnOnce() -> Ordering>(self, other: F) -> Self {
+        if self.is_eq() { other() } else { self }
     }
 }
-
-#[device(twins_only)]
-impl<T: PartialEq, const N: usize> PartialEq for [T; N] {
-    fn eq(&self, other: &Self) -> bool {
-        self.iter().zip(other).all(|(left, right)| left == right)
-    }
-}
-
-macro_rules! tuples {
-    ($(($($ty:ident $field:tt),*))*) => {$(
-        #[device(twins_only)]
-        impl<$($ty: PartialEq),*> PartialEq for ($($ty,)*) {
-            fn eq(&self, other: &Self) -> bool {
-                $(self.$field == other.$field)&&*
-            }
-        }
-
-        #[device(twins_only)]
-        impl<$($ty: PartialOrd),*> PartialOrd for ($($ty,)*) {
-            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-                $(match self.$field.partial_cmp(&other.$field) {
-                    Some(Ordering::Equal) => {}
-                    decided => return decided,
-                })*
-                Some(Ordering::Equal)
-            }
-        }
-    )*};
-}
-tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));

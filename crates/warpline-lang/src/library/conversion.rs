@@ -1,14 +1,17 @@
-//! Twins for `From`, `Into`, `Clone`, `Default` and the `?` operator.
+//! Twins for `From`, `TryFrom`, their reverses, `Clone`, `Default` and the `?` operator.
 
 #![allow(missing_docs, non_snake_case)]
 
+use std::array::TryFromSliceError;
 use std::convert::Infallible;
 
 use super::operators::Primitive;
+use super::standard::convert_identity;
+use crate::definition::Callee;
 use crate::lower::{Lowered, Lowering, Value};
 use crate::site::{Call, Twin, unreachable};
 use crate::ty::Ty;
-use crate::{DeviceType, device};
+use crate::{DeviceType, Integer, device};
 
 #[device(twins_only)]
 #[diagnostic::on_unimplemented(
@@ -45,9 +48,86 @@ impl<A, B: DeviceFrom<A>> DeviceInto<B> for A {
     }
 }
 
+#[device(twins_only)]
+#[diagnostic::on_unimplemented(
+    message = "the conversion from `{T}` to `{Self}` cannot run on a device",
+    note = "put `#[device]` on the `impl TryFrom` block"
+)]
+pub trait DeviceTryFrom<T>: TryFrom<T> {
+    fn try_from(value: T) -> Result<Self, Self::Error>;
+}
+
+pub trait DeviceTryInto<T>: TryInto<T> {
+    fn try_into__needs_device_attribute(self) -> Call<impl Twin, Result<T, Self::Error>>;
+}
+
+impl<A, B: DeviceTryFrom<A>> DeviceTryInto<B> for A {
+    fn try_into__needs_device_attribute(self) -> Call<impl Twin, Result<B, B::Error>> {
+        B::try_from__needs_device_attribute(self)
+    }
+}
+
+/// The error of one of `std`'s conversions, which holds nothing.
+#[device]
+#[allow(dead_code)]
+#[intrinsic(|lowering, _, result| Ok(lowering.zeroed(result)))]
+fn failure<E>() -> E {
+    unreachable()
+}
+
+/// Like [`PrimitiveFrom`].
+pub trait IntegerFrom<A>: Integer + TryFrom<A, Error: DeviceType> {}
+impl<A, B: Integer + TryFrom<A, Error: DeviceType>> IntegerFrom<A> for B {}
+
+#[device(twins_only)]
+impl<A: Integer, B: IntegerFrom<A>> TryFrom<A> for B {
+    fn try_from(value: A) -> Result<Self, <B as TryFrom<A>>::Error> {
+        let converted: B = value.cast();
+        let fits = converted.cast::<A>() == value && converted.is_negative() == value.is_negative();
+        if fits { Ok(converted) } else { Err(failure()) }
+    }
+}
+
+macro_rules! arrays {
+    ($($from:ty => $to:ty: |$array:ident| $converted:expr;)*) => {$(
+        #[device(twins_only)]
+        impl<'a, T: Copy, const N: usize> TryFrom<$from> for $to {
+            fn try_from(slice: $from) -> Result<Self, TryFromSliceError> {
+                let $array = slice.as_ptr().cast_mut().cast::<[T; N]>();
+                if slice.len() == N { Ok(unsafe { $converted }) } else { Err(failure()) }
+            }
+        }
+    )*};
+}
+
+arrays! {
+    &'a [T] => [T; N]: |array| *array;
+    &'a mut [T] => [T; N]: |array| *array;
+    &'a [T] => &'a [T; N]: |array| &*array;
+    &'a mut [T] => &'a mut [T; N]: |array| &mut *array;
+}
+
+/// A type whose `clone` is a copy. A macro cannot see what any other's does.
+#[diagnostic::on_unimplemented(
+    message = "a device cannot clone `{Self}`",
+    label = "not `Copy`",
+    note = "derive `Copy` as well, or write a `#[device]` method that makes the copy"
+)]
+pub trait ClonedByCopy {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Copy> ClonedByCopy for T {}
+
+/// Stands for `Clone`, which as a bound would bring in [`ClonedByCopy`].
+pub trait HostClone: Clone {}
+impl<T: Clone> HostClone for T {}
+
 #[device(extend = DeviceClone)]
-impl<T: Copy> T {
-    fn clone(&self) -> T {
+impl<T: HostClone> T {
+    fn clone(&self) -> T
+    where
+        T: ClonedByCopy,
+    {
         *self
     }
 }
@@ -59,7 +139,7 @@ impl<T: Default> T {
         let value = lowering.constant(&T::default());
         Ok(lowering.read(value))
     })]
-    fn default() -> T {}
+    fn default() -> Self {}
 }
 
 /// What `?` applies to.
@@ -79,21 +159,39 @@ impl<T, E> Branch for Result<T, E> {
     type Residual = Result<Infallible, E>;
 }
 
+/// How `?` converts an error: by the identity, or by a `#[device] impl From`.
 #[diagnostic::on_unimplemented(
-    message = "on a device, `?` does not convert between error types",
-    note = "convert the error with `map_err` first"
+    message = "`?` cannot convert `{E}` to `{Self}` on a device",
+    note = "put `#[device]` on the `impl From` block, or convert the error with `map_err` first"
 )]
-pub trait FromResidual<R>: DeviceType {}
+pub trait ErrorFrom<E> {
+    fn conversion() -> Callee;
+}
 
-impl<T: DeviceType> FromResidual<Option<Infallible>> for Option<T> {}
-impl<T: DeviceType, E: DeviceType> FromResidual<Result<Infallible, E>> for Result<T, E> {}
+impl<E: DeviceType> ErrorFrom<E> for E {
+    fn conversion() -> Callee {
+        Callee::of(convert_identity::twin::<E>)
+    }
+}
+
+#[diagnostic::on_unimplemented(message = "this `?` cannot leave a device function that returns `{Self}`")]
+pub trait FromResidual<R> {
+    fn conversion() -> Callee;
+}
+
+impl<T> FromResidual<Option<Infallible>> for Option<T> {
+    fn conversion() -> Callee {
+        <() as ErrorFrom<()>>::conversion()
+    }
+}
+
+impl<T, E, F: ErrorFrom<E>> FromResidual<Result<Infallible, E>> for Result<T, F> {
+    fn conversion() -> Callee {
+        F::conversion()
+    }
+}
 
 /// Has the types of the two ways out of `value?`.
 pub fn branch<T: Branch>(_: T) -> Result<T::Output, T::Residual> {
-    unreachable()
-}
-
-/// Has the type that the function returns.
-pub fn from_residual<R, T: FromResidual<R>>(_: R) -> T {
     unreachable()
 }

@@ -4,18 +4,23 @@
 //! its lowering while its body says what it does on the host. The methods of `std`'s types exist on
 //! the host already, so they get only twins.
 
+pub(crate) mod ascii;
 pub mod atomic;
 pub mod block;
 pub(crate) mod comparison;
 pub(crate) mod complex;
+mod composite;
 pub(crate) mod conversion;
 mod geometry;
 pub mod grid;
 pub(crate) mod iterator;
+pub(crate) mod iterator_types;
 pub(crate) mod operators;
 pub(crate) mod option;
 pub(crate) mod pointer;
 pub(crate) mod slice;
+pub(crate) mod slice_order;
+pub(crate) mod slice_parts;
 #[doc(hidden)]
 pub mod standard;
 pub mod tensor;
@@ -51,4 +56,14 @@ pub(crate) fn instruction(
 pub(crate) fn reinterpret(_: &mut Lowering, arguments: &[Value], result: &Ty) -> Lowered<Value> {
     let parts = arguments.iter().flat_map(|argument| argument.parts.iter().copied());
     Ok(Value { ty: result.clone(), parts: parts.take(result.part_count()).collect() })
+}
+
+/// The same value, which rustc takes for another type. A twin can so return an iterator of ours where
+/// `std` has one of its own.
+#[crate::device]
+#[allow(dead_code)]
+#[opaque]
+#[intrinsic(|_, arguments, _| Ok(arguments[0].clone()))]
+fn disguise<A, B>(_: A) -> B {
+    only_in_kernel("disguise")
 }

@@ -48,7 +48,7 @@ fn plain<T: BuiltIn>() -> (Passing, Option<Ty>) {
 }
 
 macro_rules! mirror {
-    ($name:ident$(<$rhs:ident>)?: $std:ident { $($method:tt)* }) => {
+    ($name:ident$(<$rhs:ident>)?: $std:ident, $holder:ident { $($method:tt)* }) => {
         #[diagnostic::on_unimplemented(
             message = "this operator on `{Self}` cannot run on a device",
             label = "its implementation has no `#[device]` attribute",
@@ -56,16 +56,20 @@ macro_rules! mirror {
         )]
         pub trait $name$(<$rhs = Self>)?: ops::$std$(<$rhs>)? {
             $($method)*
+
+            fn $holder(_: std::marker::PhantomData<()>) -> Definition where Self: Sized {
+                crate::site::unreachable()
+            }
         }
     };
 }
 
 macro_rules! binary_operators {
-    ($($std:ident $name:ident $reader:ident $twin:ident, $std_assign:ident $assign:ident $assign_reader:ident $assign_twin:ident;)*) => {$(
-        mirror!($name<Rhs>: $std {
+    ($($std:ident $name:ident $reader:ident $twin:ident $holder:ident, $std_assign:ident $assign:ident $assign_reader:ident $assign_twin:ident $assign_holder:ident;)*) => {$(
+        mirror!($name<Rhs>: $std, $holder {
             fn $twin(self, _: Rhs) -> Call<impl Twin, Self::Output> where Self: Sized;
         });
-        mirror!($assign<Rhs>: $std_assign {
+        mirror!($assign<Rhs>: $std_assign, $assign_holder {
             fn $assign_twin(&mut self, _: Rhs) -> Call<impl Twin, ()> where Self: Sized;
         });
 
@@ -110,21 +114,31 @@ macro_rules! binary_operators {
 }
 
 binary_operators! {
-    Add DeviceAdd add __operator_add, AddAssign DeviceAddAssign add_assign __operator_add_assign;
-    Sub DeviceSub sub __operator_sub, SubAssign DeviceSubAssign sub_assign __operator_sub_assign;
-    Mul DeviceMul mul __operator_mul, MulAssign DeviceMulAssign mul_assign __operator_mul_assign;
-    Div DeviceDiv div __operator_div, DivAssign DeviceDivAssign div_assign __operator_div_assign;
-    Rem DeviceRem rem __operator_rem, RemAssign DeviceRemAssign rem_assign __operator_rem_assign;
-    BitAnd DeviceBitAnd bitand __operator_bitand, BitAndAssign DeviceBitAndAssign bitand_assign __operator_bitand_assign;
-    BitOr DeviceBitOr bitor __operator_bitor, BitOrAssign DeviceBitOrAssign bitor_assign __operator_bitor_assign;
-    BitXor DeviceBitXor bitxor __operator_bitxor, BitXorAssign DeviceBitXorAssign bitxor_assign __operator_bitxor_assign;
-    Shl DeviceShl shl __operator_shl, ShlAssign DeviceShlAssign shl_assign __operator_shl_assign;
-    Shr DeviceShr shr __operator_shr, ShrAssign DeviceShrAssign shr_assign __operator_shr_assign;
+    Add DeviceAdd add __operator_add __define_add,
+        AddAssign DeviceAddAssign add_assign __operator_add_assign __define_add_assign;
+    Sub DeviceSub sub __operator_sub __define_sub,
+        SubAssign DeviceSubAssign sub_assign __operator_sub_assign __define_sub_assign;
+    Mul DeviceMul mul __operator_mul __define_mul,
+        MulAssign DeviceMulAssign mul_assign __operator_mul_assign __define_mul_assign;
+    Div DeviceDiv div __operator_div __define_div,
+        DivAssign DeviceDivAssign div_assign __operator_div_assign __define_div_assign;
+    Rem DeviceRem rem __operator_rem __define_rem,
+        RemAssign DeviceRemAssign rem_assign __operator_rem_assign __define_rem_assign;
+    BitAnd DeviceBitAnd bitand __operator_bitand __define_bitand,
+        BitAndAssign DeviceBitAndAssign bitand_assign __operator_bitand_assign __define_bitand_assign;
+    BitOr DeviceBitOr bitor __operator_bitor __define_bitor,
+        BitOrAssign DeviceBitOrAssign bitor_assign __operator_bitor_assign __define_bitor_assign;
+    BitXor DeviceBitXor bitxor __operator_bitxor __define_bitxor,
+        BitXorAssign DeviceBitXorAssign bitxor_assign __operator_bitxor_assign __define_bitxor_assign;
+    Shl DeviceShl shl __operator_shl __define_shl,
+        ShlAssign DeviceShlAssign shl_assign __operator_shl_assign __define_shl_assign;
+    Shr DeviceShr shr __operator_shr __define_shr,
+        ShrAssign DeviceShrAssign shr_assign __operator_shr_assign __define_shr_assign;
 }
 
 macro_rules! unary_operators {
-    ($($std:ident $name:ident $reader:ident $twin:ident = $op:ident;)*) => {$(
-        mirror!($name: $std {
+    ($($std:ident $name:ident $reader:ident $twin:ident $holder:ident = $op:ident;)*) => {$(
+        mirror!($name: $std, $holder {
             fn $twin(self) -> Call<impl Twin, Self::Output> where Self: Sized;
         });
 
@@ -147,13 +161,13 @@ macro_rules! unary_operators {
 }
 
 unary_operators! {
-    Neg DeviceNeg neg __operator_neg = Negate;
-    Not DeviceNot not __operator_not = Not;
+    Neg DeviceNeg neg __operator_neg __define_neg = Negate;
+    Not DeviceNot not __operator_not __define_not = Not;
 }
 
-mirror!(DeviceIndex<I>: Index {
+mirror!(DeviceIndex<I>: Index, __define_index {
     fn __operator_index(&self, _: I) -> Call<impl Twin, &Self::Output>;
 });
-mirror!(DeviceIndexMut<I>: IndexMut {
+mirror!(DeviceIndexMut<I>: IndexMut, __define_index_mut {
     fn __operator_index_mut(&mut self, _: I) -> Call<impl Twin, &mut Self::Output>;
 });

@@ -2,7 +2,9 @@
 
 use std::fmt::Debug;
 
+use super::disguise;
 use crate::device;
+use crate::site::Same;
 
 #[device(extend = OptionTwins)]
 impl<T> Option<T> {
@@ -55,6 +57,62 @@ impl<T> Option<T> {
 
     fn map_or<U, F: FnOnce(T) -> U>(self, default: U, function: F) -> U {
         if let Some(value) = self { function(value) } else { default }
+    }
+
+    fn map_or_else<U, D: FnOnce() -> U, F: FnOnce(T) -> U>(self, default: D, function: F) -> U {
+        if let Some(value) = self { function(value) } else { default() }
+    }
+
+    fn and<U>(self, other: Option<U>) -> Option<U> {
+        if self.is_some() { other } else { None }
+    }
+
+    fn xor(self, other: Self) -> Self {
+        if self.is_some() == other.is_some() { None } else { self.or(other) }
+    }
+
+    fn ok_or_else<E, F: FnOnce() -> E>(self, error: F) -> Result<T, E> {
+        if let Some(value) = self { Ok(value) } else { Err(error()) }
+    }
+
+    fn insert(&mut self, value: T) -> &mut T {
+        *self = None;
+        self.get_or_insert(value)
+    }
+
+    fn get_or_insert(&mut self, value: T) -> &mut T {
+        self.get_or_insert_with(|| value)
+    }
+
+    fn get_or_insert_with<F: FnOnce() -> T>(&mut self, function: F) -> &mut T {
+        if self.is_none() {
+            *self = Some(function());
+        }
+        unsafe { self.as_mut().unwrap_unchecked() }
+    }
+
+    unsafe fn unwrap_unchecked(self) -> T {
+        std::hint::assert_unchecked(self.is_some());
+        self.unwrap()
+    }
+
+    #[opaque]
+    fn iter(&self) -> std::option::Iter<'_, T> {
+        disguise(self.as_ref().into_iter())
+    }
+
+    fn flatten<U>(self) -> Option<U>
+    where
+        T: Same<Option<U>>,
+    {
+        disguise(self?)
+    }
+
+    fn cloned<U: Copy>(self) -> Option<U>
+    where
+        T: std::ops::Deref<Target = U>,
+    {
+        self.copied()
     }
 
     fn and_then<U, F: FnOnce(T) -> Option<U>>(self, function: F) -> Option<U> {
@@ -145,6 +203,47 @@ impl<T, E> Result<T, E> {
 
     fn unwrap_or(self, default: T) -> T {
         if let Ok(value) = self { value } else { default }
+    }
+
+    fn unwrap_or_else<F: FnOnce(E) -> T>(self, function: F) -> T {
+        self.map_or_else(function, |value| value)
+    }
+
+    fn unwrap_or_default(self) -> T
+    where
+        T: Default,
+    {
+        self.ok().unwrap_or_default()
+    }
+
+    fn is_ok_and(self, test: impl FnOnce(T) -> bool) -> bool {
+        self.ok().is_some_and(test)
+    }
+
+    fn is_err_and(self, test: impl FnOnce(E) -> bool) -> bool {
+        self.err().is_some_and(test)
+    }
+
+    fn as_ref(&self) -> Result<&T, &E> {
+        match self {
+            Ok(value) => Ok(value),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn map_or<U, F: FnOnce(T) -> U>(self, default: U, function: F) -> U {
+        self.ok().map_or(default, function)
+    }
+
+    fn map_or_else<U, D: FnOnce(E) -> U, F: FnOnce(T) -> U>(self, default: D, function: F) -> U {
+        match self {
+            Ok(value) => function(value),
+            Err(error) => default(error),
+        }
+    }
+
+    fn or_else<G, F: FnOnce(E) -> Result<T, G>>(self, function: F) -> Result<T, G> {
+        self.map_or_else(function, Ok)
     }
 
     fn map<U, F: FnOnce(T) -> U>(self, function: F) -> Result<U, E> {

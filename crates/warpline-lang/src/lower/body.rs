@@ -70,7 +70,7 @@ impl<'a> FunctionBody<'a> {
         }
     }
 
-    fn callee(&self, site: SiteIndex) -> Callee {
+    pub fn callee(&self, site: SiteIndex) -> Callee {
         match &self.source.facts[site] {
             Fact::Callee(callee) => *callee,
             other => unreachable!("the macro put {other:?} where a callee belongs"),
@@ -89,9 +89,10 @@ impl<'a> FunctionBody<'a> {
     }
 
     /// Gives the instructions that follow this node's place in the source.
-    fn locate(&mut self, &Node(line, column, _): &Node) {
+    fn locate(&mut self, &Node(path, line, column, _): &Node) {
         let Source { file, name, syntax, .. } = &*self.source;
-        let (file, function, tracks_caller) = (file.clone(), name.clone(), syntax.tracks_caller);
+        let file = if **file == *path { file.clone() } else { path.into() };
+        let (function, tracks_caller) = (name.clone(), syntax.tracks_caller);
         let location = ir::Location { file, line, column, function, tracks_caller, inlined_at: None };
         self.lowering.builder.location = Some(self.lowering.module.locations.push(location));
     }
@@ -106,7 +107,7 @@ impl<'a> FunctionBody<'a> {
     }
 
     pub fn operand(&mut self, node: &Node) -> Lowered<Operand> {
-        match node.2 {
+        match node.3 {
             Kind::Local(local) => Ok(self.local(local)),
             Kind::Number(site, number) => match self.ty(site) {
                 Ty::Scalar(scalar) => Ok(self.lowering.number(scalar, number).into()),
@@ -123,9 +124,9 @@ impl<'a> FunctionBody<'a> {
     }
 
     fn located_operand(&mut self, node: &Node) -> Lowered<Operand> {
-        let value = match node.2 {
+        let value = match node.3 {
             Kind::Constant(site) => return Ok(self.constant(site)),
-            Kind::Function(site) => Value::record(Role::Callable(Callable::function(self.callee(site))), &[]),
+            Kind::Function(site) => Value::function(self.callee(site)),
             Kind::Closure(closure) => self.capture(closure),
             Kind::Tuple(fields) => Value::record(Role::Tuple, &self.values(fields)?),
             Kind::Array(elements) => {
@@ -225,7 +226,11 @@ impl<'a> FunctionBody<'a> {
                 (&enumeration.variants[position].fields, Some(position))
             }
             Ty::Record(record) => (&record.fields, None),
-            other => unreachable!("rustc gave a constructor the type {other:?}"),
+            _ => {
+                return self.lowering.refuse(format!(
+                    "`{variant}` has no `#[device]` attribute, and must start in lower case"
+                ));
+            }
         };
         let mut values = vec![None; fields.len()];
         for (name, node) in given {
@@ -294,7 +299,7 @@ impl<'a> FunctionBody<'a> {
     }
 
     fn assign(&mut self, target: &Node, value: Operand) -> Lowered<()> {
-        if let Kind::Tuple(targets) = target.2 {
+        if let Kind::Tuple(targets) = target.3 {
             let members = self.lowering.read(value).members();
             return targets
                 .iter()

@@ -34,7 +34,7 @@ pub(super) struct ClosureCode {
 }
 
 impl Callable {
-    pub(super) fn function(callee: Callee) -> Self {
+    fn function(callee: Callee) -> Self {
         Self(Code::Function(callee))
     }
 
@@ -72,6 +72,11 @@ impl fmt::Debug for Callable {
 }
 
 impl Value {
+    /// A function as a value.
+    pub(crate) fn function(callee: Callee) -> Self {
+        Self::record(Role::Callable(Callable::function(callee)), &[])
+    }
+
     /// A closure whose code `generate` appends at each call, given its captures and its arguments.
     pub fn generated_closure(
         captures: &[Self],

@@ -24,7 +24,7 @@ fn narrowing(from: Scalar, to: Scalar) -> Option<Callee> {
 
 impl Lowering {
     /// Any cast that Rust allows.
-    pub(super) fn cast_any(&mut self, value: &Value, to: &Ty) -> Lowered<Value> {
+    pub(crate) fn cast_any(&mut self, value: &Value, to: &Ty) -> Lowered<Value> {
         let from = match (&value.ty, to) {
             (Ty::Scalar(scalar), _) if scalar.is_wide() => value.clone(),
             (Ty::Scalar(scalar), _) => Value::single(*scalar, value.part()),

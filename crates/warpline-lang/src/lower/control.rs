@@ -5,6 +5,7 @@ use warpline_ir::{self as ir, BlockId, Comparison, Terminator};
 use super::body::FunctionBody;
 use super::coerce::Arrival;
 use super::{Lowered, Operand, Stop, Value, reached};
+use crate::definition::Callee;
 use crate::syntax::{Arm, Kind, Node, Pattern, TargetIndex, Unroll};
 use crate::ty::{Scalar, Ty};
 
@@ -18,7 +19,7 @@ pub(super) struct Target {
 
 impl FunctionBody<'_> {
     pub(super) fn control(&mut self, node: &Node) -> Lowered<Operand> {
-        let value = match node.2 {
+        let value = match node.3 {
             Kind::Block(statements, tail) => {
                 statements.iter().try_for_each(|statement| self.operand(statement).map(drop))?;
                 // A block gives a value, not a place: `{ a }` is a copy of `a`.
@@ -59,9 +60,9 @@ impl FunctionBody<'_> {
                     this.value(body)
                 })?
             }
-            Kind::For(index, unroll, pattern, items, body) => {
+            Kind::For(index, unroll, pattern, start, items, body) => {
                 let items = self.value(items)?;
-                let iterator = self.lowering.start_iteration(items)?;
+                let iterator = self.lowering.call(self.callee(start), &[items])?;
                 let (iterator, done) =
                     (self.lowering.spill(iterator.into()), self.lowering.builder.new_block());
                 self.repeat_body(index, unroll, Some(done), |this| {
@@ -84,7 +85,9 @@ impl FunctionBody<'_> {
                 let value = self.value_or_unit(value)?;
                 return self.give_back(value.into());
             }
-            Kind::Try(site, value) => return self.try_value(&self.ty(site), value),
+            Kind::Try(site, conversion, value) => {
+                return self.try_value(&self.ty(site), self.callee(conversion), value);
+            }
             _ => unreachable!("{node:?} is lowered as an operand or as a condition"),
         };
         Ok(value.into())
@@ -106,7 +109,7 @@ impl FunctionBody<'_> {
 
     /// Goes on if the condition holds, with its variables bound, and else jumps to `otherwise`.
     fn condition(&mut self, node: &Node, otherwise: BlockId) -> Lowered<()> {
-        match node.2 {
+        match node.3 {
             Kind::And(left, right) => {
                 self.condition(left, otherwise)?;
                 self.condition(right, otherwise)
@@ -219,7 +222,7 @@ impl FunctionBody<'_> {
     }
 
     /// `value?` on an `Option` or a `Result`, in a function that returns the type `result`.
-    fn try_value(&mut self, result: &Ty, value: &Node) -> Lowered<Operand> {
+    fn try_value(&mut self, result: &Ty, conversion: Callee, value: &Node) -> Lowered<Operand> {
         let value = self.value(value)?;
         let Ty::Enum(enumeration) = &value.ty else { unreachable!("rustc accepted `?` on {:?}", value.ty) };
         let (good, bad) = if enumeration.name == "Option" { (1, 0) } else { (0, 1) };
@@ -241,8 +244,11 @@ impl FunctionBody<'_> {
         );
         self.lowering.continue_if(is_good, failed);
         let succeeded = std::mem::replace(&mut self.lowering.builder.block, failed);
-        let residual = self.lowering.variant(result, bad, error.as_slice());
-        reached(self.give_back::<()>(residual.into()))?;
+        if let Some(error) = reached(error.map(|error| self.lowering.call(conversion, &[error])).transpose())?
+        {
+            let residual = self.lowering.variant(result, bad, error.as_slice());
+            reached(self.give_back::<()>(residual.into()))?;
+        }
         self.lowering.builder.block = succeeded;
         Ok(output.expect("`Some` and `Ok` have a field").into())
     }

@@ -5,6 +5,7 @@
 
 use warpline_ir::{self as ir, BinaryOp, BlockId, Comparison};
 
+use super::coerce::Arrival;
 use super::{Lowered, Lowering, Operator, Place, Relation, Value};
 use crate::ty::{Role, Scalar, Ty};
 
@@ -37,6 +38,14 @@ pub enum IteratorKind {
     Take,
     /// `inner, count`
     Skip,
+    /// `range, function`, then anything: a `Map` whose function has no effects.
+    Indexed,
+    /// `first, second`, and for each whether it may have more.
+    Chain,
+    /// `inner`, whose items are iterators; those open at the front and the back; whether each is.
+    Flatten,
+    /// Any values, then a function that takes pointers to them and gives an `Option`.
+    Generator,
 }
 
 impl Value {
@@ -59,6 +68,13 @@ fn kind_of(ty: &Ty) -> Option<IteratorKind> {
     }
 }
 
+/// Whether this part of an iterator's state may run the user's code, or be seen by it afterwards.
+fn has_effects(ty: &Ty) -> bool {
+    use IteratorKind::{Filter, Generator, Map};
+    matches!(kind_of(ty), Some(Map | Filter | Generator))
+        || matches!(ty, Ty::Pointer(target) if kind_of(target).is_some())
+}
+
 impl Lowering {
     /// `IntoIterator::into_iter`
     pub(crate) fn start_iteration(&mut self, items: Value) -> Lowered<Value> {
@@ -68,6 +84,19 @@ impl Lowering {
                 let slice = self.read_as(items.clone().into(), &(**element).clone().slice().pointer())?;
                 let len = Value::single(Ty::INDEX, slice.parts[1]);
                 (slice, len)
+            }
+            // An `Option` has as many elements as its tag says.
+            (Ty::Enum(option), depth) if option.name == "Option" => {
+                let operand = self.behind_pointers(items.clone().into());
+                let (tag, element) =
+                    (self.tag(&operand, option), self.field(&operand, &option.variants[1].fields, 1, 0));
+                let (len, array) =
+                    (self.builder.resize(tag, ir::Type::I64, false), element.ty().clone().array(1));
+                let source = match depth {
+                    0 => Value { ty: array, ..self.read(element) },
+                    _ => Value { ty: array.pointer(), ..self.borrow(element, false) },
+                };
+                (source, Value::single(Ty::INDEX, len))
             }
             _ => return Ok(items),
         };
@@ -155,7 +184,7 @@ impl Lowering {
                 let item = self.next_item(inner, back, done)?;
                 Ok(self.load(&Place::behind(&item)))
             }
-            IteratorKind::Map => {
+            IteratorKind::Map | IteratorKind::Indexed => {
                 let item = self.next_item(inner, back, done)?;
                 self.invoke(state[1].clone().into(), &[item])
             }
@@ -184,7 +213,70 @@ impl Lowering {
                 self.discard(inner, &count, false)?;
                 self.next_item(inner, back, done)
             }
+            IteratorKind::Chain => {
+                let (near, far) = (usize::from(back), usize::from(!back));
+                let item = self.next_if_open(&state[near], &state[2 + near], back)?;
+                let is_open = self.load(&state[2 + far]);
+                self.continue_if(is_open.part(), done);
+                let other = self.next_item(&state[far], back, done)?;
+                self.join(vec![item, self.arrive(other)])
+            }
+            IteratorKind::Flatten => self.next_flattened(&state, back, done),
+            IteratorKind::Generator if back => self.refuse("on a device, this iterator cannot run backwards"),
+            IteratorKind::Generator => {
+                let (function, values) = state.split_last().expect("a generator has a function");
+                let pointers: Vec<_> = values.iter().map(Place::pointer).collect();
+                let option = self.invoke(function.clone().into(), &pointers)?;
+                let Ty::Enum(enumeration) = &option.ty else { unreachable!("`next` gives an `Option`") };
+                let is_some = self.builder.compare_constant(Comparison::Equal, option.part(), 1);
+                self.continue_if(is_some, done);
+                let item = self.field(&option.clone().into(), &enumeration.variants[1].fields, 1, 0);
+                Ok(self.read(item))
+            }
         }
+    }
+
+    /// Takes an item if the flag is set and there is one. Otherwise clears the flag and goes on.
+    fn next_if_open(&mut self, iterator: &Place, flag: &Place, back: bool) -> Lowered<Arrival> {
+        let (is_open, spent) = (self.load(flag), self.builder.new_block());
+        self.continue_if(is_open.part(), spent);
+        let item = self.next_item(iterator, back, spent)?;
+        let arrival = self.arrive(item);
+        self.builder.block = spent;
+        let cleared = self.integer(Scalar::Bool, 0);
+        self.store(flag, &cleared);
+        Ok(arrival)
+    }
+
+    /// `Iterator::flatten`, for an iterator whose items are iterators.
+    pub(crate) fn flatten(&mut self, outer: Value) -> Lowered<Value> {
+        // Only lowering a step shows the type of the items, so that is done where control never goes.
+        let (closed, mut inner) = (self.integer(Scalar::Bool, 0), None);
+        self.when(closed.part(), |this| {
+            inner = Some(this.next_option(outer.clone(), false)?.ty);
+            Ok(())
+        })?;
+        let Some(Ty::Enum(option)) = inner else {
+            return self.refuse("the function of this `flat_map` never returns");
+        };
+        let inner = self.zeroed(&option.variants[1].fields[0].ty);
+        Ok(Value::iterator(IteratorKind::Flatten, &[outer, inner.clone(), inner, closed.clone(), closed]))
+    }
+
+    fn next_flattened(&mut self, state: &[Place], back: bool, done: BlockId) -> Lowered<Value> {
+        let (near, far) = (1 + usize::from(back), 1 + usize::from(!back));
+        let (retry, drained) = (self.builder.new_block(), self.builder.new_block());
+        self.fall_into(retry);
+        let item = self.next_if_open(&state[near], &state[2 + near], back)?;
+        let (inner, open) = (self.next_item(&state[0], back, drained)?, self.integer(Scalar::Bool, 1));
+        self.store(&state[near], &inner);
+        self.store(&state[2 + near], &open);
+        self.builder.jump(retry, &[]);
+
+        self.builder.block = drained;
+        let last = self.next_if_open(&state[far], &state[2 + far], back)?;
+        self.builder.jump(done, &[]);
+        self.join(vec![item, last])
     }
 
     pub(crate) fn inclusive_has_more(&mut self, state: &[Place]) -> ir::Value {
@@ -271,7 +363,27 @@ impl Lowering {
             }
             IteratorKind::Elements => self.discard(&state[1], count, back),
             IteratorKind::Reversed => self.discard(&state[0], count, !back),
-            IteratorKind::Copied => self.discard(&state[0], count, back),
+            IteratorKind::Copied | IteratorKind::Indexed => self.discard(&state[0], count, back),
+            IteratorKind::Enumerate if back => self.discard(&state[0], count, back),
+            IteratorKind::Enumerate => {
+                self.step(&state[1], Operator::Add, count)?;
+                self.discard(&state[0], count, back)
+            }
+            IteratorKind::Skip if !back => {
+                let (own, zero) = (self.load(&state[1]), self.index(0));
+                self.store(&state[1], &zero);
+                self.discard(&state[0], &own, back)?;
+                self.discard(&state[0], count, back)
+            }
+            IteratorKind::Take if !back => {
+                let left = self.load(&state[1]);
+                let count = self.extreme(false, count, &left);
+                self.step(&state[1], Operator::Sub, &count)?;
+                self.discard(&state[0], &count, back)
+            }
+            IteratorKind::Zip if !back && !state.iter().any(|side| side.ty.holds(&has_effects)) => {
+                state.iter().try_for_each(|side| self.discard(side, count, back))
+            }
             _ => {
                 let done = self.builder.new_block();
                 self.repeat(count.part(), |this, _| this.next_item(iterator, back, done).map(drop))?;
@@ -304,7 +416,9 @@ impl Lowering {
                 self.select(more, &count, &zero)
             }
             IteratorKind::RangeFrom => self.index(usize::MAX),
-            IteratorKind::Filter => return self.refuse("the length of a filtered iterator is not known"),
+            IteratorKind::Filter | IteratorKind::Chain | IteratorKind::Flatten | IteratorKind::Generator => {
+                return self.refuse("a device does not know the length of this iterator");
+            }
             IteratorKind::Elements => self.item_count(&state[1])?,
             IteratorKind::StepBy => {
                 let (left, step) = (self.items_from_next_step(&state)?, self.load(&state[1]));
@@ -326,16 +440,18 @@ impl Lowering {
                     _ => self.extreme(false, &count, &other),
                 }
             }
-            IteratorKind::Reversed | IteratorKind::Enumerate | IteratorKind::Copied | IteratorKind::Map => {
-                self.item_count(&state[0])?
-            }
+            IteratorKind::Reversed
+            | IteratorKind::Enumerate
+            | IteratorKind::Copied
+            | IteratorKind::Map
+            | IteratorKind::Indexed => self.item_count(&state[0])?,
         })
     }
 
     /// The next item as an `Option`.
-    pub(crate) fn next_option(&mut self, iterator: &Value, back: bool) -> Lowered<Value> {
-        let done = self.builder.new_block();
-        let item = self.next_item(&Place::behind(iterator), back, done)?;
+    pub(crate) fn next_option(&mut self, iterator: Value, back: bool) -> Lowered<Value> {
+        let (iterator, done) = (self.spill(iterator.into()), self.builder.new_block());
+        let item = self.next_item(&iterator, back, done)?;
         let option = &item.ty.clone().option();
         let some = self.variant(option, 1, &[item]);
         let some = self.arrive(some);

@@ -9,11 +9,33 @@ use syn::{Expr, ExprCall, ExprClosure, ExprMethodCall, ExprPath, Pat, PathArgume
 use super::pattern::Context;
 use super::refusal::{self, TypeChecker};
 use super::{OpenClosure, Translated, Translator, method, node, variable};
-use crate::names;
+use crate::{bounds, names};
 
-/// The functions of `std` that have twins in `__private::standard`.
-const STANDARD_FUNCTIONS: [[&str; 2]; 5] =
-    [["array", "from_fn"], ["mem", "swap"], ["mem", "replace"], ["cmp", "min"], ["cmp", "max"]];
+/// The functions of `std` that have twins in `__private::standard`: the module, the name, and generic
+/// arguments for any one instance. An `unsafe` function has none, and must be called by its module.
+const STANDARD_FUNCTIONS: [(&str, &str, Option<&str>); 21] = [
+    ("array", "from_fn", Some("u8, 1, fn(usize) -> u8")),
+    ("cmp", "max", Some("u8")),
+    ("cmp", "min", Some("u8")),
+    ("convert", "identity", Some("u8")),
+    ("hint", "assert_unchecked", None),
+    ("hint", "spin_loop", Some("")),
+    ("hint", "unreachable_unchecked", None),
+    ("iter", "from_fn", Some("u8, fn() -> Option<u8>")),
+    ("iter", "once", Some("u8")),
+    ("iter", "repeat", Some("u8")),
+    ("iter", "repeat_n", Some("u8")),
+    ("iter", "repeat_with", Some("u8, fn() -> u8")),
+    ("iter", "successors", Some("u8, fn(&u8) -> Option<u8>")),
+    ("iter", "zip", Some("[u8; 1], [u8; 1]")),
+    ("mem", "drop", Some("u8")),
+    ("mem", "replace", Some("u8")),
+    ("mem", "swap", Some("u8")),
+    ("mem", "take", Some("u8")),
+    ("mem", "transmute", None),
+    ("slice", "from_raw_parts", None),
+    ("slice", "from_raw_parts_mut", None),
+];
 
 fn last_name(path: &ExprPath) -> &syn::Ident {
     &path.path.segments.last().expect("a path has a segment").ident
@@ -22,11 +44,17 @@ fn last_name(path: &ExprPath) -> &syn::Ident {
 impl Translator<'_> {
     fn local(&mut self, path: &ExprPath) -> Option<Translated> {
         let name = path.path.get_ident().filter(|_| path.qself.is_none())?;
-        let local = self.lookup(name)?;
+        let (local, mut declared) = self.lookup(name)?;
+        declared.set_span(declared.span().located_at(name.span()));
+        let is_alike = names::hygiene(name) == names::hygiene(&declared);
         Some(Translated {
-            copy: variable(name).into_token_stream(),
+            copy: variable(if is_alike { name } else { &declared }).into_token_stream(),
             node: node(name.span(), quote!(Local(#local))),
         })
+    }
+
+    pub(super) fn is_constant(&mut self, path: &ExprPath) -> bool {
+        names::is_capitalized(last_name(path)) && self.local(path).is_none()
     }
 
     /// A variable, a constant, or a function used as a value.
@@ -34,6 +62,9 @@ impl Translator<'_> {
         let span = path.span();
         if let Some(local) = self.local(path) {
             return Ok(local);
+        }
+        if ["Some", "Ok", "Err"].iter().any(|variant| path.path.is_ident(variant)) {
+            return self.closure(&syn::parse_quote_spanned!(span=> |value| #path(value)));
         }
         if names::is_capitalized(last_name(path)) {
             return Ok(self.constant(path, span));
@@ -50,28 +81,67 @@ impl Translator<'_> {
         let mut checker = TypeChecker::default();
         checker.visit_expr_path(path);
         checker.finish()?;
-        let span = last_name(path).span();
-        let mut target = path.clone();
-        let names: Vec<_> = path.path.segments.iter().map(|segment| &segment.ident).collect();
-        let last = target.path.segments.last_mut().expect("a path has a segment");
+        let (name, span) = (last_name(path), last_name(path).span());
+        let owner = path.path.segments.iter().nth_back(1).map(|segment| &segment.ident);
         // A kernel's `as_child` belongs to a type that has the kernel's name.
-        let has_owner = matches!(names[..], [.., owner, name] if names::is_type(owner) || name == "as_child");
-        if path.qself.is_some() || has_owner {
-            last.ident = names::twin(&last.ident);
-            return Ok(target.into_token_stream());
+        if path.qself.is_some() || owner.is_some_and(|owner| names::is_type(owner) || name == "as_child") {
+            return Ok(self.associated_twin(path));
         }
+        let mut target = path.clone();
+        let last = target.path.segments.last_mut().expect("a path has a segment");
         let generics = std::mem::replace(&mut last.arguments, PathArguments::None);
         let (private, twin) = (self.options.private_at(span), method("twin", span));
-        if let [.., module, name] = names[..]
-            && STANDARD_FUNCTIONS.iter().any(|known| module == known[0] && name == known[1])
-        {
-            return Ok(quote!(#private::standard::#name::twin #generics));
-        }
+        let standard = STANDARD_FUNCTIONS.iter().find(|(module, known, instance)| {
+            name == known && owner.map_or(instance.is_some(), |owner| owner == module)
+        });
+        let (fallback, callee) = match standard {
+            None => (quote!(#private::Unmarked), quote_spanned!(span=> __Callee::#twin #generics)),
+            Some(&(module, _, instance)) => {
+                let (module, stand_in) = (method(module, span), method(&format!("{module}_{name}"), span));
+                let callee = match instance.map(str::parse::<TokenStream>).transpose()? {
+                    None => quote!(__Callee::#twin #generics),
+                    // An imported name may as well be a function of the user's that lacks its attribute.
+                    Some(instance) => quote_spanned!(span=>
+                        __Callee::__verified(#target, __Callee::#twin #generics, ::core::#module::#name::<#instance>)
+                    ),
+                };
+                (quote!(#private::standard::#stand_in), callee)
+            }
+        };
         // The inner import hides the outer type only if the function has a type of its name.
-        Ok(quote_spanned!(span=> ({
-            type __Callee = #private::Unmarked;
-            { use #target as __Callee; __Callee::#twin #generics }
-        })))
+        Ok(quote_spanned!(span=> ({ type __Callee = #fallback; { use #target as __Callee; #callee } })))
+    }
+
+    /// The twin of `Type::function` or `Trait::function`. That of one of `std`'s traits is in its mirror.
+    fn associated_twin(&self, path: &ExprPath) -> TokenStream {
+        let mut owner = path.path.clone();
+        let mut last = owner.segments.pop().expect("a path has a segment").into_value();
+        owner.segments.pop_punct();
+        let (name, span) = (bounds::last_name(&owner), last.ident.span());
+        // A type of the user's may be called `Sum` too, but hardly has a function `sum`.
+        let is_standard = name.to_lowercase() == names::text(&last.ident).replace('_', "")
+            || ["PartialEq", "PartialOrd", "Ord", "Iterator", "IntoIterator"].contains(&name.as_str());
+        let is_operator = is_standard && bounds::is_operator(&owner);
+        last.ident = if is_operator { names::operator_twin } else { names::twin }(&last.ident);
+
+        let ty = path.qself.as_ref().map(|qself| qself.ty.to_token_stream());
+        let has_arguments = owner.segments.last().is_some_and(|segment| !segment.arguments.is_none());
+        let mirror = bounds::mirror(self.options, &owner).filter(|_| is_standard);
+        match (mirror, ty) {
+            (Some(mirror), Some(ty)) => quote_spanned!(span=> <#ty as #mirror>::#last),
+            (Some(mirror), None) if has_arguments => quote_spanned!(span=> <_ as #mirror>::#last),
+            (None, Some(ty)) if name == "Default" || name == "Clone" => quote_spanned!(span=> <#ty>::#last),
+            (mirror, None) if mirror.is_some() || name == "Default" || name == "Clone" => {
+                let (private, mirror) =
+                    (self.options.private_at(span), method(&format!("Device{name}"), span));
+                quote!(#private::#mirror::#last)
+            }
+            _ => {
+                let mut twin = path.clone();
+                *twin.path.segments.last_mut().expect("a path has a segment") = last;
+                twin.into_token_stream()
+            }
+        }
     }
 
     pub(super) fn call(&mut self, call: &ExprCall) -> Result<Translated> {

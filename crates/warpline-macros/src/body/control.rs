@@ -1,7 +1,7 @@
 //! Blocks, branches and loops.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit::Visit;
 use syn::{Attribute, BinOp, Block, Error, Expr, Label, Lifetime, Local, Meta, Pat, Result, Stmt};
@@ -9,6 +9,7 @@ use syn::{Attribute, BinOp, Block, Error, Expr, Label, Lifetime, Local, Meta, Pa
 use super::pattern::{self, Context};
 use super::refusal::{self, TypeChecker};
 use super::{Target, Translated, Translator, node, optional};
+use crate::item;
 
 impl Translator<'_> {
     pub(super) fn control(&mut self, expression: &Expr) -> Result<Translated> {
@@ -59,11 +60,11 @@ impl Translator<'_> {
                 let (id, (pattern, Translated { copy, node })) = self.target(label, true, |this| {
                     Ok((this.pattern(pat, Context::Irrefutable)?, this.block(body)?))
                 })?;
-                let private = self.options.private_at(expr.span());
-                let source = quote_spanned!(expr.span()=> #private::iterable(#source));
+                let (site, start) = self.site("iteration", expr.span());
+                let source = quote_spanned!(expr.span()=> #site.is(#source));
                 (
                     quote!(#label for #pat in #source #copy),
-                    quote!(For(#id, #unroll, &#pattern, &#items, &#node)),
+                    quote!(For(#id, #unroll, &#pattern, #start, &#items, &#node)),
                 )
             }
             Expr::Break(syn::ExprBreak { label, expr, .. }) => {
@@ -78,16 +79,16 @@ impl Translator<'_> {
                 let (copy, value) = self.optional_value(expr)?;
                 (quote!(return #copy), quote!(Return(#value)))
             }
-            Expr::Try(syn::ExprTry { expr, .. }) => {
+            Expr::Try(syn::ExprTry { expr, question_token, .. }) => {
                 let (Translated { copy, node }, private) =
                     (self.expression(expr)?, self.options.private_at(span));
-                let (result, site) =
-                    self.typed(&quote_spanned!(span=> #private::from_residual(residual)), span);
+                let (pair, conversion) = self.site("conversion", question_token.span);
+                let (result, site) = self.typed(&quote_spanned!(span=> #pair.residual(residual)), span);
                 let copy = quote_spanned!(span=> match #private::branch(#copy) {
                     ::core::result::Result::Ok(value) => value,
                     ::core::result::Result::Err(residual) => return #result,
                 });
-                (copy, quote!(Try(#site, &#node)))
+                (copy, quote!(Try(#site, #conversion, &#node)))
             }
             Expr::Async(_) | Expr::Await(_) => {
                 return Err(refusal::unsupported(span, "`async`", "use plain calls"));
@@ -200,9 +201,10 @@ impl Translator<'_> {
                 refusal::check_statement(statement)?;
                 let (Translated { copy, node }, ends) = match statement {
                     Stmt::Item(item) => {
-                        copies.push(item.to_token_stream());
+                        copies.push(this.nested_item(item));
                         continue;
                     }
+                    Stmt::Expr(Expr::Verbatim(nothing), _) if nothing.is_empty() => continue,
                     Stmt::Local(local) => (this.declaration(local)?, true),
                     Stmt::Expr(expression, semicolon) => (this.expression(expression)?, semicolon.is_some()),
                     Stmt::Macro(statement) => {
@@ -227,6 +229,16 @@ impl Translator<'_> {
             copy: quote_spanned!(span=> { #(#copies)* }),
             node: node(span, quote!(Block(&[#(#nodes),*], #tail))),
         })
+    }
+
+    /// The copy of an item inside the function.
+    fn nested_item(&mut self, item: &syn::Item) -> TokenStream {
+        if let syn::Item::Macro(definition) = item {
+            self.macros.push(definition.clone());
+        }
+        let (private, krate) = (self.options.private(), self.options.crate_option());
+        let mark = item::is_implicitly_device(item).then(|| quote!(#[#private::device(#krate)]));
+        quote!(#mark #item)
     }
 
     /// A `let` statement. Its copy lacks the final semicolon.

@@ -62,6 +62,10 @@ fn is_bare_literal(expression: &Expr) -> bool {
     }
 }
 
+fn is_subslice(expression: &Expr) -> bool {
+    matches!(expression, Expr::Index(index) if matches!(*index.index, Expr::Range(_)))
+}
+
 /// The method of `std::ops` or `std::cmp` behind an operator.
 fn operator_method(op: &BinOp) -> &'static str {
     const METHODS: [(&str, &str); 26] = [
@@ -158,8 +162,9 @@ impl Translator<'_> {
             Expr::Repeat(syn::ExprRepeat { expr, len, .. }) => {
                 let Translated { copy, node } = self.expression(expr)?;
                 let private = self.options.private();
+                let len = if matches!(**len, Expr::Infer(_)) { quote!(_) } else { quote!({ #len }) };
                 let (copy, site) =
-                    self.typed(&quote_spanned!(span=> #private::repeat::<_, { #len }>(#copy)), span);
+                    self.typed(&quote_spanned!(span=> #private::repeat::<_, #len>(#copy)), span);
                 (copy, quote!(Repeat(#site, &#node)))
             }
             Expr::Struct(literal) => {
@@ -206,6 +211,20 @@ impl Translator<'_> {
         Ok(Translated { copy, node: node(span, kind) })
     }
 
+    /// A place that is assigned to.
+    fn target_place(&mut self, expression: &Expr) -> Result<Translated> {
+        let mut root = expression;
+        while let Expr::Field(syn::ExprField { base: inner, .. })
+        | Expr::Index(syn::ExprIndex { expr: inner, .. }) = root
+        {
+            root = inner;
+        }
+        match root {
+            Expr::Path(path) if self.is_constant(path) => Err(refusal::written_constant(path.span())),
+            _ => self.place(expression, true),
+        }
+    }
+
     /// The left side of `=`, which may take a tuple or an array apart.
     fn assignee(&mut self, expression: &Expr) -> Result<Translated> {
         let span = expression.span();
@@ -221,7 +240,7 @@ impl Translator<'_> {
                     "take the value apart with `let`",
                 ));
             }
-            _ => return self.place(expression, true),
+            _ => return self.target_place(expression),
         };
         let parts = parts.iter().map(|part| self.assignee(part).map(|both| (both.copy, both.node)));
         let (copies, nodes): (Vec<_>, Vec<_>) = parts.collect::<Result<_>>()?;
@@ -241,7 +260,16 @@ impl Translator<'_> {
         }
         let name = operator_method(op);
         let assigns = name.ends_with("_assign");
-        let (left, right) = (self.place(&binary.left, assigns)?, self.expression(&binary.right)?);
+        let (left, right) = if assigns {
+            (self.target_place(&binary.left)?, self.expression(&binary.right)?)
+        } else if name.len() == 2 && (is_subslice(&binary.left) || is_subslice(&binary.right)) {
+            // A site's types must have a size.
+            let mut borrow =
+                |side: &Expr| self.expression(&syn::parse_quote_spanned!(side.span()=> &(#side)));
+            (borrow(&binary.left)?, borrow(&binary.right)?)
+        } else {
+            (self.expression(&binary.left)?, self.expression(&binary.right)?)
+        };
         let (site, index) = self.site(name, op.span());
         let (a, b, left, right) = (left.copy, right.copy, left.node, right.node);
         let (copy, kind) = if assigns {

@@ -127,11 +127,14 @@ impl Translator<'_> {
                 };
                 self.expression(&choice.parse2(invocation.tokens.clone())?)
             }
-            "cfg" | "line" | "column" | "file" | "stringify" | "concat" => {
+            "cfg" | "line" | "column" | "file" | "stringify" | "concat" | "include_bytes" | "offset_of" => {
                 Ok(self.constant(invocation, span))
             }
             "inline_ptx" => self.inline_ptx(invocation),
-            _ => Err(refusal::of_macro(&name, span)),
+            _ => Err(refusal::of_macro(&name, span).unwrap_or_else(|| {
+                self.wanted = invocation.path.segments.last().map(|last| last.ident.clone());
+                Error::new(span, "this macro has not been expanded yet")
+            })),
         }
     }
 

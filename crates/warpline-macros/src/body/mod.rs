@@ -9,9 +9,9 @@ mod refusal;
 
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::spanned::Spanned;
 use syn::{Expr, Ident, Member, Pat, Result};
 
+use crate::expansion::Wanted;
 use crate::names;
 use crate::options::Options;
 use pattern::Context;
@@ -57,7 +57,7 @@ pub struct Translator<'a> {
     /// For each site, the expression that reads its fact.
     facts: Vec<TokenStream>,
     /// The variables in scope, innermost last.
-    scope: Vec<(String, u32)>,
+    scope: Vec<(Ident, u32)>,
     local_count: u32,
     targets: Vec<Target>,
     target_count: u32,
@@ -66,6 +66,10 @@ pub struct Translator<'a> {
     hoisted: Vec<TokenStream>,
     /// Each use of a name that could be a variable but is not in scope.
     unresolved: Vec<Ident>,
+    /// The `macro_rules!` inside the function.
+    macros: Vec<syn::ItemMacro>,
+    /// The macro of the user's at which the translation stopped.
+    wanted: Option<Ident>,
 }
 
 impl<'a> Translator<'a> {
@@ -80,21 +84,29 @@ impl<'a> Translator<'a> {
             closures: Vec::new(),
             hoisted: Vec::new(),
             unresolved: Vec::new(),
+            macros: Vec::new(),
+            wanted: None,
         }
     }
 
     /// Each use of a variable that a closure does not declare.
-    pub fn free_variables(options: &'a Options, parameters: &[Pat], body: &Expr) -> Result<Vec<Ident>> {
-        let mut translator = Self::new(options);
+    pub fn free_variables(&mut self, parameters: &[Pat], body: &Expr) -> Result<Vec<Ident>> {
         for parameter in parameters {
-            translator.pattern(parameter, Context::Irrefutable)?;
+            self.pattern(parameter, Context::Irrefutable)?;
         }
-        translator.expression(body)?;
-        Ok(translator.unresolved)
+        self.expression(body)?;
+        Ok(std::mem::take(&mut self.unresolved))
+    }
+
+    /// The macro that must be expanded before the translation can go on, if that is why it failed.
+    pub fn wanted_macro(mut self) -> Option<Wanted> {
+        let name = self.wanted?;
+        self.macros.retain(|local| local.ident.as_ref() == Some(&name));
+        Some(Wanted { name, local: self.macros.pop() })
     }
 
     /// The expression for a function's `Definition`.
-    pub fn function(mut self, header: Header, body: &Expr) -> Result<TokenStream> {
+    pub fn function(&mut self, header: Header, body: &Expr) -> Result<TokenStream> {
         let Header { name, tracks_caller, never_inline, parameters, result, signature } = header;
         let (mut declarations, mut patterns) = (Vec::new(), Vec::new());
         for (pattern, value) in &parameters {
@@ -112,7 +124,6 @@ impl<'a> Translator<'a> {
         let private = self.options.private();
         let sites = (0..self.facts.len()).map(|index| site_name(index, Span::call_site()));
         let (facts, hoisted, locals) = (&self.facts, &self.hoisted, self.local_count);
-        let file = body.span().unwrap().file();
         Ok(quote!({
             #(let #sites = #private::Site::new();)*
             if false {
@@ -130,7 +141,6 @@ impl<'a> Translator<'a> {
                 use ::core::option::Option::{None, Some};
                 static FUNCTION: syntax::Function = syntax::Function {
                     name: #name,
-                    file: #file,
                     tracks_caller: #tracks_caller,
                     never_inline: #never_inline,
                     locals: #locals,
@@ -169,21 +179,25 @@ impl<'a> Translator<'a> {
     }
 
     fn declare(&mut self, name: &Ident) -> u32 {
-        self.scope.push((names::text(name), self.local_count));
+        self.scope.push((name.clone(), self.local_count));
         self.local_count += 1;
         self.local_count - 1
     }
 
-    /// The variable of this name, which each closure in between then captures.
-    fn lookup(&mut self, name: &Ident) -> Option<u32> {
-        let text = names::text(name);
-        let &(_, local) = self.scope.iter().rev().find(|(declared, _)| *declared == text)?;
+    /// The variable of this name, which each closure in between then captures, and its declaration.
+    ///
+    /// A macro's own variables hide no others, but a macro sees those in scope where it is defined.
+    fn lookup(&mut self, name: &Ident) -> Option<(u32, Ident)> {
+        let (text, hygiene) = (names::text(name), names::hygiene(name));
+        let mut candidates = self.scope.iter().rev().filter(|(declared, _)| names::text(declared) == text);
+        let exact = candidates.clone().find(|(declared, _)| names::hygiene(declared) == hygiene);
+        let (declared, local) = exact.or_else(|| candidates.next())?.clone();
         for closure in self.closures.iter_mut().filter(|closure| local < closure.first_local) {
             if !closure.captures.contains(&local) {
                 closure.captures.push(local);
             }
         }
-        Some(local)
+        Some((local, declared))
     }
 
     /// Runs `translate`, then forgets the variables that it declared.
@@ -214,9 +228,10 @@ fn variable(name: &Ident) -> Ident {
 
 /// A `syntax::Node` of this kind, at this place in the source.
 fn node(span: Span, kind: TokenStream) -> TokenStream {
-    let (line, column) = (span.unwrap().line(), span.unwrap().column());
+    // A function that a macro writes can have parts from several files.
+    let (file, line, column) = (span.unwrap().file(), span.unwrap().line(), span.unwrap().column());
     let (line, column) = (Literal::usize_unsuffixed(line), Literal::usize_unsuffixed(column));
-    quote!(Node(#line, #column, Kind::#kind))
+    quote!(Node(#file, #line, #column, Kind::#kind))
 }
 
 fn optional(node: Option<&TokenStream>) -> TokenStream {

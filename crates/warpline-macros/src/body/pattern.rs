@@ -132,8 +132,9 @@ impl Translator<'_> {
     }
 
     fn binding(&mut self, binding: &PatIdent, walk: &Walk) -> Result<TokenStream> {
-        let name = names::text(&binding.ident);
-        let earlier = self.scope[walk.first..].iter().find(|(declared, _)| *declared == name);
+        let key = |name: &Ident| (names::text(name), names::hygiene(name));
+        let earlier =
+            self.scope[walk.first..].iter().find(|(declared, _)| key(declared) == key(&binding.ident));
         let local = match earlier {
             Some(&(_, local)) => local,
             None => self.declare(&binding.ident),

@@ -16,27 +16,28 @@ fn needs_heap(span: Span, what: &str) -> Error {
     Error::new(span, format!("{what} needs the heap, and a device has none: {INSTEAD_OF_HEAP}"))
 }
 
-pub(super) fn of_macro(name: &str, span: Span) -> Error {
-    match name {
+/// The error for a macro of `std` that has no meaning on a device.
+pub(super) fn of_macro(name: &str, span: Span) -> Option<Error> {
+    Some(match name {
         "vec" => needs_heap(span, "`vec!`"),
         "format" => {
             Error::new(span, "`format!` needs the heap, and a device has none: print with `println!`")
         }
-        "eprint" | "eprintln" | "dbg" | "write" | "writeln" => {
+        "eprint" | "eprintln" | "dbg" | "write" | "writeln" | "format_args" => {
             unsupported(span, &format!("`{name}!`"), "print with `println!`")
         }
-        _ => Error::new(
-            span,
-            format!(
-                "`{name}!` cannot be used in device code, which is translated before macros are expanded: \
-                 make it a `#[device]` function, or let the macro write the whole function"
-            ),
-        ),
-    }
+        "asm" => unsupported(span, "`asm!`", "write PTX with `inline_ptx!`"),
+        _ => return None,
+    })
+}
+
+/// A constant or a static is a copy on a device, so a write to one would be lost.
+pub(super) fn written_constant(span: Span) -> Error {
+    Error::new(span, "device code cannot change a constant or a `static`: pass the kernel a `&mut [T]`")
 }
 
 pub(super) fn check_method(name: &Ident) -> Result<()> {
-    if ["to_vec", "to_string", "to_owned", "collect", "into_boxed_slice"].iter().any(|known| name == known) {
+    if ["to_vec", "to_string", "collect", "into_vec", "into_boxed_slice"].iter().any(|known| name == known) {
         return Err(needs_heap(name.span(), &format!("`{name}`")));
     }
     Ok(())

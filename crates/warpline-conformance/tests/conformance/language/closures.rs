@@ -59,12 +59,12 @@ fn functions_as_arguments(n: u32) -> [f32; 4] {
 
 #[device]
 fn scale_by(factor: u32) -> impl Fn(u32) -> u32 {
-    move |x: u32| x * factor
+    move |x| x.wrapping_mul(factor)
 }
 
 #[device]
 fn compose<A, B, C>(first: impl Fn(A) -> B, second: impl Fn(B) -> C) -> impl Fn(A) -> C {
-    move |x: A| second(first(x))
+    move |x| second(first(x))
 }
 
 #[device]
@@ -84,7 +84,7 @@ fn call_once<T>(function: impl FnOnce() -> T) -> T {
 fn returned(n: u32) -> [u32; 3] {
     let mut next = counter(n);
     next();
-    [compose(scale_by(n), |x| x + 1)(3), next(), call_once(next)]
+    [compose(scale_by(n), |x| x + 1)(3), next(), call_once::<u32>(next)]
 }
 
 agree!(captures, nested, functions_as_arguments, returned);

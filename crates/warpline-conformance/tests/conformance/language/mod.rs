@@ -2,9 +2,12 @@
 
 mod closures;
 mod control;
+mod iterators;
 mod kernels;
+mod macros;
 mod panics;
 mod patterns;
+mod standard;
 mod traits;
 mod types;
 

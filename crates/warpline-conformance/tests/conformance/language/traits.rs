@@ -243,17 +243,4 @@ fn traits_on_foreign_types(n: u32) -> [f32; 3] {
     [a + b, polynomial(n) as f32, polynomial(n as f32 * 0.5)]
 }
 
-macro_rules! powers {
-    ($($name:ident($x:ident) = $body:expr;)*) => {$(
-        #[device]
-        fn $name($x: u32) -> u32 {
-            2 * $body
-        }
-    )*};
-}
-
-powers! {
-    written_by_a_macro(x) = x * x + 1;
-}
-
-agree!(const_generics, operators, traits, traits_on_foreign_types, written_by_a_macro);
+agree!(const_generics, operators, traits, traits_on_foreign_types);

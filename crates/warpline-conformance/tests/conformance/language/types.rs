@@ -24,7 +24,7 @@ type Pair<T> = (T, T);
 #[device]
 fn structs(n: u32) -> Body {
     let id = n.into();
-    let mut body = Body { id, marker: Marker, ..Body::default() };
+    let mut body = Body { id, marker: Marker, ..Default::default() };
     let copy = body;
     body.position[n as usize % 2].0 += 1.5;
     body.charge = -(n as i16);

@@ -1,0 +1,129 @@
+//! The user's own `macro_rules!` in device code.
+//!
+//! An attribute sees a function before its macros are expanded. So `#[device]` on a macro writes a twin
+//! macro, whose rules hand each expansion to one of ours. A translation that meets a macro stops, and
+//! invokes that twin with all that it needs to start again.
+
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote};
+use syn::{Error, ItemMacro, Result};
+
+use crate::names;
+use crate::options::Options;
+
+/// A macro whose expansion a translation needs.
+pub struct Wanted {
+    pub name: Ident,
+    /// Its definition, if that is inside the function and so not in scope around it.
+    pub local: Option<ItemMacro>,
+}
+
+/// The twin of a `macro_rules!`.
+pub fn twin(definition: &ItemMacro) -> Result<TokenStream> {
+    let Some(name) = &definition.ident else {
+        return Err(Error::new_spanned(
+            &definition.mac.path,
+            "`#[device]` goes on a macro's definition, not on its use",
+        ));
+    };
+    let is_group = |token: &TokenTree| matches!(token, TokenTree::Group(_));
+    let halves: Vec<_> = definition.mac.tokens.clone().into_iter().filter(is_group).collect();
+    let rules = halves.chunks_exact(2).map(|rule| {
+        let (pattern, body) = (&rule[0], &rule[1]);
+        let TokenTree::Group(pattern) = pattern else { unreachable!("only groups were kept") };
+        let pattern = pattern.stream();
+        quote!(([$($__resume:tt)*] [$($__state:tt)*] (#pattern)) => { $($__resume)*! { @#body $($__state)* } };)
+    });
+    let attributes = definition
+        .attrs
+        .iter()
+        .filter(|a| ["macro_export", "cfg"].iter().any(|kept| a.path().is_ident(kept)));
+    let (name, allow) = (names::twin(name), names::allow_lints());
+    Ok(quote!(#(#attributes)* #[doc(hidden)] #allow macro_rules! #name { #(#rules)* }))
+}
+
+/// An expression that has our macro `resume` invoked on `state`, with one use of the macro expanded.
+pub fn request(options: &Options, wanted: &Wanted, resume: &str, state: TokenStream) -> TokenStream {
+    let mut invocation = None;
+    let state = cut(state, &wanted.name, &mut invocation);
+    let (path, arguments) = invocation.expect("the translation met the macro");
+    let (private, resume) = (options.private(), Ident::new(resume, Span::call_site()));
+    let local = wanted.local.as_ref().map(|local| twin(local).unwrap_or_else(Error::into_compile_error));
+    quote!({ #local #path!([#private::#resume] [#state] (#arguments)) })
+}
+
+const HOLE: &str = "__expansion_goes_here";
+
+fn is_punctuation(token: &TokenTree, wanted: char) -> bool {
+    matches!(token, TokenTree::Punct(punctuation) if punctuation.as_char() == wanted)
+}
+
+fn with_stream(group: &Group, stream: TokenStream) -> TokenTree {
+    let mut changed = Group::new(group.delimiter(), stream);
+    changed.set_span(group.span());
+    changed.into()
+}
+
+/// Leaves a hole for the first use of a macro, and finds the path of its twin and its arguments.
+fn cut(tokens: TokenStream, name: &Ident, found: &mut Option<(TokenStream, TokenStream)>) -> TokenStream {
+    let mut kept: Vec<TokenTree> = Vec::new();
+    for token in tokens {
+        let (TokenTree::Group(group), None) = (&token, &found) else {
+            kept.push(token);
+            continue;
+        };
+        match &kept[..] {
+            [.., TokenTree::Ident(keyword), _, TokenTree::Ident(_)] if keyword == "macro_rules" => {
+                kept.push(token)
+            }
+            [before @ .., TokenTree::Ident(last), bang] if last == name && is_punctuation(bang, '!') => {
+                let mut start = before.len();
+                while let [.., TokenTree::Ident(_), first, second] = &kept[..start]
+                    && is_punctuation(first, ':')
+                    && is_punctuation(second, ':')
+                {
+                    start -= 3;
+                }
+                let (module, twin) = (&before[start..], names::twin(last));
+                *found = Some((quote!(#(#module)* #twin), group.stream()));
+                kept.truncate(start);
+                kept.push(with_stream(group, Ident::new(HOLE, group.span()).into_token_stream()));
+            }
+            _ => kept.push(with_stream(group, cut(group.stream(), name, found))),
+        }
+    }
+    kept.into_iter().collect()
+}
+
+/// Turns `@{expansion} state` into the state with its hole filled. Other tokens stay as they are.
+pub fn fill(input: TokenStream) -> TokenStream {
+    let mut tokens = input.clone().into_iter();
+    match (tokens.next(), tokens.next()) {
+        (Some(at), Some(TokenTree::Group(expansion))) if is_punctuation(&at, '@') => {
+            substitute(tokens.collect(), &expansion.stream())
+        }
+        _ => input,
+    }
+}
+
+fn substitute(tokens: TokenStream, expansion: &TokenStream) -> TokenStream {
+    let substitute_one = |token| match token {
+        TokenTree::Group(group) if is_hole(&group) => {
+            // Statements go into the block around them, where their variables must be in scope.
+            if syn::parse2::<syn::Expr>(expansion.clone()).is_err() {
+                expansion.clone()
+            } else if group.delimiter() == Delimiter::Brace {
+                quote!({ #expansion })
+            } else {
+                quote!((#expansion))
+            }
+        }
+        TokenTree::Group(group) => with_stream(&group, substitute(group.stream(), expansion)).into(),
+        token => token.into(),
+    };
+    tokens.into_iter().map(substitute_one).collect()
+}
+
+fn is_hole(group: &Group) -> bool {
+    matches!(group.stream().into_iter().next(), Some(TokenTree::Ident(word)) if word == HOLE)
+}
