@@ -85,7 +85,7 @@ pub fn device_type(input: DeriveInput) -> Result<TokenStream> {
     let is_own_name = |word: &Ident| word == name || word == "Self";
     if let Some(ty) = types.iter().find(|ty| names::mentions(ty.to_token_stream(), &is_own_name)) {
         return Err(Error::new_spanned(
-            &ty,
+            ty,
             "a device type cannot refer to itself: hold an index into an array",
         ));
     }

@@ -102,6 +102,13 @@ pub fn is_implicitly_device(item: &Item) -> bool {
 pub fn stripped(item: impl Into<Item>) -> Item {
     let mut item = item.into();
     strip_helper_attributes(&mut item);
+    // The bounds that were added to an `impl Trait` imply those that the user wrote.
+    if let Item::Fn(ItemFn { attrs, .. })
+    | Item::Impl(ItemImpl { attrs, .. })
+    | Item::Trait(ItemTrait { attrs, .. }) = &mut item
+    {
+        attrs.insert(0, parse_quote!(#[allow(clippy::implied_bounds_in_impls)]));
+    }
     item
 }
 

@@ -184,7 +184,7 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
     let array = |element: &dyn ToTokens, rank: TokenStream, mutable: bool, constructor: TokenStream| {
         if specialize {
             return Err(Error::new_spanned(
-                &ty,
+                ty,
                 "`#[specialize]` is for values such as numbers, not for arrays",
             ));
         }

@@ -78,7 +78,7 @@ fn searches(n: u32) -> [u32; 12] {
         values.iter().find(|&&value| value < 3).copied().unwrap_or(none),
         values.iter().rfind(|value| **value < 5).cloned().unwrap_or_default(),
         values.iter().find_map(|value| value.checked_sub(13)).unwrap_or(none),
-        u32::from(values.iter().any(|&value| value == 0))
+        u32::from(values.iter().any(|&value| value < 2))
             + 2 * u32::from(values.iter().all(|value| value < &15)),
     ]
 }
@@ -90,7 +90,7 @@ fn reductions(n: u32) -> [u32; 7] {
         values.iter().sum::<u32>() + values.iter().map(|value| value + 1).product::<u32>(),
         values.iter().filter(|&&value| value > 7).count() as u32,
         values.into_iter().reduce(u32::max).unwrap() + values.iter().fold(&99, |a, b| a.min(b)),
-        (0..n).step_by(4).last().unwrap_or(1) + (5..n).nth(30).unwrap_or(0),
+        (0..n).take_while(|i| i * i < n).last().unwrap_or(1) + (5..n).nth(30).unwrap_or(0),
         values.iter().try_fold(200u8, |total, &value| total.checked_add(value as u8)).map_or(0, u32::from),
         values.iter().try_for_each(|&value| if value > 12 { Err(value) } else { Ok(()) }).err().unwrap_or(0),
         values[..2].iter().eq(values[3..].iter().rev().skip(n as usize % 2)).into(),

@@ -83,7 +83,12 @@ fn options(n: u32) -> [u32; 6] {
     *cache.get_or_insert(5) += 1;
     [
         even.xor(large).or(even.and(large)).map_or_else(|| 1, |value| value + 2),
-        even.map(Some).flatten().filter(|&value| value > 9).ok_or(n).unwrap_or_else(|error| error * 2),
+        even.map(Some)
+            .or(Some(large))
+            .flatten()
+            .filter(|&value| value > 9)
+            .ok_or(n)
+            .unwrap_or_else(|error| error * 2),
         even.zip(large).map(|(a, b)| a * b).unwrap_or_default(),
         cache.take().unwrap() + cache.replace(1).unwrap_or(7),
         u32::from(even < large) + 2 * u32::from(even.ok_or(()) == Ok(4)),
