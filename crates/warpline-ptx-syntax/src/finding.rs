@@ -193,6 +193,10 @@ impl Findings {
         }
     }
 
+    pub fn has_error_at(&self, span: Span) -> bool {
+        self.list.iter().any(|finding| finding.primary.span == span)
+    }
+
     /// Whether there is no point in reading on.
     pub fn is_full(&self) -> bool {
         self.errors > limits::FINDINGS

@@ -7,6 +7,7 @@
 //! - [`Source`] decodes a file however an editor saved it, and maps offsets to lines.
 //! - [`parse()`] builds the flat [`tree`], and goes on after a syntax error.
 //! - [`check()`] parses, then checks declarations, names and instructions.
+//! - `isa` has the instruction set as tables; its first lines say how to add an instruction.
 //! - [`Scopes`] resolves names as PTX does, for the checker and for whoever else walks a tree.
 //! - A [`Finding`] renders in the manner of rustc.
 //!
@@ -14,6 +15,7 @@
 
 mod check;
 mod finding;
+mod isa;
 mod lexer;
 pub mod limits;
 mod parse;

@@ -75,6 +75,12 @@ impl<'a, T> Scopes<'a, T> {
         (index >= self.starts.last().copied().unwrap_or(0)).then(|| &self.entries[index as usize].value)
     }
 
+    /// The count and value of the innermost `prefix<count>`.
+    pub fn numbered(&self, prefix: &str) -> Option<(u32, &T)> {
+        let entry = &self.entries[*self.numbered.get(prefix.as_bytes())? as usize];
+        Some((entry.count?, &entry.value))
+    }
+
     /// Each declaration in scope, innermost first: its name, count and value.
     pub fn iter(&self) -> impl Iterator<Item = (&'a str, Option<u32>, &T)> {
         self.entries.iter().rev().map(|entry| (entry.name, entry.count, &entry.value))

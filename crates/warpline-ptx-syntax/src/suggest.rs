@@ -34,3 +34,18 @@ fn distance(left: &str, right: &str, allowed: usize) -> usize {
     }
     (0..=allowed).find(|&edits| within(left.as_bytes(), right.as_bytes(), edits)).unwrap_or(allowed + 1)
 }
+
+/// `a, b or c`. A long list is cut short.
+pub(crate) fn either(words: &[String]) -> String {
+    match words {
+        [] => String::new(),
+        [only] => only.clone(),
+        _ if words.len() > 20 => format!("{} and others", words[..12].join(", ")),
+        [others @ .., last] => format!("{} or {last}", others.join(", ")),
+    }
+}
+
+/// `1 operand`, `2 operands`.
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

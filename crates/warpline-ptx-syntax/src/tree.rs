@@ -272,6 +272,17 @@ words! {
 }
 
 impl Type {
+    /// The untyped bits of this width.
+    pub(crate) fn of_bits(bits: u32) -> Option<Self> {
+        [Self::B8, Self::B16, Self::B32, Self::B64, Self::B128].into_iter().find(|ty| ty.bits() == Some(bits))
+    }
+
+    /// Whether it is a whole number or untyped bits, so that it can hold an address.
+    pub(crate) fn is_integer(self) -> bool {
+        Self::WORDS[self as usize].starts_with(['b', 'u'])
+            || matches!(self, Self::S8 | Self::S16 | Self::S32 | Self::S64)
+    }
+
     /// The width: 1 for a predicate, and none for the opaque types.
     pub fn bits(self) -> Option<u32> {
         Some(match self {

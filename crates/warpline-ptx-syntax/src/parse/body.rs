@@ -21,7 +21,8 @@ impl Parser<'_> {
         let mut labels = Vec::new();
         let mut blocks = vec![self.open(0)];
         while let Some(block) = blocks.last() {
-            let start = self.token.span;
+            let (start, is_instruction) =
+                (self.token.span, matches!(self.token.kind, Kind::Name | Kind::Mark(b'@')));
             if self.at(b'{') {
                 blocks.push(self.open(labels.len()));
                 if blocks.len() > limits::BLOCK_DEPTH {
@@ -39,6 +40,9 @@ impl Parser<'_> {
                 blocks.pop();
             } else if self.statement(&mut labels).is_err() {
                 self.recover(start, Self::starts_statement);
+                if !is_instruction {
+                    self.skipped.push(start.to(self.previous));
+                }
             }
         }
         for loc in &mut self.tree.locs[first_loc..] {
@@ -119,7 +123,7 @@ impl Parser<'_> {
         match self.token.kind {
             Kind::Name => {
                 self.advance();
-                if !self.eat(b':') {
+                if !self.eat(b':') && !self.lacks_colon(start) {
                     return self.instruction(start, None, start);
                 }
                 let kind = self.labelled(start)?;
@@ -142,12 +146,25 @@ impl Parser<'_> {
         }
     }
 
+    /// Reports a name that stands alone on its line and is no instruction.
+    #[inline]
+    fn lacks_colon(&mut self, name: Span) -> bool {
+        let lacks = self.token.span.start != name.end
+            && self.starts_line()
+            && self.starts_statement()
+            && !crate::isa::is_opcode(self.tree.text(name));
+        if lacks {
+            self.report(Finding::error(format!("the label `{}` has no colon", self.tree.text(name)), name));
+        }
+        lacks
+    }
+
     fn directive(&mut self) -> Parse<()> {
         let start = self.token.span;
         let kind = match self.dotted() {
             "loc" => StatementKind::Loc(self.loc()?),
             "pragma" => StatementKind::Pragma(self.pragma()?),
-            "file" => return self.file(),
+
             _ => {
                 let linkage = self.linkage();
                 if self.starts_variable() {
@@ -235,7 +252,7 @@ impl Parser<'_> {
         })
     }
 
-    pub(super) fn loc(&mut self) -> Parse<Id<Loc>> {
+    fn loc(&mut self) -> Parse<Id<Loc>> {
         let start = self.advance();
         let (place, mut inlined) = (self.place()?, None);
         if self.eat(b',') {

@@ -46,13 +46,10 @@ impl Parser<'_> {
         self.expect(b':')?;
         let other = self.nested(|parser| parser.constant("a constant"))?;
         match condition.integer() {
-            Some(condition) if chosen.integer().is_some() == other.integer().is_some() => {
+            Some(condition) if chosen.integer().is_some() && other.integer().is_some() => {
                 Ok(if condition != 0 { chosen } else { other })
             }
-            _ => {
-                Err(self
-                    .report(Finding::error("`? :` takes an integer and two values of one kind", question)))
-            }
+            _ => Err(self.report(Finding::error("`? :` takes integers", question))),
         }
     }
 

@@ -77,7 +77,7 @@ impl<'a> Parser<'a> {
                 _ => break,
             }
         }
-        let lanes = [(".v2", 2), (".v4", 4), (".v8", 8)].into_iter().find(|(word, _)| self.eat_word(word));
+        let lanes = [(".v2", 2), (".v4", 4)].into_iter().find(|(word, _)| self.eat_word(word));
         let Some((space, ty)) = space.zip(Type::from_word(self.dotted())) else {
             return Err(match self.dotted() {
                 word @ ("bf16" | "bf16x2" | "tf32" | "e4m3x2" | "e5m2x2") => {

@@ -44,7 +44,7 @@ pub(crate) struct Parser<'a> {
     previous: Span,
     pub tree: Tree<'a>,
     pub findings: Findings,
-    /// The text that was skipped after errors. It may have declared names.
+    /// The text that was skipped after errors, and may have declared names.
     pub skipped: Vec<Span>,
     /// The operands of the lists that are still open.
     pending: Vec<Operand>,
@@ -141,7 +141,14 @@ impl<'a> Parser<'a> {
     }
 
     #[cold]
-    fn report(&mut self, finding: Finding) -> Reported {
+    fn report(&mut self, mut finding: Finding) -> Reported {
+        // An error in a token that the end of the file cuts off stands for all that is left open.
+        if self.token.span.end as usize == self.tree.text.len() && !self.at(b'}') && !self.at(b';') {
+            finding
+                .help
+                .get_or_insert_with(|| "the file may be truncated; copy or generate it again".to_owned());
+            self.advance();
+        }
         if self.last_error.replace(self.token.span.start) != Some(self.token.span.start) {
             self.findings.push(finding);
         }
@@ -158,8 +165,7 @@ impl<'a> Parser<'a> {
     fn unexpected(&self, what: &str) -> Finding {
         let (word, span) = (self.word(), self.token.span);
         match self.token.kind {
-            Kind::End => Finding::error(format!("the file ends where {what} should follow"), self.previous)
-                .help("the file may be truncated; copy or generate it again"),
+            Kind::End => Finding::error(format!("the file ends where {what} should follow"), self.previous),
             Kind::UnclosedComment => {
                 Finding::error("this comment is never closed", span).help("end it with `*/`")
             }
@@ -167,7 +173,7 @@ impl<'a> Parser<'a> {
             Kind::Stray if word == "#" => Finding::error("`#` has no meaning in PTX", span).help(
                 "a comment starts with `//`; `#include` and `#define` need a run of the C preprocessor first",
             ),
-            Kind::Stray => {
+            Kind::Stray if !matches!(word, "." | "%" | "$") => {
                 let code = word.chars().next().map_or(0, u32::from);
                 let message =
                     format!("the character `{}` (U+{code:04X}) has no meaning in PTX", word.escape_debug());
@@ -185,8 +191,10 @@ impl<'a> Parser<'a> {
         let mut words = words.iter().copied().flatten().copied();
         let undotted = words.clone().find(|&known| self.token.kind == Kind::Name && known == word);
         match undotted.or_else(|| crate::suggest::nearest(word, &mut words)) {
-            Some(meant) => self.report(finding.help(format!("did you mean `.{meant}`?"))),
-            None => self.report(finding),
+            Some(meant) if self.token.span.end as usize != self.tree.text.len() => {
+                self.report(finding.help(format!("did you mean `.{meant}`?")))
+            }
+            _ => self.report(finding),
         }
     }
 
@@ -244,6 +252,5 @@ impl<'a> Parser<'a> {
             }
             self.advance();
         }
-        self.skipped.push(start.to(self.previous));
     }
 }

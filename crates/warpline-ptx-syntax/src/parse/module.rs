@@ -61,7 +61,7 @@ impl Parser<'_> {
                 Ok(())
             }
             "file" => self.file(),
-            "loc" => self.loc().map(drop),
+
             "section" => self.section(),
             "pragma" => self.pragma().map(|strings| self.tree.items.push(Item::Pragma(strings))),
             "alias" => {
@@ -103,7 +103,7 @@ impl Parser<'_> {
 
     fn target(&mut self) -> Parse<()> {
         let start = self.advance();
-        if !self.tree.items.is_empty() && self.tree.target.is_none() {
+        if !self.tree.items.is_empty() || self.tree.address_size.is_some() {
             self.report(Finding::error("`.target` must come right after `.version`", start));
         }
         let mut options = vec![self.name("a target such as `sm_70`")?];
@@ -114,7 +114,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    pub(super) fn file(&mut self) -> Parse<()> {
+    fn file(&mut self) -> Parse<()> {
         self.advance();
         let number = self.count("the file's number")?;
         let path = self.string()?;
@@ -178,11 +178,13 @@ impl Parser<'_> {
             labels.push(self.advance());
             return self.expect(b':');
         }
-        if !matches!(self.dotted(), "b8" | "b16" | "b32" | "b64") {
+        let Some(bits) =
+            ["b8", "b16", "b32", "b64"].iter().position(|&word| word == self.dotted()).map(|at| 8 << at)
+        else {
             return Err(self.expected("`.b8`, `.b16`, `.b32`, `.b64` or a label"));
-        }
+        };
         self.advance();
-        if matches!(self.token.kind, Kind::Name | Kind::Dotted) {
+        if bits >= 32 && matches!(self.token.kind, Kind::Name | Kind::Dotted) {
             let name = self.advance();
             self.tree.names.push(name);
             if self.eat(b'+') {
@@ -195,7 +197,10 @@ impl Parser<'_> {
         }
         loop {
             self.eat(b'-');
-            self.integer("a number or a label")?;
+            let value = self.integer("a number")?;
+            if value.checked_shr(bits).is_some_and(|rest| rest > 0) {
+                self.report(Finding::error(format!("{value} does not fit in {bits} bits"), self.previous));
+            }
             if !self.eat(b',') {
                 return Ok(());
             }
