@@ -43,6 +43,9 @@ pub struct Cubin {
     pub kernels: Vec<Kernel>,
     /// Its variables in global and constant memory.
     pub variables: Vec<Variable>,
+    /// The name and the bytes of stack of each function. They are recorded only if each has a section of
+    /// its own, as in what the driver's linker makes.
+    pub frames: Option<Vec<(String, u32)>>,
 }
 
 /// A kernel of a [`Cubin`].
@@ -94,6 +97,7 @@ impl Cubin {
 
         let mut toolkit = None;
         let mut registers = vec![None; elf.symbols.len()];
+        let mut frames = vec![None; elf.symbols.len()];
         let mut of_code = vec![None; elf.sections.len()];
         for section in &elf.sections {
             match section.kind {
@@ -114,6 +118,7 @@ impl Cubin {
                             REGCOUNT => {
                                 registers[field(data, 0, 4) as usize] = Some(field(data, 4, 4) as u32)
                             }
+                            FRAME_SIZE => frames[field(data, 0, 4) as usize] = Some(field(data, 4, 4) as u32),
                             CUDA_API_VERSION if data.len() == 4 => toolkit = Some(field(data, 0, 4) as u32),
                             _ => {}
                         }
@@ -128,6 +133,13 @@ impl Cubin {
                 _ => {}
             }
         }
+
+        let functions = elf.symbols.iter().zip(frames).filter(|(symbol, _)| symbol.kind == FUNCTION);
+        let frames = functions.filter_map(|(symbol, bytes)| {
+            let is_alone = elf.sections[symbol.section?].name.strip_prefix(".text.") == Some(symbol.name);
+            Some(bytes.filter(|_| is_alone).map(|bytes| (symbol.name.to_owned(), bytes)))
+        });
+        let frames = frames.collect();
 
         let (mut kernels, mut variables) = (Vec::new(), Vec::new());
         for (symbol, registers) in elf.symbols.iter().zip(registers) {
@@ -156,6 +168,7 @@ impl Cubin {
             is_relocatable: elf.is_relocatable,
             kernels,
             variables,
+            frames,
         })
     }
 }

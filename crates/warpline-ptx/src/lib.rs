@@ -48,9 +48,38 @@ pub struct Ptx {
     pub call_sites: Vec<Option<LocationId>>,
     /// Whether the kernel can print.
     pub prints: bool,
-    /// If the kernel has recursive calls, a bound on the bytes of stack that each level of calls
-    /// takes. The kernel's own frame comes on top.
-    pub recursive_frame_bytes: Option<u32>,
+    /// Its recursive calls, if it has any. The driver finds the stack for any other kernel by itself.
+    pub recursion: Option<Recursion>,
+}
+
+/// The functions of a module that call themselves, directly or not.
+///
+/// In the methods, `depth` is the most calls under way among those that close a cycle. Between two of
+/// them, each function is called at most once.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recursion {
+    /// Their names in the module.
+    pub functions: Vec<String>,
+    /// A bound on the frame of any one, with all that may be inlined into it.
+    pub frame_bytes: u32,
+}
+
+impl Recursion {
+    /// The stack that a thread needs, given the name and the frame of each function of the machine code.
+    pub fn stack_bytes(&self, depth: u32, frames: &[(String, u32)]) -> u64 {
+        // The driver may name a copy of a function after the original.
+        let recurs = |name: &str| self.functions.iter().any(|function| name.contains(function));
+        let times = |name| if recurs(name) { u64::from(depth) + 1 } else { 1 };
+        frames
+            .iter()
+            .map(|(name, bytes)| times(name).saturating_mul((*bytes).into()))
+            .fold(0, u64::saturating_add)
+    }
+
+    /// A far looser bound that needs no machine code. The kernel's own frame comes on top.
+    pub fn most_stack_bytes(&self, depth: u32) -> u64 {
+        ((u64::from(depth) + 1) * self.functions.len() as u64).saturating_mul(self.frame_bytes.into())
+    }
 }
 
 impl Ptx {

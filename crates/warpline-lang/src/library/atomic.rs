@@ -4,10 +4,13 @@
 //! `atomic::add(&mut bins[i], 1)`. They are relaxed, so they order no other accesses; [`fence`] does.
 //! On the host they are plain updates.
 
+use std::cmp::Ordering;
+
 use half::{bf16, f16};
 use warpline_ir::{Access, AtomicOp, Op, Scope, Space, Type, UnaryOp};
 
 use super::instruction;
+use crate::data::Encoder;
 use crate::lower::{Lowered, Lowering, Value};
 use crate::number::sealed::Sealed;
 use crate::{Integer, Number, device};
@@ -48,6 +51,16 @@ fn exchange(lowering: &mut Lowering, scope: Scope, op: AtomicOp, arguments: &[Va
     Ok(Value::single(scalar, lowering.part_from_integer(old, ty)))
 }
 
+/// On the host, the value that is further to this side.
+fn extreme<T: Word>(side: Ordering, old: T, value: T) -> T {
+    // Of two zeros, the one with the sign bit is the lesser.
+    let by_sign = || Encoder::words_of(&old).cmp(&Encoder::words_of(&value));
+    let wins = value
+        .partial_cmp(&old)
+        .map_or(old.partial_cmp(&old).is_none(), |order| order.then_with(by_sign) == side);
+    if wins { value } else { old }
+}
+
 macro_rules! updates {
     ($($(#[doc = $doc:literal])* fn $name:ident<$bound:ident>($old:ident, $value:ident) = $new:expr, $lower:expr;)*) => {$(
         $(#[doc = $doc])*
@@ -72,11 +85,11 @@ macro_rules! in_scope {
                 let negated = l.unary(UnaryOp::Negate, &a[1])?;
                 update(l, Scope::$scope, [AtomicOp::Add; 3], &[a[0].clone(), negated])
             };
-            /// Keeps the lesser value. A NaN loses to a number.
-            fn min<Word>(old, value) = if value < old || old.partial_cmp(&old).is_none() { value } else { old },
+            /// Keeps the lesser value. A NaN loses to a number, and -0 is less than +0.
+            fn min<Word>(old, value) = extreme(Ordering::Less, old, value),
                 |l, a, _| update(l, Scope::$scope, [AtomicOp::MinUnsigned, AtomicOp::MinSigned, AtomicOp::MinFloat], a);
-            /// Keeps the greater value. A NaN loses to a number.
-            fn max<Word>(old, value) = if value > old || old.partial_cmp(&old).is_none() { value } else { old },
+            /// Keeps the greater value. A NaN loses to a number, and -0 is less than +0.
+            fn max<Word>(old, value) = extreme(Ordering::Greater, old, value),
                 |l, a, _| update(l, Scope::$scope, [AtomicOp::MaxUnsigned, AtomicOp::MaxSigned, AtomicOp::MaxFloat], a);
             /// Clears the bits that `value` lacks.
             fn and<IntegerWord>(old, value) = old & value, |l, a, _| update(l, Scope::$scope, [AtomicOp::And; 3], a);
@@ -99,7 +112,7 @@ macro_rules! in_scope {
         #[intrinsic(|lowering, arguments, _| exchange(lowering, Scope::$scope, AtomicOp::CompareSwap, arguments))]
         pub fn compare_swap<T: Word>(element: &mut T, expected: T, new: T) -> T {
             let old = *element;
-            if crate::data::Encoder::words_of(&old) == crate::data::Encoder::words_of(&expected) {
+            if Encoder::words_of(&old) == Encoder::words_of(&expected) {
                 *element = new;
             }
             old

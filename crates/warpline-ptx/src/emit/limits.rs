@@ -5,7 +5,7 @@ use warpline_ir::{Function, FunctionId, Global, GlobalId, Op, Space, Table};
 use super::Context;
 use crate::feature::Feature;
 use crate::lower::{KERNEL, callees};
-use crate::{Requirement, Unsupported};
+use crate::{Recursion, Requirement, Unsupported};
 
 const PARAMETER_BYTES: u32 = 4096;
 const LARGE_PARAMETER_BYTES: u32 = 32764;
@@ -46,8 +46,11 @@ pub fn check(context: &mut Context, globals: &[(GlobalId, &Global)]) -> Result<(
     Ok(())
 }
 
-/// A bound on the stack that one level of calls takes, if any function calls itself, directly or not.
-pub fn recursive_frame_bytes(functions: &Table<FunctionId, Function>) -> Option<u32> {
+/// The functions that call themselves, directly or not, if there are any.
+pub fn recursion(
+    functions: &Table<FunctionId, Function>,
+    names: &Table<FunctionId, String>,
+) -> Option<Recursion> {
     let calls: Table<FunctionId, Vec<FunctionId>> =
         functions.values().map(|function| callees(function).collect()).collect();
     let reached_from = |start: FunctionId| {
@@ -65,7 +68,9 @@ pub fn recursive_frame_bytes(functions: &Table<FunctionId, Function>) -> Option<
         functions.iter().filter(|&(id, _)| reached[id]).map(|(_, function)| frame_bytes(function)).sum()
     };
     let recursive = functions.keys().map(|id| (id, reached_from(id))).filter(|(id, reached)| reached[*id]);
-    recursive.map(|(_, reached)| level(reached)).max().map(|bytes| bytes.try_into().unwrap_or(u32::MAX))
+    let (functions, levels): (Vec<_>, Vec<_>) =
+        recursive.map(|(id, reached)| (names[id].clone(), level(reached))).unzip();
+    Some(Recursion { functions, frame_bytes: levels.into_iter().max()?.try_into().unwrap_or(u32::MAX) })
 }
 
 /// A frame holds the slots, the arguments and results that miss the registers, the spilled values,

@@ -100,7 +100,7 @@ pub(crate) fn module(source: &Module, mut lowered: Lowered, options: &Options) -
     ));
     context.lines.files(&mut header);
     code.insert(0, &header);
-    let recursive_frame_bytes = limits::recursive_frame_bytes(&lowered.functions);
+    let recursion = limits::recursion(&lowered.functions, &context.functions);
     let reports = lowered.reports;
     Ok(Ptx {
         text: code.finish(),
@@ -108,7 +108,7 @@ pub(crate) fn module(source: &Module, mut lowered: Lowered, options: &Options) -
         failure_sites: reports.sites,
         call_sites: reports.call_sites,
         prints: reports.prints,
-        recursive_frame_bytes,
+        recursion,
     })
 }
 

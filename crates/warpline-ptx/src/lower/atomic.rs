@@ -119,8 +119,14 @@ fn retry(
     let guess = builder.value(Op::Load(space, Access::Volatile), &[address], ty);
     let [old] = repeat(builder, [guess], |builder, [expected]| {
         let new = change(builder, expected);
-        let found =
-            builder.value(Op::Atomic(AtomicOp::CompareSwap, space, scope), &[address, expected, new], ty);
+        // Most attempts on a minimum or a maximum change nothing, and those need not contend.
+        let changes = builder.compare(Comparison::NotEqual, new, expected);
+        let found = choose(builder, changes, ty, |builder, changes| match changes {
+            true => {
+                builder.value(Op::Atomic(AtomicOp::CompareSwap, space, scope), &[address, expected, new], ty)
+            }
+            false => expected,
+        });
         ([found], builder.compare(Comparison::NotEqual, found, expected))
     });
     old

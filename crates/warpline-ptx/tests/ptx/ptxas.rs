@@ -1,5 +1,6 @@
 //! NVIDIA's assembler judges the emitted text.
 
+use warpline_binary::Cubin;
 use warpline_ir::{Module, verify};
 use warpline_ptx::{Options, Target, Version, emit};
 
@@ -109,7 +110,7 @@ fn every_target_and_variant_is_known_from_its_first_version() {
 
 #[test]
 #[ignore = "needs ptxas: set WARPLINE_TEST_PTXAS"]
-fn the_frame_bound_covers_the_real_frames() {
+fn both_stack_bounds_cover_the_real_frames() {
     // Many values live across the call force both saved registers and spills.
     let loads: String = (0..300).map(|n| format!("v{n}: f64 = load.global.volatile p\n")).collect();
     let stores: String = (0..300)
@@ -124,16 +125,40 @@ fn the_frame_bound_covers_the_real_frames() {
         for assembler in assemblers() {
             let options = Options { target: assembler.native(), newest_version: None, line_info: false };
             let ptx = emit(&module, KERNEL, &options).unwrap();
-            let log = assembler.assemble(&ptx.text, options.target, &["--verbose"]).unwrap();
-            let frames = log
-                .lines()
-                .filter_map(|line| line.trim().split_once(" bytes stack frame")?.0.parse::<u32>().ok());
-            let largest = frames.max().unwrap();
-            assert!(
-                0 < largest && largest <= ptx.recursive_frame_bytes.unwrap(),
-                "{:?}\n{log}",
-                ptx.recursive_frame_bytes
-            );
+            let recursion = ptx.recursion.unwrap();
+            // The driver's linker compiles each function apart, and its loader all of them together.
+            for apart in [true, false] {
+                let folder = tempfile::tempdir().unwrap();
+                let path = folder.path().join("kernel.cubin");
+                let flags = ["--verbose", "--output-file", path.to_str().unwrap(), "--compile-only"];
+                let log =
+                    assembler.assemble(&ptx.text, options.target, &flags[..3 + usize::from(apart)]).unwrap();
+                let mut logged = frames_in(&log);
+                let needed = recursion.stack_bytes(10, &logged);
+                let largest = logged.iter().map(|frame| u64::from(frame.1)).max().unwrap();
+                assert!(
+                    largest > 0 && needed >= 11 * largest && needed <= recursion.most_stack_bytes(10),
+                    "{recursion:?}\n{log}"
+                );
+
+                let mut recorded = Cubin::read(&std::fs::read(path).unwrap()).unwrap().frames;
+                logged.sort();
+                if let Some(frames) = &mut recorded {
+                    // The log leaves out the assembler's own subroutines.
+                    frames.retain(|(name, _)| !name.starts_with("__cuda"));
+                    frames.sort();
+                }
+                assert_eq!(recorded, apart.then_some(logged), "{log}");
+            }
         }
     }
+}
+
+/// The name and the frame of each function in a verbose log.
+fn frames_in(log: &str) -> Vec<(String, u32)> {
+    let frame = |part: &str| {
+        let (name, rest) = part.split_once('\n')?;
+        Some((name.to_owned(), rest.split_once(" bytes stack frame")?.0.rsplit(' ').next()?.parse().ok()?))
+    };
+    log.split("Function properties for ").skip(1).map(|part| frame(part).unwrap()).collect()
 }

@@ -1,5 +1,6 @@
 //! From PTX to a function that is loaded on a GPU, by way of the disk cache.
 
+use warpline_binary::Cubin;
 use warpline_cuda::{self as cuda, JitOptions, Module, Status};
 use warpline_ir::Op;
 use warpline_ptx::Ptx;
@@ -9,23 +10,30 @@ use super::{Optimized, dump};
 use crate::device::Gpu;
 use crate::{Device, Error, ErrorKind, Result};
 
+/// The name and the bytes of stack of each function in a kernel's machine code.
+pub(super) type Frames = Vec<(String, u32)>;
+
+/// Also gives the frames, if the kernel has recursion and its machine code records them.
 pub(super) fn load(
     device: &Device,
     gpu: &Gpu,
     code: &Optimized,
     ptx: &Ptx,
     may_cache: bool,
-) -> Result<cuda::Function> {
+) -> Result<(cuda::Function, Option<Frames>)> {
     let options = device.options();
     let folder = options.cache_folder.as_deref().filter(|_| may_cache && options.cache_bytes > 0);
     let cache = folder.map(|folder| (DiskCache { folder, limit: options.cache_bytes }, key(gpu, ptx)));
     let from_cubin = |cubin: &[u8]| {
         // SAFETY: the cubin is straight from the driver, or has the checksum that it had then.
-        device.with_room(|| unsafe { Module::from_cubin(&gpu.context, cubin) }?.function(&ptx.entry))
+        let function =
+            device.with_room(|| unsafe { Module::from_cubin(&gpu.context, cubin) }?.function(&ptx.entry));
+        function
+            .map(|function| (function, ptx.recursion.as_ref().and_then(|_| Cubin::read(cubin).ok()?.frames)))
     };
     let cached = cache.as_ref().and_then(|(cache, key)| cache.get(*key));
-    if let Some(Ok(function)) = cached.as_deref().map(from_cubin) {
-        return Ok(function);
+    if let Some(Ok(loaded)) = cached.as_deref().map(from_cubin) {
+        return Ok(loaded);
     }
 
     let jit = JitOptions { line_info: options.line_info, ..JitOptions::default() };
@@ -37,7 +45,9 @@ pub(super) fn load(
             if error.kind() == cuda::ErrorKind::MissingSymbol
                 || error.status() == Some(Status::NOT_SUPPORTED) =>
         {
-            device.with_room(|| Module::from_ptx(&gpu.context, &ptx.text, &jit)?.function(&ptx.entry))
+            device.with_room(|| {
+                Ok((Module::from_ptx(&gpu.context, &ptx.text, &jit)?.function(&ptx.entry)?, None))
+            })
         }
         Err(error) => Err(error),
     };

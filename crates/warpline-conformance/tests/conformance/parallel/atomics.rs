@@ -87,6 +87,22 @@ mod each_update_of {
     floats!(f32 f64);
 
     #[test]
+    fn zeros_and_nans_on_the_host() {
+        for (old, value, least, greatest) in [
+            (0.0, -0.0, -0.0, 0.0),
+            (-0.0, 0.0, -0.0, 0.0),
+            (f32::NAN, 1.0, 1.0, 1.0),
+            (1.0, f32::NAN, 1.0, 1.0),
+            (1.0, -2.0, -2.0, 1.0),
+        ] {
+            let mut elements = [old; 2];
+            atomic::min(&mut elements[0], value);
+            atomic::max(&mut elements[1], value);
+            assert_eq!(elements.map(f32::to_bits), [least, greatest].map(f32::to_bits));
+        }
+    }
+
+    #[test]
     fn halves() {
         let values = [0.0, -0.0, 1.5, -2.25, 1e-6, 2049.0, 60_000.0, f32::INFINITY, f32::NAN];
         check(

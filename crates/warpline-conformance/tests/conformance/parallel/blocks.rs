@@ -42,7 +42,7 @@ fn a_block_of_three_axes_is_scanned_in_row_major_order() {
 
 #[device]
 fn score(thread: usize) -> Option<(f32, usize)> {
-    (thread % 5 > 0).then_some(((noise(thread) % 50) as f32, thread))
+    (thread % 5 != 1).then_some(((noise(thread) % 50) as f32, thread))
 }
 
 #[device]

@@ -39,7 +39,6 @@ fn heavy_kernel(depth: usize, out: &mut [u64]) {
 #[test]
 fn the_deepest_recursion_fits_a_small_stack_and_one_more_call_panics() {
     let (mut out, grid) = (Array::zeros([4 * 96], &device()), Grid::new(4, 96));
-    let stack = || ok(device().limit(Limit::StackSize)).unwrap_or(0);
     ok(light_kernel(300, &mut out).launch(grid));
     assert_each(&download(&out), |n| light(300 - n % 3, n as u64));
     fails(
@@ -57,5 +56,7 @@ fn the_deepest_recursion_fits_a_small_stack_and_one_more_call_panics() {
         &["over 40 calls deep", "max_recursion"],
     );
     // Every resident thread gets this much, so each KiB costs an H100 over a quarter of a GB.
-    assert!(stack() <= 40 << 10, "{} bytes", stack());
+    let stack = ok(device().limit(Limit::StackSize)).unwrap_or(0);
+    println!("the stack has {stack} bytes");
+    assert!(stack <= 40 << 10);
 }

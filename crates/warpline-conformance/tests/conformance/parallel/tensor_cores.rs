@@ -95,6 +95,26 @@ fn matrices_load_as_fragments() {
     fails(launched, ErrorKind::Panic, &["the len is 32 but the index is 32", "tensor_cores.rs"]);
 }
 
+#[kernel]
+fn load_wildly(culprit: usize, out: &mut [f32]) {
+    let mut rows = block::shared::<Row, 32>();
+    rows[warp::lane()] = Row::splat(0);
+    block::sync();
+    let index = if warp::lane() == culprit { 0x0123_4567 } else { warp::lane() };
+    out[warp::lane()] = tensor::mma_f16(tensor::load_matrices(&rows, index), [0; 2], [1.0; 4])[0];
+}
+
+#[test]
+fn a_lane_that_fails_takes_no_part_in_the_load_or_the_product() {
+    for culprit in [0, 13, 31] {
+        let launched = load_wildly(culprit, &mut upload(&[0.0; 32])).launch(Grid::new(1, 32));
+        fails(launched, ErrorKind::Panic, &["the len is 32 but the index is 19088743"]);
+    }
+    let mut out = upload(&[0.0; 32]);
+    ok(load_wildly(32, &mut out).launch(Grid::new(1, 32)));
+    assert_eq!(download(&out), [1.0; 32]);
+}
+
 /// Reverses each run of 64 elements, while the next one is on its way.
 #[kernel]
 fn pipeline<T: Element>(from: &[T], to: &mut [T]) {

@@ -175,17 +175,16 @@ impl Compiled {
 impl Loaded {
     fn describe(
         gpu: &'static Gpu,
-        function: cuda::Function,
+        (function, frames): (cuda::Function, Option<driver::Frames>),
         code: &Optimized,
         ptx: ptx::Ptx,
     ) -> Result<(Backend, Resources)> {
         let attributes = function.attributes().map_err(Error::driver)?;
-        let stack_bytes = ptx.recursive_frame_bytes.map_or(0, |frame| {
-            // Only one call in each cycle counts toward the depth, and the first round has none of those.
-            let functions =
-                ir::flow::recursive_functions(&code.module).values().filter(|&&is| is).count() as u64;
-            let levels = (u64::from(code.max_recursion) + 1) * functions;
-            levels.saturating_mul(frame.into()).saturating_add(attributes.local_bytes.into())
+        let stack_bytes = ptx.recursion.map_or(0, |recursion| match frames {
+            Some(frames) => recursion.stack_bytes(code.max_recursion, &frames),
+            None => {
+                recursion.most_stack_bytes(code.max_recursion).saturating_add(attributes.local_bytes.into())
+            }
         });
         if stack_bytes > MAX_LOCAL_BYTES {
             let what =
