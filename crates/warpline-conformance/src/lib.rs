@@ -132,7 +132,7 @@ pub fn fibonacci(n: u32) -> u32 {
 }
 
 /// Moves each point.
-#[kernel]
+#[kernel(child)]
 pub fn translate(points: &mut [Point], by: Point) {
     if let Some(point) = points.get_mut(grid::index()) {
         *point += by;

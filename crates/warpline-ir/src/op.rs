@@ -314,7 +314,7 @@ pub enum AtomicOp {
     /// `if old == 0 || old > operand { operand } else { old - 1 }`, unsigned.
     Decrement,
     Swap,
-    /// Takes `(address, expected, new)`. On the CPU, also for `I16`.
+    /// Takes `(address, expected, new)`. Also for `I16`.
     CompareSwap,
 }
 

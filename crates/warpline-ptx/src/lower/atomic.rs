@@ -26,6 +26,7 @@ fn is_native(op: AtomicOp, ty: Type, options: &Options) -> bool {
     match op {
         AtomicOp::MinFloat | AtomicOp::MaxFloat => false,
         AtomicOp::Increment | AtomicOp::Decrement => ty == Type::I32,
+        AtomicOp::CompareSwap => ty != Type::I16,
         _ => feature(op, ty).is_none_or(|feature| options.has(feature)),
     }
 }

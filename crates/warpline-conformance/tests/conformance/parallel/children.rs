@@ -2,6 +2,7 @@
 
 use warpline::ErrorKind;
 use warpline::prelude::*;
+use warpline_conformance::Point;
 
 use super::prints::output_of;
 use super::{assert_each, noise, place_of};
@@ -111,6 +112,33 @@ fn a_child_takes_every_kind_of_argument() {
     let mut to = Array::zeros([9 * 70], &device());
     ok(paint_twice(&from, &mut to).launch(one_thread()));
     assert_each(&download(&to), |n| 3 * (n / 70) as i32 + 2 * (500 - 7 - 3 + 1000));
+}
+
+#[test]
+fn a_device_function_launches_an_unsafe_kernel_and_one_of_another_crate() {
+    #[kernel(child)]
+    unsafe fn turn_first(points: &mut [Point]) {
+        // SAFETY: the caller gives at least one point.
+        unsafe { points.get_unchecked_mut(0) }.turn();
+    }
+
+    #[device]
+    #[inline(never)]
+    fn translate_and_turn(points: &mut [Point], by: Point) {
+        let len = points.len();
+        warpline_conformance::translate::as_child(points, by).launch(len);
+        // SAFETY: the range has one point.
+        unsafe { turn_first::as_child(&mut points[1..2]) }.launch(Grid::new(1, 1));
+    }
+
+    #[kernel]
+    fn parent(points: &mut [Point]) {
+        translate_and_turn(points, Point::new(10, 20));
+    }
+
+    let mut points = upload(&[Point::new(1, 2), Point::new(3, 4)]);
+    ok(parent(&mut points).launch(one_thread()));
+    assert_eq!(download(&points), [Point::new(11, 22), Point::new(-24, 13)]);
 }
 
 #[kernel(child)]
