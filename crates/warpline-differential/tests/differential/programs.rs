@@ -12,7 +12,7 @@ fn observe<T: Operand>(value: T, trace: &mut u64) {
     *trace = (trace.rotate_left(23) ^ bits as u64 ^ ((bits >> 64) as u64 * 3)) * 0x9e37_79b9_7f4a_7c15;
 }
 
-#[allow(warnings, arithmetic_overflow, unconditional_panic, clippy::all)]
+#[allow(warnings, arithmetic_overflow, overflowing_literals, unconditional_panic, clippy::all)]
 mod generated {
     use super::*;
 
