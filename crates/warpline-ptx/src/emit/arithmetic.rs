@@ -82,6 +82,13 @@ impl Writer<'_, '_> {
             }
         };
         self.direct(&opcode, instruction);
+        // In a large kernel, ptxas 11.8 to 13.0 can compile `min.f64` with the wrong comparison if only the
+        // low word of the result is used. Adding -0 changes no number, and uses both words.
+        let result = instruction.results[0];
+        if matches!(op, MinFloat | MaxFloat) && ty == Type::F64 && self.selection.uses[result] == Use::Bits {
+            let (result, zero) = (self.register(result), Operand::constant(ty, (-0f64).to_bits()));
+            self.put(&["add.rn.f64"], &[result, result, zero]);
+        }
     }
 
     /// PTX takes the amount as 32 bits, and clamps it where the IR wraps it.

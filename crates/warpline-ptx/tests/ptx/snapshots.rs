@@ -42,3 +42,17 @@ fn a_reduction_on_new_and_old_targets() {
 fn recursive_calls() {
     insta::assert_snapshot!(emit(&cases::recursion().module, KERNEL, &options("sm_70")).unwrap().text);
 }
+
+/// ptxas can miscompile one whose high word is dead.
+#[test]
+fn the_bits_of_a_double_minimum_pass_through_an_addition() {
+    let additions = |last: &str| {
+        let text = format!(
+            "kernel function0 \"k\"(p: i64, a: f64, b: f64) {{\nm: f64 = min_float a, b\n{last}\nstore.global p, r\nreturn\n}}"
+        );
+        let module = verify(text.parse::<Module>().unwrap()).unwrap();
+        emit(&module, KERNEL, &options("sm_90")).unwrap().text.matches("add.rn.f64").count()
+    };
+    assert_eq!(additions("r: i64 = bitcast m"), 1);
+    assert_eq!(additions("r: f64 = mul m, a"), 0);
+}

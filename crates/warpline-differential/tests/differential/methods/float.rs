@@ -35,6 +35,8 @@ fn exact_methods_give_the_bits_of_std() {
             (a.abs(), a.sqrt()), (a.recip(), a.mul_add(b, c)), (a.div_euclid(b), a.rem_euclid(b)),
             (a.to_degrees(), a.to_radians()), (a.next_up(), a.next_down()), (a.midpoint(b), a.abs_sub(b)),
             a.is_subnormal(), a.clamp(b, c),
+            // Only a part of the result is used.
+            if a.is_nan() { 0 } else { (a.min(b).to_bits() as u16) ^ (a.max(c).to_bits() as u16) },
             // SAFETY: the value is in range.
             if a.abs() < 1e9 { unsafe { a.to_int_unchecked::<i32>() } } else { 0 },
             // The host's side of the trait orders the zeros as a device does.
