@@ -8,7 +8,8 @@ use num_traits::{Num, NumAssign};
 use crate::{Float, device};
 
 macro_rules! operators {
-    ($($name:ident $method:ident $assign:ident $assign_method:ident $op:tt |$a:ident, $b:ident| $both:expr, $with_real:expr, $of_real:expr;)*) => {$(
+    ($($name:ident $method:ident $assign:ident $assign_method:ident $op:tt
+       |$a:ident, $b:ident| $both:expr, $with_real:expr, $of_real:expr;)*) => {$(
         operators!(@right $name $method Self, |$a, $b| $both);
         operators!(@right $name $method T, |$a, $b| $with_real);
         operators!(@borrowed $name $method $op |left: &Complex<T>, right: &Complex<T>| *left, *right);
