@@ -114,6 +114,8 @@ pub struct LaunchBounds {
 pub enum Inline {
     /// Inlined unless it is recursive or the caller would grow beyond reason.
     Auto,
+    /// Inlined only where that adds little code, for when the time to compile counts.
+    Sparingly,
     /// Kept as a call.
     Never,
 }

@@ -41,8 +41,14 @@ pub(super) struct Structure {
     /// The operands of all the steps, in the same order.
     pub operands: Vec<StepId>,
     pub closures: Vec<Input>,
+    result: Option<(StepId, TypeHandle)>,
+}
+
+impl Structure {
     /// The step that gives the expression's elements, and their type.
-    pub result: Option<(StepId, TypeHandle)>,
+    pub fn result(&self) -> (StepId, TypeHandle) {
+        self.result.expect("the expression has been gathered")
+    }
 }
 
 /// A node as reached through one access.

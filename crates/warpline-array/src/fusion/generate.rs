@@ -2,20 +2,20 @@
 
 use std::rc::Rc;
 
-use warpline_ir::{self as ir, Access, LaunchBounds, Type};
+use warpline_ir::{self as ir, Access, Inline, LaunchBounds, Type};
 use warpline_lang::definition::Callee;
-use warpline_lang::lower::{Lowered, Lowering, Place, Refusal, Value};
+use warpline_lang::lower::{Instance, Lowered, Lowering, Place, Refusal, Value};
 use warpline_lang::program::{Input, Program, Settings};
 use warpline_lang::ty::{Scalar, Ty};
 
 use super::Structure;
-use super::expression::{self, Step, StepId};
-use super::indexing::{self, Run};
+use super::expression::Step;
+use super::indexing::Run;
 use crate::strategy;
 
 pub(super) fn program(structure: &Structure) -> Result<Program, Box<Refusal>> {
     let Structure { reducer, expression, indexing } = structure;
-    let (result, element) = expression.result.expect("the expression has been gathered");
+    let (_, element) = expression.result();
     let name = if reducer.is_some() { "array_reduce" } else { "array_map" };
     let bounds = LaunchBounds { max_threads: Some(strategy::BLOCK as u32), ..LaunchBounds::default() };
     Program::build(name, Settings { bounds, ..Settings::default() }, |lowering| {
@@ -40,17 +40,16 @@ pub(super) fn program(structure: &Structure) -> Result<Program, Box<Refusal>> {
         invocations
             .zip(&expression.closures)
             .for_each(|((capture, _), closure)| *capture = lowering.input(closure));
+        let shared = Rc::new((structure.clone(), element_function(lowering, structure, &captures)?));
         captures.push(output.clone());
 
         // One closure for a whole packet, and one for the single elements that are left over.
-        let elements =
-            Rc::new(Elements { expression: expression.clone(), indexing: indexing.clone(), result });
         let [packet, single] = [indexing.width, 1].map(|count| {
-            let (elements, reducer) = (Rc::clone(&elements), *reducer);
+            let (shared, reducer) = (Rc::clone(&shared), *reducer);
             Value::generated_closure(&captures, move |lowering, captures, arguments| {
                 let (output, captures) = captures.split_last().expect("the output is captured");
                 let first = arguments[0].part();
-                let values = elements.compute(lowering, captures, first, count)?;
+                let values = elements(lowering, &shared.0, &shared.1, captures, first, count)?;
                 match reducer {
                     None => store(lowering, output, first, &values),
                     Some(reducer) => combine_all(lowering, reducer.combine, &values),
@@ -95,59 +94,66 @@ fn combine_all(lowering: &mut Lowering, combine: Callee, values: &[Value]) -> Lo
     lowering.call(combine, &halves)
 }
 
-/// The code for the expression's elements.
-struct Elements {
-    expression: expression::Structure,
-    indexing: indexing::Structure,
-    result: StepId,
+/// Adds the function that computes one element. It takes each step's argument, with an element in place
+/// of a buffer.
+///
+/// A kernel calls it for each element of a packet and once more for those left over. The driver's compiler
+/// takes time in proportion to the code, so a long one is not copied to each call.
+fn element_function(lowering: &mut Lowering, structure: &Structure, arguments: &[Value]) -> Lowered<Instance> {
+    let Structure { expression, indexing, .. } = structure;
+    let parameter = |(step, argument): (&Step, &Value)| match step {
+        Step::Load { element, .. } => element.ty(),
+        _ => argument.ty.clone(),
+    };
+    let parameters: Vec<Ty> = expression.steps.iter().zip(arguments).map(parameter).collect();
+    let inline = if indexing.width == 1 { Inline::Auto } else { Inline::Sparingly };
+    lowering.generated_function("element", inline, &parameters, |lowering, arguments| {
+        let (mut values, mut ids) = (Vec::<Value>::new(), expression.operands.iter());
+        for (step, argument) in expression.steps.iter().zip(arguments) {
+            let mut take = |count: u16| -> Vec<_> {
+                ids.by_ref().take(count.into()).map(|&id| values[usize::from(id)].clone()).collect()
+            };
+            let value = match *step {
+                Step::Load { .. } | Step::Constant(_) => argument.clone(),
+                Step::Call { callee, operands, blame } => {
+                    lowering.blaming(blame, |lowering| lowering.call(callee, &take(operands)))?
+                }
+                Step::Invoke { operands } => lowering.invoke(argument.clone().into(), &take(operands))?,
+            };
+            values.push(value);
+        }
+        Ok(values.swap_remove(expression.result().0.into()))
+    })
 }
 
-impl Elements {
-    /// The `count` elements from position `first`. `captures` has each step's argument, and then the
-    /// indexing's words.
-    fn compute(
-        &self,
-        lowering: &mut Lowering,
-        captures: &[Value],
-        first: ir::Value,
-        count: usize,
-    ) -> Lowered<Vec<Value>> {
-        let words = &captures[self.expression.steps.len()].parts;
-        let mut steps: Vec<Vec<Value>> = Vec::new();
-        let mut all_operands = self.expression.operands.iter();
-        for (step, argument) in self.expression.steps.iter().zip(captures) {
-            let ids: Vec<_> = match *step {
-                Step::Call { operands, .. } | Step::Invoke { operands } => {
-                    all_operands.by_ref().take(operands.into()).collect()
-                }
-                Step::Load { .. } | Step::Constant(_) => Vec::new(),
+/// The `count` elements from position `first`. `captures` has each step's argument, and then the
+/// indexing's words.
+fn elements(
+    lowering: &mut Lowering,
+    Structure { expression, indexing, .. }: &Structure,
+    function: &Instance,
+    captures: &[Value],
+    first: ir::Value,
+    count: usize,
+) -> Lowered<Vec<Value>> {
+    let words = &captures[expression.steps.len()].parts;
+    let mut lanes = vec![Vec::new(); count];
+    for (step, argument) in expression.steps.iter().zip(captures) {
+        let values = if let &Step::Load { access, .. } = step {
+            let mut load = |lane, count| {
+                let position = indexing.position(&mut lowering.builder, words, access, first, lane);
+                let (place, align) = packet_at(lowering, argument, position, count);
+                lowering.load_aligned(&place, align, Access::Plain).members()
             };
-            let operands =
-                |lane: usize| ids.iter().map(|&&id| steps[usize::from(id)][lane].clone()).collect::<Vec<_>>();
-            let lanes = match step {
-                Step::Constant(_) => vec![argument.clone(); count],
-                Step::Load { access, .. } => {
-                    let mut load = |lane, count| {
-                        let position =
-                            self.indexing.position(&mut lowering.builder, words, *access, first, lane);
-                        let (place, align) = packet_at(lowering, argument, position, count);
-                        lowering.load_aligned(&place, align, Access::Plain).members()
-                    };
-                    match self.indexing.run(*access) {
-                        Run::Adjacent => load(0, count),
-                        Run::Constant => vec![load(0, 1).remove(0); count],
-                        Run::Scattered => (0..count).flat_map(|lane| load(lane, 1)).collect(),
-                    }
-                }
-                Step::Call { callee, blame, .. } => lowering.blaming(*blame, |lowering| {
-                    (0..count).map(|lane| lowering.call(*callee, &operands(lane))).collect::<Lowered<_>>()
-                })?,
-                Step::Invoke { .. } => (0..count)
-                    .map(|lane| lowering.invoke(argument.clone().into(), &operands(lane)))
-                    .collect::<Lowered<_>>()?,
-            };
-            steps.push(lanes);
-        }
-        Ok(steps.swap_remove(self.result.into()))
+            match indexing.run(access) {
+                Run::Adjacent => load(0, count),
+                Run::Constant => vec![load(0, 1).remove(0); count],
+                Run::Scattered => (0..count).flat_map(|lane| load(lane, 1)).collect(),
+            }
+        } else {
+            vec![argument.clone(); count]
+        };
+        lanes.iter_mut().zip(values).for_each(|(lane, value)| lane.push(value));
     }
+    lanes.iter().map(|arguments| lowering.call_lowered(function, arguments)).collect()
 }

@@ -38,9 +38,11 @@ pub(super) fn bottom_up(
     for (id, is_recursive) in order {
         std::mem::swap(&mut function, &mut module.functions[id]);
         inliner.inline_calls(&mut function, &module.functions);
-        if !is_recursive && function.inline == Inline::Auto && function.kernel.is_none() {
-            improve(&mut function, &module.globals, inliner.callees[id].calls);
-            inliner.callees[id].size = Some(function.size());
+        if !is_recursive && function.inline != Inline::Never && function.kernel.is_none() {
+            let callee = &mut inliner.callees[id];
+            improve(&mut function, &module.globals, callee.calls);
+            let is_cheap = |&size: &usize| callee.calls == 1 || size <= SMALL_CALLEE;
+            callee.size = Some(function.size()).filter(|size| function.inline == Inline::Auto || is_cheap(size));
         }
         std::mem::swap(&mut function, &mut module.functions[id]);
     }

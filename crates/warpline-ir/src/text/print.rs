@@ -86,7 +86,12 @@ impl<'a> Printer<'a> {
         for (word, limit) in ["max_threads", "min_blocks", "max_registers"].iter().zip(limits) {
             limit.map_or(Ok(()), |limit| write!(f, " {word} {limit}"))?;
         }
-        writeln!(f, "{} {{", if function.inline == Inline::Never { " never_inline" } else { "" })?;
+        let inline = match function.inline {
+            Inline::Auto => "",
+            Inline::Sparingly => " inline_sparingly",
+            Inline::Never => " never_inline",
+        };
+        writeln!(f, "{inline} {{")?;
         for (id, slot) in function.slots.iter() {
             writeln!(f, "    {id} = size {} align {}", slot.size, slot.align)?;
         }

@@ -88,7 +88,7 @@ impl Value {
 
 /// The IR function for some code and the types of its arguments.
 #[derive(Clone)]
-pub(super) struct Instance {
+pub struct Instance {
     function: FunctionId,
     /// `None` if it never returns, or if it is unfinished and its type is not declared.
     result: Option<Ty>,
@@ -171,7 +171,8 @@ impl Lowering {
                     key.clone(),
                     Instance { function, result: declared.cloned(), is_finished: false },
                 );
-                let (mut lowered, result) = self.lower_function(source, &key.1, declared, lower)?;
+                let body = |lowering: &mut Self, values: &[Value]| lower(FunctionBody::new(lowering, Rc::clone(source)), values);
+                let (mut lowered, result) = self.lower_function(&source.name, &key.1, declared, body)?;
                 lowered.inline =
                     if source.syntax.never_inline && !is_closure { Inline::Never } else { Inline::Auto };
                 self.module.functions[function] = lowered;
@@ -180,7 +181,24 @@ impl Lowering {
                 instance
             }
         };
+        self.call_lowered(&instance, arguments)
+    }
 
+    /// Adds a function whose code `generate` appends, given its parameters.
+    pub fn generated_function(
+        &mut self,
+        name: &str,
+        inline: Inline,
+        parameters: &[Ty],
+        generate: impl FnOnce(&mut Self, &[Value]) -> Lowered<Value>,
+    ) -> Lowered<Instance> {
+        let (mut lowered, result) = self.lower_function(name, parameters, None, generate)?;
+        lowered.inline = inline;
+        Ok(Instance { function: self.module.functions.push(lowered), result, is_finished: true })
+    }
+
+    /// Calls a function that has its IR, with arguments of the very types that it takes.
+    pub fn call_lowered(&mut self, instance: &Instance, arguments: &[Value]) -> Lowered<Value> {
         let Context { mut depth, barrier } = self.context;
         if !instance.is_finished {
             // Every cycle of calls has a call of an unfinished function, so counting those bounds the stack.
@@ -202,7 +220,7 @@ impl Lowering {
         flat.extend(arguments.iter().flat_map(|argument| &argument.parts));
         let parts =
             self.builder.emit(Op::Call(instance.function), &flat, &registers(instance.result.as_ref()));
-        match instance.result {
+        match instance.result.clone() {
             Some(ty) => Ok(Value { ty, parts }),
             None => self.diverge(Terminator::Exit),
         }
@@ -211,18 +229,18 @@ impl Lowering {
     /// The IR of a function, and the type of its result if it returns or declares one.
     fn lower_function(
         &mut self,
-        source: &Rc<Source>,
+        name: &str,
         parameters: &[Ty],
         declared: Option<&Ty>,
-        lower: impl FnOnce(FunctionBody<'_>, &[Value]) -> Lowered<Value>,
+        lower: impl FnOnce(&mut Self, &[Value]) -> Lowered<Value>,
     ) -> Lowered<(ir::Function, Option<Ty>)> {
-        let caller = std::mem::replace(&mut self.builder, start_function(&source.name));
+        let caller = std::mem::replace(&mut self.builder, start_function(name));
         let [depth, barrier] =
             [Type::I32, Type::I64].map(|ty| self.builder.parameter(ir::Function::ENTRY, ty));
         let callers_context = std::mem::replace(&mut self.context, Context { depth, barrier });
         let parameters: Vec<Value> = parameters.iter().map(|ty| self.parameter(ty)).collect();
 
-        let value = reached(lower(FunctionBody::new(self, Rc::clone(source)), &parameters))?;
+        let value = reached(lower(self, &parameters))?;
         if let Some(value) = &value {
             self.builder.terminate(Terminator::Return(value.parts.clone()));
         }

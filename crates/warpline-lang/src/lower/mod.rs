@@ -26,7 +26,7 @@ use rustc_hash::FxHashMap;
 use warpline_ir::{self as ir, Axis, BlockId, Builder, Op, Special, Terminator, Type};
 
 pub use arithmetic::{Operator, Relation};
-pub use call::Callable;
+pub use call::{Callable, Instance};
 pub use failure::Message;
 pub use iterator::IteratorKind;
 pub use value::{Operand, Place, Value};
