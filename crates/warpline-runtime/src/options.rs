@@ -23,11 +23,13 @@ pub struct Options {
     pub cache_bytes: u64,
     /// `WARPLINE_SANITIZER_BUDGET`: the work that the sanitizer lets a launch do with no block finishing.
     pub sanitizer_budget: u64,
+    /// `WARPLINE_LAUNCH_THREAD`: whether a second thread helps with a burst of launches.
+    pub launch_thread: bool,
     /// The driver's library, in place of the process's own.
     pub driver: Option<PathBuf>,
 }
 
-/// The defaults, with no disk cache.
+/// The defaults, with no disk cache and no second thread.
 impl Default for Options {
     fn default() -> Self {
         Self {
@@ -38,6 +40,7 @@ impl Default for Options {
             cache_folder: None,
             cache_bytes: 1 << 30,
             sanitizer_budget: warpline_cpu::DEFAULT_BUDGET,
+            launch_thread: false,
             driver: None,
         }
     }
@@ -58,6 +61,7 @@ impl Options {
                 cache_bytes: variable("WARPLINE_CACHE_SIZE", size)?.unwrap_or(defaults.cache_bytes),
                 sanitizer_budget: variable("WARPLINE_SANITIZER_BUDGET", count)?
                     .unwrap_or(defaults.sanitizer_budget),
+                launch_thread: variable("WARPLINE_LAUNCH_THREAD", switch)?.unwrap_or(true),
                 driver: None,
             })
         };

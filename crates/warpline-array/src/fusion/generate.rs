@@ -99,7 +99,11 @@ fn combine_all(lowering: &mut Lowering, combine: Callee, values: &[Value]) -> Lo
 ///
 /// A kernel calls it for each element of a packet and once more for those left over. The driver's compiler
 /// takes time in proportion to the code, so a long one is not copied to each call.
-fn element_function(lowering: &mut Lowering, structure: &Structure, arguments: &[Value]) -> Lowered<Instance> {
+fn element_function(
+    lowering: &mut Lowering,
+    structure: &Structure,
+    arguments: &[Value],
+) -> Lowered<Instance> {
     let Structure { expression, indexing, .. } = structure;
     let parameter = |(step, argument): (&Step, &Value)| match step {
         Step::Load { element, .. } => element.ty(),

@@ -42,7 +42,8 @@ pub(super) fn bottom_up(
             let callee = &mut inliner.callees[id];
             improve(&mut function, &module.globals, callee.calls);
             let is_cheap = |&size: &usize| callee.calls == 1 || size <= SMALL_CALLEE;
-            callee.size = Some(function.size()).filter(|size| function.inline == Inline::Auto || is_cheap(size));
+            callee.size =
+                Some(function.size()).filter(|size| function.inline == Inline::Auto || is_cheap(size));
         }
         std::mem::swap(&mut function, &mut module.functions[id]);
     }

@@ -171,7 +171,9 @@ impl Lowering {
                     key.clone(),
                     Instance { function, result: declared.cloned(), is_finished: false },
                 );
-                let body = |lowering: &mut Self, values: &[Value]| lower(FunctionBody::new(lowering, Rc::clone(source)), values);
+                let body = |lowering: &mut Self, values: &[Value]| {
+                    lower(FunctionBody::new(lowering, Rc::clone(source)), values)
+                };
                 let (mut lowered, result) = self.lower_function(&source.name, &key.1, declared, body)?;
                 lowered.inline =
                     if source.syntax.never_inline && !is_closure { Inline::Never } else { Inline::Auto };

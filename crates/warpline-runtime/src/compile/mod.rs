@@ -57,8 +57,6 @@ impl Device {
 
 impl Compiled {
     /// Compiles the kernel that `build` gives, whose recursion must keep to the default depth.
-    ///
-    /// Queued work counts on its code, so the caller must keep it for good once it has been launched.
     pub fn build(
         device: &Device,
         build: impl FnOnce() -> Result<Program, Box<Refusal>>,

@@ -210,7 +210,10 @@ impl Device {
 
     pub(crate) fn ask_gpu<T>(&self, on_cpu: T, call: impl Fn(&Gpu) -> cuda::Result<T>) -> Result<T> {
         self.check()?;
-        self.gpu().map_or(Ok(on_cpu), |gpu| self.with_room(|| call(gpu)).map_err(Error::driver))
+        let Some(gpu) = self.gpu() else { return Ok(on_cpu) };
+        // A setting applies to the launches that come after it, and to no earlier one.
+        gpu.queues.flush()?;
+        self.with_room(|| call(gpu)).map_err(Error::driver)
     }
 }
 

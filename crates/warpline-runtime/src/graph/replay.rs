@@ -71,7 +71,7 @@ impl Executable {
             }
             let mailbox = &mut mailboxes[reporters.len() / SLOTS];
             reporters.push(position);
-            channels[position] = Some(mailbox.words(kernel, reporters.len() as u32, &stream)?);
+            channels[position] = Some(mailbox.words(kernel, reporters.len() as u32, || Ok(&stream))?);
             prints |= kernel.prints();
         }
 

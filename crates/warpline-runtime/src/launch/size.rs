@@ -237,6 +237,11 @@ impl Geometry {
         Self { grid, block, shared_bytes, spare: [0; 3], rank }
     }
 
+    #[inline]
+    pub fn config(&self) -> warpline_cuda::LaunchConfig {
+        warpline_cuda::LaunchConfig { grid: self.grid, block: self.block, shared_bytes: self.shared_bytes }
+    }
+
     pub fn rank(&self) -> usize {
         self.rank.into()
     }

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use warpline_cuda::{self as cuda, DeviceMemory, PinnedMemory};
 use warpline_ptx::mailbox::{self, BYTES, CURSOR_OFFSET, HEADER_BYTES, RECORD_BYTES, RECORDS_BYTES};
 
@@ -10,6 +11,21 @@ use crate::Device;
 use crate::compile::Compiled;
 
 const PRINT_BYTES: usize = 8 << 20;
+
+/// Calls `launch` with a kernel's own words, and then any that [`Mailbox::words`] gave.
+#[inline]
+pub(crate) fn with_mailbox<R>(
+    words: &[u64],
+    mailbox: Option<[u64; 2]>,
+    launch: impl FnOnce(&[u64]) -> R,
+) -> R {
+    let mut joined = SmallVec::<[u64; 32]>::new();
+    launch(mailbox.map_or(words, |mailbox| {
+        joined.extend_from_slice(words);
+        joined.extend_from_slice(&mailbox);
+        &joined
+    }))
+}
 
 /// Each function leaves the stream that it is given idle, or does not use it.
 pub(crate) struct Mailbox {
@@ -33,12 +49,18 @@ impl Mailbox {
 
     /// The two words that a launch of this kernel takes after its own.
     #[inline]
-    pub fn words(&mut self, kernel: &Compiled, ticket: u32, stream: &cuda::Stream) -> cuda::Result<[u64; 2]> {
+    pub fn words<'a>(
+        &mut self,
+        kernel: &Compiled,
+        ticket: u32,
+        stream: impl FnOnce() -> cuda::Result<&'a cuda::Stream>,
+    ) -> cuda::Result<[u64; 2]> {
         if kernel.prints() && self.prints.is_none() {
+            let stream = stream()?;
             self.prints =
                 Some(kernel.device().with_room(|| DeviceMemory::new(stream.context(), PRINT_BYTES))?);
             self.write_header(stream).inspect_err(|_| self.prints = None)?;
-            super::queues::print_at_exit(kernel.device());
+            super::queues::finish_at_exit(kernel.device());
         }
         Ok([self.memory.address(), ticket.into()])
     }

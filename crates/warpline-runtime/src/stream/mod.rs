@@ -10,6 +10,7 @@
 //! failure on its way to the thread that launched it.
 
 mod event;
+mod feeder;
 mod mailbox;
 mod outcome;
 mod queue;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use warpline_cuda as cuda;
 
 pub use self::event::Event;
-pub(crate) use self::mailbox::Mailbox;
+pub(crate) use self::mailbox::{Mailbox, with_mailbox};
 pub(crate) use self::outcome::Outcome;
 pub use self::outcome::Outputs;
 pub(crate) use self::queue::{Queue, Stamp, Watch};

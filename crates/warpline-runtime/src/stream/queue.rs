@@ -9,9 +9,10 @@ use smallvec::SmallVec;
 use warpline_cuda as cuda;
 use warpline_ptx::mailbox::SLOTS;
 
+use super::feeder::Feeder;
 use super::outcome::{self, Inputs};
 use super::thread::ThreadId;
-use super::{Mailbox, Outcome, Outputs};
+use super::{Mailbox, Outcome, Outputs, with_mailbox};
 use crate::compile::Compiled;
 use crate::device::{Gpu, Work};
 use crate::graph::Replay;
@@ -27,7 +28,7 @@ const LARGEST_STAGED: usize = STAGING_BYTES / 4;
 pub(crate) struct Queue {
     device: Device,
     gpu: &'static Gpu,
-    raw: cuda::Stream,
+    feeder: Feeder,
     pub priority: i32,
     /// How many operations the driver has been given. It changes under `state`'s lock.
     issued: AtomicU64,
@@ -97,7 +98,7 @@ impl Stamp {
     pub fn wait(self) -> Result<()> {
         if !self.is_finished() {
             let end = self.queue.end();
-            self.queue.raw.synchronize().map_err(Error::driver)?;
+            self.queue.raw()?.synchronize().map_err(Error::driver)?;
             end.mark_finished();
         }
         Ok(())
@@ -122,7 +123,7 @@ impl Queue {
         Ok(Self {
             device: device.clone(),
             gpu,
-            raw: device.with_room(|| cuda::Stream::with_priority(&gpu.context, priority))?,
+            feeder: Feeder::new(device.with_room(|| cuda::Stream::with_priority(&gpu.context, priority))?),
             priority,
             issued: AtomicU64::new(0),
             finished: AtomicU64::new(0),
@@ -135,13 +136,18 @@ impl Queue {
         self.gpu
     }
 
+    /// The driver's stream, which by then has all that has been queued.
+    pub(super) fn raw(&self) -> Result<&cuda::Stream> {
+        self.feeder.stream().map_err(Error::driver)
+    }
+
     #[inline]
     fn end(&'static self) -> Stamp {
         Stamp { queue: self, count: self.issued.load(Ordering::Acquire) }
     }
 
     pub(super) fn is_done(&self) -> bool {
-        self.raw.is_done().unwrap_or(true)
+        self.feeder.stream().and_then(cuda::Stream::is_done).unwrap_or(true)
     }
 
     pub(super) fn has_prints(&self) -> bool {
@@ -154,7 +160,7 @@ impl Queue {
     /// Moves an event to the end of the queue, and gives a point that is not after it.
     pub(super) fn record(&'static self, event: &cuda::Event) -> Result<Stamp> {
         let end = self.end();
-        event.record(&self.raw).map(|()| end).map_err(Error::driver)
+        event.record(self.raw()?).map(|()| end).map_err(Error::driver)
     }
 
     /// Queues a launch, a fill or a copy.
@@ -172,19 +178,19 @@ impl Queue {
         let issue = |state: &mut State, stamp: Stamp| {
             let Some((kernel, &geometry)) = work.reporter() else {
                 // SAFETY: the caller vouches for the work, and its blocks are about to be stamped.
-                return unsafe { work.queue(&self.raw, None) }.map(|()| Watch::Nothing);
+                return unsafe { self.issue(work, None) }.map(|()| Watch::Nothing);
             };
             let mailbox = match &mut state.mailbox {
                 Some(mailbox) => mailbox,
-                none => none.insert(Mailbox::new(&self.device, &self.raw)?),
+                none => none.insert(Mailbox::new(&self.device, self.feeder.stream()?)?),
             };
             if state.last_ticket == u32::MAX {
-                mailbox.clear(&self.raw)?;
+                mailbox.clear(self.feeder.stream()?)?;
                 state.last_ticket = 0;
             }
             let ticket = state.last_ticket + 1;
             // SAFETY: as above. The mailbox is never freed, and `lock_with_room` saw that the slot is free.
-            unsafe { work.queue(&self.raw, Some(mailbox.words(kernel, ticket, &self.raw)?))? };
+            unsafe { self.issue(work, Some(mailbox.words(kernel, ticket, || self.feeder.stream())?))? };
             state.last_ticket = ticket;
             if kernel.prints() {
                 state.last_print = Some(stamp.count);
@@ -194,6 +200,22 @@ impl Queue {
         self.submit(uses, outputs, |state, stamp| issue(state, stamp).map_err(Error::driver)).map(drop)
     }
 
+    /// Hands work to the driver, under the queue's lock. The contract is that of [`Work::queue`].
+    #[inline]
+    unsafe fn issue(&'static self, work: &Work<&[u64]>, mailbox: Option<[u64; 2]>) -> cuda::Result<()> {
+        if let Work::Launch { kernel, geometry, words } = work
+            && let Some(function) = kernel.routine_function().filter(|_| self.device.options().launch_thread)
+        {
+            let on_start = || super::queues::finish_at_exit(&self.device);
+            // SAFETY: the contract is the caller's, and the driver has no reason to refuse such a function.
+            return with_mailbox(words, mailbox, |words| unsafe {
+                self.feeder.launch((function, geometry.config(), words), &self.gpu.queues.helper, on_start)
+            });
+        }
+        // SAFETY: the contract is the caller's.
+        unsafe { work.queue(self.feeder.stream()?, mailbox) }
+    }
+
     /// Queues what cannot fail on the device, and gives the outcome of what it reads.
     pub fn submit_copy(
         &'static self,
@@ -201,7 +223,7 @@ impl Queue {
         copy: impl FnOnce(&cuda::Stream) -> cuda::Result<()>,
     ) -> Result<Option<Arc<Outcome>>> {
         self.submit(uses, Outputs::Mutated, |_, _| {
-            copy(&self.raw).map(|()| Watch::Nothing).map_err(Error::driver)
+            copy(self.raw()?).map(|()| Watch::Nothing).map_err(Error::driver)
         })
     }
 
@@ -212,7 +234,7 @@ impl Queue {
         outputs: Outputs,
         issue: impl FnOnce(&cuda::Stream) -> Result<Watch>,
     ) -> Result<()> {
-        self.submit(uses, outputs, |_, _| issue(&self.raw)).map(drop)
+        self.submit(uses, outputs, |_, _| issue(self.raw()?)).map(drop)
     }
 
     /// Copies from the host, and has read the source by the time that it returns.
@@ -249,7 +271,7 @@ impl Queue {
             unsafe {
                 let staged = staging.memory.as_ptr().add(staging.used);
                 staged.copy_from_nonoverlapping(from, bytes);
-                self.raw.copy_to_device(to, staged, bytes).map_err(Error::driver)?;
+                self.raw()?.copy_to_device(to, staged, bytes).map_err(Error::driver)?;
             }
             (staging.used, staging.last_copy) = ((staging.used + bytes).next_multiple_of(64), stamp.count);
             Ok(Watch::Nothing)
@@ -328,7 +350,7 @@ impl Queue {
         if !state.follows(stamp) {
             let marker = stamp.queue.marker.lock();
             let reached = stamp.queue.record(&marker)?;
-            self.raw.wait_for(&marker).map_err(Error::driver)?;
+            self.raw()?.wait_for(&marker).map_err(Error::driver)?;
             state.follows.retain(|known| known.queue != stamp.queue && !known.is_finished());
             state.follows.push(reached);
         }
@@ -380,7 +402,7 @@ impl Queue {
             });
             let launches: rustc_hash::FxHashMap<_, _> = launches.collect();
             mailbox
-                .take_prints(&self.raw, |ticket| launches.get(&ticket).copied(), text)
+                .take_prints(self.raw()?, |ticket| launches.get(&ticket).copied(), text)
                 .map_err(Error::driver)?;
             *last_print = None;
         }

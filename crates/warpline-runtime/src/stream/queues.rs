@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::sync::{Arc, OnceLock};
 
+use super::feeder::Helper;
 use super::report::Report;
 use super::thread::ThreadId;
 use super::{Outcome, Queue};
@@ -19,6 +20,7 @@ pub(crate) struct Queues {
     all: Lock<Vec<&'static Queue>>,
     idle: Lock<Vec<&'static Queue>>,
     reports: Lock<Vec<Arc<Report>>>,
+    pub(super) helper: Helper,
 }
 
 impl Queues {
@@ -44,6 +46,12 @@ impl Queues {
 
     pub(super) fn release(&self, queue: &'static Queue) {
         self.idle.lock().push(queue);
+    }
+
+    /// Waits until the driver has all that has been queued.
+    pub fn flush(&self) -> Result<()> {
+        let queues = self.all.lock().clone();
+        queues.into_iter().try_for_each(|queue| queue.raw().map(drop))
     }
 
     /// Drains every queue, and takes this thread's report, or else that of one that has ended.
@@ -95,9 +103,10 @@ impl Queues {
     }
 }
 
-/// Sees to it that what this device's kernels print is written out if nothing waits for them.
-pub(super) fn print_at_exit(device: &Device) {
-    static PRINTERS: Lock<Vec<Device>> = Lock::new(Vec::new());
+/// Sees to it that, if nothing waits for this device's kernels, what they print is still written out, and
+/// the helper is not inside the driver while that shuts down.
+pub(super) fn finish_at_exit(device: &Device) {
+    static DEVICES: Lock<Vec<Device>> = Lock::new(Vec::new());
     static PROCESS: OnceLock<u32> = OnceLock::new();
     unsafe extern "C" {
         fn atexit(handler: extern "C" fn()) -> c_int;
@@ -108,17 +117,18 @@ pub(super) fn print_at_exit(device: &Device) {
         }
         // `print!` panics if standard output is closed, and that must not unwind into C.
         let _ = std::panic::catch_unwind(|| {
-            let printers = PRINTERS.lock().clone();
-            for gpu in printers.iter().filter_map(Device::gpu) {
+            let devices = DEVICES.lock().clone();
+            for gpu in devices.iter().filter_map(Device::gpu) {
+                let _ = gpu.queues.flush();
                 let queues = gpu.queues.all.lock().clone();
                 queues.into_iter().filter(|queue| queue.has_prints()).for_each(|queue| _ = queue.drain());
             }
         });
     }
 
-    let mut printers = PRINTERS.lock();
-    if !printers.contains(device) {
-        printers.push(device.clone());
+    let mut devices = DEVICES.lock();
+    if !devices.contains(device) {
+        devices.push(device.clone());
     }
     PROCESS.get_or_init(|| {
         // SAFETY: the handler does not unwind. It is newer than the driver's own, so it runs before that.

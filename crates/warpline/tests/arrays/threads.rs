@@ -41,3 +41,20 @@ fn a_read_on_another_stream_or_thread_sees_the_whole_write() {
     let on_thread = thread::spawn(move || x.sum().item().unwrap()).join().unwrap();
     assert_eq!([on_stream.item().unwrap(), on_thread], [7 << 18; 2]);
 }
+
+#[test]
+fn bursts_of_small_kernels_keep_their_order() {
+    let burst = |seed: u32| {
+        let (mut x, mut expected) = (counting(3, &device()), 2u32);
+        for step in 0..3000 {
+            x = (x * 3 + seed).eval().unwrap();
+            add_in_place(&mut x, step);
+            expected = expected.wrapping_mul(3).wrapping_add(seed + step);
+            if step % 700 == 0 {
+                assert_eq!(Stream::new(&device()).unwrap().scope(|| x.to_vec()).unwrap()[2], expected);
+            }
+        }
+        assert_eq!(x.to_vec().unwrap()[2], expected);
+    };
+    thread::scope(|scope| (1..3).for_each(|seed| _ = scope.spawn(move || burst(seed))));
+}

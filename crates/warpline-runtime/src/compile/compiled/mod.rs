@@ -43,7 +43,8 @@ enum Backend {
 
 struct Loaded {
     gpu: &'static Gpu,
-    function: cuda::Function,
+    /// It is never unloaded, so queued work can count on it.
+    function: &'static cuda::Function,
     failure_sites: Vec<FailureSite>,
     call_sites: Vec<Option<ir::LocationId>>,
     prints: bool,
@@ -120,6 +121,16 @@ impl Compiled {
     #[inline]
     pub(crate) fn takes_mailbox(&self) -> bool {
         matches!(&self.backend, Backend::Gpu(loaded) if loaded.prints || !loaded.failure_sites.is_empty())
+    }
+
+    /// The GPU's function, if the driver starts every launch of it that has passed our checks. One that
+    /// needs local memory, or all its blocks resident, may be refused.
+    #[inline]
+    pub(crate) fn routine_function(&self) -> Option<&'static cuda::Function> {
+        let Backend::Gpu(loaded) = &self.backend else { return None };
+        let is_routine =
+            self.resources.local_bytes == 0 && loaded.stack_bytes == 0 && !self.code.uses_grid_barrier;
+        is_routine.then_some(loaded.function)
     }
 
     pub(crate) fn max_dynamic_shared_bytes(&self) -> u32 {
@@ -201,7 +212,7 @@ impl Loaded {
         };
         let loaded = Self {
             gpu,
-            function,
+            function: Box::leak(Box::new(function)),
             failure_sites: ptx.failure_sites,
             call_sites: ptx.call_sites,
             prints: ptx.prints,

@@ -12,7 +12,7 @@ use crate::device::Work;
 use crate::launch::{Geometry, launch_family};
 use crate::memory::{Access, Buffer, Use};
 use crate::panic::{Failure, axes};
-use crate::stream::Outputs;
+use crate::stream::{Outputs, with_mailbox};
 use crate::{Error, ErrorKind, Result};
 
 impl Compiled {
@@ -241,25 +241,15 @@ impl Compiled {
         let Backend::Gpu(Loaded { function, .. }) = &self.backend else {
             unreachable!("only a GPU has streams")
         };
-        let config = cuda::LaunchConfig {
-            grid: geometry.grid,
-            block: geometry.block,
-            shared_bytes: geometry.shared_bytes,
-        };
-        let mut joined = SmallVec::<[u64; 32]>::new();
-        let words = mailbox.map_or(words, |mailbox| {
-            joined.extend_from_slice(words);
-            joined.extend_from_slice(&mailbox);
-            &joined
-        });
-        // The driver finds memory for a large frame only now. A launch that it refuses has not run.
-        // SAFETY: the contract is the caller's, and a compiled kernel is never unloaded.
-        self.device.with_room(|| unsafe {
+        // SAFETY: the contract is the caller's.
+        let launch = |words: &[u64]| unsafe {
             match self.code.uses_grid_barrier {
-                true => function.launch_cooperative(stream, &config, words),
-                false => function.launch(stream, &config, words),
+                true => function.launch_cooperative(stream, &geometry.config(), words),
+                false => function.launch(stream, &geometry.config(), words),
             }
-        })
+        };
+        // The driver finds memory for a large frame only now. A launch that it refuses has not run.
+        with_mailbox(words, mailbox, |words| self.device.with_room(|| launch(words)))
     }
 
     /// The error for what a GPU's thread reported.
