@@ -1,4 +1,9 @@
 //! From PTX to a function that is loaded on a GPU, by way of the disk cache.
+//!
+//! Only the driver's linker hands out the machine code that the cache needs, and it compiles as for separate
+//! linking. That code can take more registers: 88 against 64 in a tiled matrix product, which cost a third
+//! of its speed. So a user's kernel whose registers limit its occupancy is then loaded from its PTX, as a
+//! whole program, which the driver's own cache keeps.
 
 use warpline_binary::Cubin;
 use warpline_cuda::{self as cuda, JitOptions, Module, Status};
@@ -6,12 +11,15 @@ use warpline_ir::Op;
 use warpline_ptx::Ptx;
 
 use super::disk_cache::{DiskCache, Key};
-use super::{Optimized, dump};
+use super::{Author, Optimized, dump};
 use crate::device::Gpu;
 use crate::{Device, Error, ErrorKind, Result};
 
 /// The name and the bytes of stack of each function in a kernel's machine code.
 pub(super) type Frames = Vec<(String, u32)>;
+
+/// With no more registers than this for each thread, a multiprocessor can be filled.
+const FREE_REGISTERS: u32 = 32;
 
 /// Also gives the frames, if the kernel has recursion and its machine code records them.
 pub(super) fn load(
@@ -19,10 +27,26 @@ pub(super) fn load(
     gpu: &Gpu,
     code: &Optimized,
     ptx: &Ptx,
-    may_cache: bool,
+    author: Author,
 ) -> Result<(cuda::Function, Option<Frames>)> {
     let options = device.options();
-    let folder = options.cache_folder.as_deref().filter(|_| may_cache && options.cache_bytes > 0);
+    let jit = JitOptions { line_info: options.line_info, ..JitOptions::default() };
+    let whole = || {
+        device
+            .with_room(|| Ok((Module::from_ptx(&gpu.context, &ptx.text, &jit)?.function(&ptx.entry)?, None)))
+    };
+    // The stack of a recursion is known only from machine code.
+    let improve = |linked: (cuda::Function, Option<Frames>)| {
+        let is_hungry =
+            || linked.0.attributes().is_ok_and(|attributes| attributes.registers > FREE_REGISTERS);
+        if author == Author::User && ptx.recursion.is_none() && is_hungry() {
+            whole().unwrap_or(linked)
+        } else {
+            linked
+        }
+    };
+    let folder =
+        options.cache_folder.as_deref().filter(|_| author != Author::Runtime && options.cache_bytes > 0);
     let cache = folder.map(|folder| (DiskCache { folder, limit: options.cache_bytes }, key(gpu, ptx)));
     let from_cubin = |cubin: &[u8]| {
         // SAFETY: the cubin is straight from the driver, or has the checksum that it had then.
@@ -33,21 +57,18 @@ pub(super) fn load(
     };
     let cached = cache.as_ref().and_then(|(cache, key)| cache.get(*key));
     if let Some(Ok(loaded)) = cached.as_deref().map(from_cubin) {
-        return Ok(loaded);
+        return Ok(improve(loaded));
     }
 
-    let jit = JitOptions { line_info: options.line_info, ..JitOptions::default() };
     let loaded = match device.with_room(|| gpu.context.compile(&ptx.text, &jit)) {
-        Ok(compiled) => from_cubin(&compiled.cubin).inspect(|_| {
+        Ok(compiled) => from_cubin(&compiled.cubin).map(improve).inspect(|_| {
             cache.iter().for_each(|(cache, key)| cache.put(*key, &compiled.cubin));
         }),
         Err(error)
             if error.kind() == cuda::ErrorKind::MissingSymbol
                 || error.status() == Some(Status::NOT_SUPPORTED) =>
         {
-            device.with_room(|| {
-                Ok((Module::from_ptx(&gpu.context, &ptx.text, &jit)?.function(&ptx.entry)?, None))
-            })
+            whole()
         }
         Err(error) => Err(error),
     };

@@ -20,6 +20,15 @@ pub(crate) use self::optimized::{Optimized, STATIC_SHARED_BYTES};
 pub use self::reflection::{Code, reflect};
 use crate::{Device, Result};
 
+/// Where a kernel comes from, which decides how much is spent on compiling it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Author {
+    User,
+    /// Its kernels wait for memory, and what counts is how soon they give a first result.
+    Fuser,
+    Runtime,
+}
+
 /// All that a `#[kernel]` is compiled from.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Instance {
@@ -49,7 +58,7 @@ impl Device {
             return Ok(kernel.clone());
         }
         // Outside the lock. If two threads compile one kernel at once, the first to finish is kept.
-        let kernel = Compiled::new(self, instance.optimize(self)?)?;
+        let kernel = Compiled::new(self, instance.optimize(self)?, Author::User)?;
         let mut table = table.write().unwrap_or_else(PoisonError::into_inner);
         Ok(table.entry(instance.clone()).or_insert(kernel).clone())
     }
@@ -62,6 +71,6 @@ impl Compiled {
         build: impl FnOnce() -> Result<Program, Box<Refusal>>,
     ) -> Result<Arc<Self>> {
         device.check()?;
-        Self::new(device, Optimized::new(build, DEFAULT_MAX_RECURSION, device.options())?)
+        Self::new(device, Optimized::new(build, DEFAULT_MAX_RECURSION, device.options())?, Author::Fuser)
     }
 }

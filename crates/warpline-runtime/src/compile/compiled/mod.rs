@@ -13,7 +13,7 @@ use warpline_ir::{self as ir, WARP_SIZE};
 use warpline_ptx::{self as ptx, FailureSite};
 
 use self::host::Host;
-use super::{Optimized, driver, dump};
+use super::{Author, Optimized, driver, dump};
 use crate::device::Gpu;
 use crate::lock::Lock;
 use crate::{Device, Error, Result, Target};
@@ -56,18 +56,14 @@ struct Loaded {
 }
 
 impl Compiled {
-    pub(super) fn new(device: &Device, code: Optimized) -> Result<Arc<Self>> {
-        Self::compile(device, code, true)
-    }
-
     /// Compiles a kernel of the runtime's own, which is neither cached nor dumped.
     pub(crate) fn uncached(device: &Device, code: Optimized) -> Result<Arc<Self>> {
-        Self::compile(device, code, false)
+        Self::new(device, code, Author::Runtime)
     }
 
-    fn compile(device: &Device, code: Optimized, may_save: bool) -> Result<Arc<Self>> {
+    pub(super) fn new(device: &Device, code: Optimized, author: Author) -> Result<Arc<Self>> {
         let options = device.options();
-        let dump_folder = options.dump.as_deref().filter(|_| may_save);
+        let dump_folder = options.dump.as_deref().filter(|_| author != Author::Runtime);
         let save = |ptx: Option<&ptx::Ptx>| {
             dump_folder.map_or(Ok(()), |folder| dump::kernel(folder, &code, ptx.map(|ptx| ptx.text.as_str())))
         };
@@ -75,7 +71,7 @@ impl Compiled {
             let ptx = code.ptx(&gpu.ptx);
             save(ptx.as_ref().ok())?;
             let ptx = ptx?;
-            Loaded::describe(gpu, driver::load(device, gpu, &code, &ptx, may_save)?, &code, ptx)?
+            Loaded::describe(gpu, driver::load(device, gpu, &code, &ptx, author)?, &code, ptx)?
         } else {
             if dump_folder.is_some() {
                 // The CPU has no target, so this is one that every feature of the language runs on.

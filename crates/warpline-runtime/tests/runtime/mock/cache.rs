@@ -101,3 +101,16 @@ fn eight_processes_share_a_folder_with_a_damaged_entry() {
     run();
     assert_eq!(driver.count("cuLinkComplete") - before, 1, "only the self-test is compiled");
 }
+
+#[test]
+fn a_kernel_with_many_registers_is_also_compiled_as_a_whole_program() {
+    for (registers, loads) in [(32, 1), (33, 2)] {
+        let (driver, folder) = (Mock::new().registers(registers).build(), tempfile::tempdir().unwrap());
+        for _ in 0..2 {
+            let mut values = Tensor::zeros(1, &cached(&driver, folder.path()).cuda(0).unwrap());
+            let before = driver.count("cuModuleLoadDataEx");
+            increment(&mut values);
+            assert_eq!(driver.count("cuModuleLoadDataEx") - before, loads);
+        }
+    }
+}
