@@ -114,6 +114,7 @@ pub enum Step {
         space: Space,
         address: Operand,
         values: [Operand; 4],
+        is_atomic: bool,
     },
     CopyAsync {
         transfers: Box<[Transfer; 2]>,

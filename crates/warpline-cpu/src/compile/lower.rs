@@ -232,7 +232,8 @@ impl Lowering<'_> {
                 results: std::array::from_fn(|index| results.get(index).copied().unwrap_or(0)),
                 polls: matches!(access, Access::Volatile | Access::Relaxed(_)),
             },
-            Op::Store(space, _) => Step::Store {
+            Op::Store(space, access) => Step::Store {
+                is_atomic: matches!(access, Access::Volatile | Access::Relaxed(_)),
                 transfer: Transfer::new(false, function.type_of(arguments[1]), arguments.len() - 1, set),
                 space,
                 address: self.operand(arguments[0]),

@@ -1,5 +1,7 @@
 //! The steps that access memory. Every address of every lane passes through [`Batch::locate`].
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use warpline_ir::{Space, Type};
 
 use super::group::Group;
@@ -7,7 +9,7 @@ use super::{Batch, Context};
 use crate::Fault;
 use crate::compile::Step;
 use crate::lanes::{Affine, Mask, Register, Vector};
-use crate::memory::{Places, Window, generic_base};
+use crate::memory::{Places, Transfer, Window, generic_base};
 
 /// One step's access to memory, by some lanes of a group.
 #[derive(Clone, Copy)]
@@ -16,6 +18,14 @@ pub struct Request<'a> {
     pub lanes: &'a Mask,
     pub bytes: u32,
     pub writes: bool,
+}
+
+/// Keeps atomic accesses of several values apart. A GPU does not tear them, and scans count on that to pass
+/// a flag together with its data.
+#[inline(always)]
+fn take_turn(is_atomic: bool, transfer: &Transfer) -> Option<MutexGuard<'static, ()>> {
+    static TURN: Mutex<()> = Mutex::new(());
+    (is_atomic && transfer.count > 1).then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 impl Batch {
@@ -36,13 +46,15 @@ impl Batch {
         // vouches for.
         let polls = match *step {
             Step::Load { ref transfer, space, address, ref results, polls } => {
+                let _turn = take_turn(polls, transfer);
                 let addresses = locate(space, address, transfer.bytes(), false)?;
                 let from = self.places(group.step, space, &addresses, lanes);
                 // SAFETY: see above.
                 unsafe { transfer.load(from, &mut group.registers, results) };
                 polls
             }
-            Step::Store { ref transfer, space, address, ref values } => {
+            Step::Store { ref transfer, space, address, ref values, is_atomic } => {
+                let _turn = take_turn(is_atomic, transfer);
                 let addresses = locate(space, address, transfer.bytes(), true)?;
                 let value =
                     |index: usize| loops.vector(group.get(values[index], fixed), transfer.ty, lanes, shape);

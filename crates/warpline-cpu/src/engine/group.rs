@@ -46,10 +46,14 @@ impl Drop for Caller {
 }
 
 impl Call {
-    /// The steps of the calls in progress, innermost first.
-    pub fn steps(&self) -> impl Iterator<Item = u32> + '_ {
+    /// The callers, innermost first.
+    pub fn callers(&self) -> impl Iterator<Item = &Caller> {
         std::iter::successors(self.caller.as_deref(), |caller| caller.call.caller.as_deref())
-            .map(|caller| caller.step)
+    }
+
+    /// The steps of the calls in progress, likewise.
+    pub fn steps(&self) -> impl Iterator<Item = u32> + '_ {
+        self.callers().map(|caller| caller.step)
     }
 }
 

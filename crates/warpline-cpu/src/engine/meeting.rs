@@ -53,16 +53,18 @@ impl Batch {
             let awaited = |lane: usize| {
                 (members.lane(warp.start + lane, Type::I32, &self.shape) as u32 | 1 << lane) & alive
             };
-            for lane in set_bits(here) {
+            let is_ready = |&lane: &usize| {
                 let party = awaited(lane);
                 let agreed = || {
                     matches!(members, Register::Uniform(_))
                         || set_bits(party).all(|other| awaited(other) == party)
                 };
-                if party & !here == 0 && (here == alive || agreed()) {
-                    complete.insert(warp.start + lane);
-                }
-            }
+                party & !here == 0 && agreed()
+            };
+            let ready = set_bits(here).filter(is_ready).fold(0, |ready, lane| ready | 1 << lane);
+            // Masks that disagree get their way only when the warp has no other.
+            let ready = if ready == 0 && here == alive { here } else { ready };
+            set_bits(ready).for_each(|lane| complete.insert(warp.start + lane));
         }
         complete
     }

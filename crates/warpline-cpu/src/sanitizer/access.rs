@@ -10,7 +10,7 @@ use super::regions::{Region, Spot};
 use super::taint::{Misuse, Origin, Taint};
 use super::watch::Stray;
 use super::{Argument, Inquiry, host_address};
-use crate::compile::Note;
+use crate::compile::{Note, Step};
 use crate::engine::Request;
 use crate::lanes::{Register, Vector};
 use crate::memory::{generic_base, racy};
@@ -139,10 +139,9 @@ impl Inquiry<'_, '_> {
             Op::Load(_, Access::Relaxed(scope)) | Op::Store(_, Access::Relaxed(scope)) => {
                 (Some(scope), !request.writes)
             }
-            Op::Atomic(_, _, scope) => (
-                Some(scope),
-                matches!(code.steps[group.step as usize], crate::compile::Step::Atomic { polls: true, .. }),
-            ),
+            Op::Atomic(_, _, scope) => {
+                (Some(scope), matches!(code.steps[group.step as usize], Step::Atomic { polls: true, .. }))
+            }
             _ => (None, false),
         };
         let manner = Manner::READ
@@ -218,7 +217,7 @@ impl Inquiry<'_, '_> {
         })
     }
 
-    /// Does a lane's store, and gives a bit for each byte that changed. An atomic update is only noted.
+    /// Does a lane's store, and gives a bit for each byte that changed. An atomic update is left to the engine.
     #[inline(always)]
     fn store(&mut self, plan: &Plan<'_>, &Target { seat, host, .. }: &Target) -> u16 {
         let (lane, bytes, ty) = (usize::from(seat.lane), plan.request.bytes, plan.note.arguments[1].1);
@@ -231,7 +230,7 @@ impl Inquiry<'_, '_> {
                     let operands = [0, plan.values.len() - 1].map(|index| value(&plan.values[index]));
                     self.state.progress.changes +=
                         u64::from(evaluate::atomic(op, ty, old as u64, &operands) != old as u64);
-                    return 0;
+                    return (1 << bytes) - 1;
                 }
                 (Op::CopyAsync(_), Some((sources, _))) => load(sources.get(lane, 8), bytes),
                 _ => plan.values.iter().rfold(0, |all, vector| all << ty.bits() | u128::from(value(vector))),

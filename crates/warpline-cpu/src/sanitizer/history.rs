@@ -83,6 +83,8 @@ pub struct Record {
     pub warp: u8,
     /// A bit for each byte of the word.
     pub bytes: u8,
+    /// For a write, the bytes that have been given another value since.
+    overwritten: u8,
     pub manner: Manner,
 }
 
@@ -102,6 +104,7 @@ impl Record {
             step,
             warp: seat.warp,
             bytes,
+            overwritten: 0,
             manner,
         }
     }
@@ -132,7 +135,7 @@ pub struct Circumstances<'a> {
     pub is_shared: bool,
     /// Whether it is atomic and the thread gets the value, which orders it after the word's atomic writes.
     pub observes: bool,
-    /// For a store, a bit for each byte that it gives another value.
+    /// For a write, a bit for each byte that it may give another value.
     pub changed: u8,
     /// [`FEW`] or [`MANY`].
     pub kept: usize,
@@ -205,7 +208,7 @@ impl History {
         new: Record,
         circumstances: Circumstances<'_>,
     ) -> (Option<Clash>, Option<u32>) {
-        let Circumstances { order, seat, is_shared, observes, kept, .. } = circumstances;
+        let Circumstances { order, seat, is_shared, observes, changed, kept, .. } = circumstances;
         let (mut clashes, mut is_repeatable) = (false, new.manner == Manner::READ);
         for (_, record) in self.list(*head) {
             if Self::may_clash(record, &new) && !order.is_behind_barrier(seat, record) {
@@ -219,6 +222,7 @@ impl History {
         while index != 0 {
             let record = self.at(index);
             let next = record.next;
+            record.overwritten |= changed;
             let is_observed = observes && record.manner.writes() && !Self::may_clash(record, &new);
             let is_superseded = is_observed || record.manner == new.manner || new.manner.is_plain_write();
             if is_shared && order.is_behind_barrier(seat, record) {
@@ -284,7 +288,7 @@ impl History {
         let is_twin = |record: &Record| {
             is_store(new)
                 && is_store(record)
-                && record.bytes & changed == 0
+                && record.bytes & new.bytes & (changed | record.overwritten) == 0
                 && order.unordered(seat, record) != 0
         };
         // Plain stores that stand side by side have one value, so a read after any of them is settled. So

@@ -10,9 +10,9 @@ use warpline_ir::Type;
 use super::access::found;
 use super::regions::Spot;
 use super::{Inquiry, Watch};
-use crate::compile::Step;
+use crate::compile::{Code, Operand, Step};
 use crate::engine::{Batch, Context, Group};
-use crate::lanes::Register;
+use crate::lanes::{Mask, Register, set_bits};
 use crate::{Fault, Finding};
 
 /// The work that a launch may do with no block finishing. One unit is an instruction in one warp, or a
@@ -77,7 +77,7 @@ impl Inquiry<'_, '_> {
         let group = batch.ready.last().expect("a batch that stalls has a group to run");
         let (step, lane) =
             polled.map_or((group.step, group.mask.span().start), |(step, lane, _)| (step, lane));
-        let block = crate::lanes::Mask::of(batch.shape.block(self.state.seats[lane].row.into()));
+        let block = Mask::of(batch.shape.block(self.state.seats[lane].row.into()));
         let waiting = batch.waiting.iter().find_map(|group| {
             Some(batch.witness(context, group.step, group.mask.common(&block).lanes().next()?))
         });
@@ -88,45 +88,39 @@ impl Inquiry<'_, '_> {
 
 /// A digest of where each group of a stalled batch is, and of the values that it may still use.
 fn state(context: &Context<'_>, batch: &Batch) -> u64 {
-    let code = context.code;
     let of_group = |group: &Group| {
         let mut hasher = DefaultHasher::new();
-        (0..32).for_each(|chunk| group.mask.word(chunk).hash(&mut hasher));
-        let mut add = |step: u32, registers: &[Register]| {
-            // At a call or a meeting, what is live is known only for after it.
-            let site = &code.sites[step as usize];
-            let suspends =
-                matches!(code.steps[step as usize], Step::Call { .. } | Step::Barrier | Step::Warp(_));
-            let live = site.live.iter().zip(registers).chain(
-                code.sites[step as usize + usize::from(suspends)]
-                    .live
-                    .iter()
-                    .zip(registers)
-                    .filter(|_| suspends),
-            );
-            let arguments =
-                site.note.iter().filter(|_| suspends).flat_map(|note| &note.arguments).filter_map(
-                    |&(operand, ty)| match operand {
-                        crate::compile::Operand::Register(slot) => Some((ty, &registers[slot as usize])),
-                        _ => None,
-                    },
-                );
+        set_bits(group.mask.chunks()).for_each(|chunk| (chunk, group.mask.word(chunk)).hash(&mut hasher));
+        let callers = group.call.callers().map(|caller| (caller.step, &caller.registers));
+        for (step, registers) in std::iter::once((group.step, &group.registers)).chain(callers) {
             step.hash(&mut hasher);
-            live.filter_map(|(ty, register)| Some(((*ty)?, register))).chain(arguments).for_each(
-                |(ty, register): (Type, _)| match register {
+            for (slot, ty) in needed(context.code, step as usize) {
+                match &registers[slot] {
                     Register::Uniform(bits) => bits.hash(&mut hasher),
                     Register::Affine(affine) => (affine.base, affine.strides).hash(&mut hasher),
                     Register::Vector(vector) => {
                         group.mask.lanes().for_each(|lane| vector.get(lane, ty.size()).hash(&mut hasher))
                     }
-                },
-            );
-        };
-        add(group.step, &group.registers);
-        let callers =
-            std::iter::successors(group.call.caller.as_deref(), |caller| caller.call.caller.as_deref());
-        callers.for_each(|caller| add(caller.step, &caller.registers));
+                }
+            }
+        }
         hasher.finish()
     };
     batch.ready.iter().chain(&batch.waiting).fold(0, |sum: u64, group| sum.wrapping_add(of_group(group)))
+}
+
+/// The registers that matter at a step where a group has left off, and perhaps a few more.
+fn needed(code: &Code, step: usize) -> impl Iterator<Item = (usize, Type)> + '_ {
+    // At a call or a meeting, what is live is known only for after it.
+    let (after, arguments) = match &code.steps[step] {
+        Step::Call { .. } | Step::Barrier => (step + 1, &[][..]),
+        Step::Warp(meeting) => (step + 1, &meeting.arguments[..]),
+        _ => (step, &[][..]),
+    };
+    let live = code.sites[step..=after].iter().flat_map(|site| site.live.iter().enumerate());
+    let arguments = arguments.iter().filter_map(|&(operand, ty)| match operand {
+        Operand::Register(slot) => Some((slot as usize, ty)),
+        Operand::Fixed(_) => None,
+    });
+    live.filter_map(|(slot, ty)| Some((slot, (*ty)?))).chain(arguments)
 }

@@ -113,10 +113,8 @@ impl Regions {
         group: &'a Group,
         space: Space,
     ) -> impl Iterator<Item = Region> + 'a {
-        let callers =
-            std::iter::successors(group.call.caller.as_deref(), |caller| caller.call.caller.as_deref());
         let frames = std::iter::once((group.step, group.call.frame.0))
-            .chain(callers.map(|caller| (caller.step, caller.call.frame.0)))
+            .chain(group.call.callers().map(|caller| (caller.step, caller.call.frame.0)))
             .take_while(move |_| matches!(space, Space::Local | Space::Generic));
         let slots = frames.flat_map(|(step, base)| {
             let slots = code.routine_of(step).slots.iter();

@@ -13,7 +13,7 @@ use super::regions::Spot;
 use crate::Usage;
 use crate::compile::{Edge, Note, Operand, Slot, Step};
 use crate::engine::{Batch, Context, Group, distribute, occupied, shuffle};
-use crate::lanes::{MAX_LANES, Mask, Vector, set_bits};
+use crate::lanes::{MAX_LANES, Mask, Register, Vector, set_bits};
 
 /// A read of memory that nothing had written.
 pub struct Origin {
@@ -235,7 +235,7 @@ impl Taints {
             groups.iter().any(|group| !self.among(group, &note(group).arguments, &group.mask).is_empty());
         let sources = match first.op {
             Op::Shuffle(mode) if is_tainted => {
-                let selectors = crate::lanes::Register::Vector(of_each(&|lane| value(lane, 2)));
+                let selectors = Register::Vector(of_each(&|lane| value(lane, 2)));
                 Some(shuffle(mode, &of_each(&|lane| lane as u64), &selectors, &present, &batch.shape))
             }
             _ => None,

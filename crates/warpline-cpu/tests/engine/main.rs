@@ -9,5 +9,6 @@ mod launches;
 mod matrices;
 mod memory;
 mod programs;
+mod sanitizer;
 mod scheduling;
 mod warps;
