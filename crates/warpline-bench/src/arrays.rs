@@ -19,11 +19,10 @@ pub const WORKLOADS: &[Workload] = &[
     ("small_chain", |bench| chain(bench, 1024)),
 ];
 
-/// Arrays of these shapes, and their elements on the host.
-fn inputs<const N: usize>(
-    bench: &Bench<'_>,
-    shapes: [&[usize]; N],
-) -> Outcome<([Array<f32>; N], [Vec<f32>; N])> {
+/// Arrays, and their elements on the host.
+type Inputs<const N: usize> = ([Array<f32>; N], [Vec<f32>; N]);
+
+fn inputs<const N: usize>(bench: &Bench<'_>, shapes: [&[usize]; N]) -> Outcome<Inputs<N>> {
     let arrays = (0..).zip(shapes).map(|(seed, shape)| normal(shape, seed, bench.device));
     let arrays = arrays.collect::<warpline::Result<Vec<_>>>()?;
     let mut host = arrays.iter().map(Array::to_vec).collect::<warpline::Result<Vec<_>>>()?.into_iter();

@@ -1,6 +1,6 @@
 //! Times workloads on `Device::auto()`, by the method of `bench/peers.py` and with its JSON lines.
 //!
-//! usage: `warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]`, or `warpline-bench --latency`
+//! usage: `warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]`, or with `--latency` or `--compile-time`
 
 mod arrays;
 mod data;
@@ -10,18 +10,21 @@ mod workload;
 
 use std::process::ExitCode;
 
+use latency::Until;
 use warpline::Device;
 use workload::{Bench, Outcome};
 
 const USAGE: &str = "usage: warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]
-       warpline-bench --latency
+       warpline-bench --latency | --compile-time
 
-  --shrink N   gives each workload about an Nth of its data, for a CPU
-  --latency    times the first result of new expressions; run it with the caches off";
+  --shrink N       gives each workload about an Nth of its data, for a CPU
+  --latency        times the first result of new expressions; run it with the caches off
+  --compile-time   times Warpline's own compiler on the same expressions";
 
 fn run(arguments: &[&str]) -> Outcome {
     let (shrink, names) = match arguments {
-        ["--latency"] => return latency::run(&Device::auto()?),
+        ["--latency"] => return latency::run(&Device::auto()?, Until::FirstResult),
+        ["--compile-time"] => return latency::run(&Device::auto()?, Until::Ptx),
         ["--shrink", factor, names @ ..] => {
             (factor.parse().ok().filter(|&factor| factor > 0).ok_or(USAGE)?, names)
         }

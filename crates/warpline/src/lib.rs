@@ -208,3 +208,14 @@ macro_rules! inline_ptx {
 
 #[doc(hidden)]
 pub use warpline_runtime::__private;
+
+/// Runs the examples in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../../docs/arrays.md")]
+    mod arrays {}
+    #[doc = include_str!("../../../docs/devices.md")]
+    mod devices {}
+}

@@ -30,7 +30,7 @@ fn nothing_that_was_computed_from_a_panic_can_be_read() {
 fn a_panic_deep_in_a_chain_that_was_never_read_is_not_lost() {
     let mut x = vector(&[i32::MIN]) / -1;
     for _ in 0..200 {
-        x = x + 1;
+        x += 1;
     }
     assert_eq!(x.item().unwrap_err().panic().unwrap().message(), "attempt to divide with overflow");
 }

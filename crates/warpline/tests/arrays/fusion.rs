@@ -56,7 +56,7 @@ fn a_long_chain_is_evaluated_in_pieces() {
     let run = || {
         let mut x = counting(5, &device());
         for _ in 0..100_000 {
-            x = x + 1;
+            x += 1;
         }
         x.to_vec().unwrap()
     };
