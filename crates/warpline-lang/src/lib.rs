@@ -48,7 +48,8 @@ pub mod __private {
     pub use crate::library::standard;
     pub use crate::library::thread::__inline_ptx as inline_ptx;
     pub use crate::site::{
-        Call, Site, Twin, Types, Unmarked, any, repeat, returns, type_behind, type_of, unreachable,
+        Call, Site, StaysBehind, Twin, Types, Unmarked, any, repeat, returns, type_behind, type_of,
+        unreachable,
     };
     pub use crate::ty::Ty;
     pub use crate::{compare_by_tags, syntax};
@@ -79,6 +80,6 @@ pub mod __private {
         pub use crate::number::{
             ByteTwins as _, Float as _, FloatTwins as _, Integer as _, IntegerTwins as _, OverflowTwins as _,
         };
-        pub use crate::site::{SentToHost as _, Verified as _};
+        pub use crate::site::{SentToHost as _, StaysBehind as _, Verified as _};
     }
 }

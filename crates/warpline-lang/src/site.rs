@@ -275,6 +275,40 @@ pub trait SentToHost: Data + Sized {
 
 impl<T: Data> SentToHost for T {}
 
+/// Explains why a slice, or what dereferences to one, does not travel between the host and a device.
+#[allow(missing_docs)]
+pub trait StaysBehind {
+    fn __sent_to_host<R>(&self) -> R
+    where
+        Self: Printable,
+    {
+        unreachable()
+    }
+
+    fn __capture_for_device<R>(&self) -> R
+    where
+        Self: Capturable,
+    {
+        unreachable()
+    }
+}
+
+impl<T> StaysBehind for [T] {}
+
+/// See [`StaysBehind`].
+#[diagnostic::on_unimplemented(
+    message = "a slice cannot be printed from a device, which sends values of a fixed size",
+    note = "print its elements in a loop, or copy them to a fixed array"
+)]
+pub trait Printable {}
+
+/// See [`StaysBehind`].
+#[diagnostic::on_unimplemented(
+    message = "a `device_fn!` cannot capture a `Vec` or a slice, which is in the host's memory",
+    note = "capture a fixed array, or an `Array` from `Array::from_slice`"
+)]
+pub trait Capturable {}
+
 /// The types of a `device_fn!`'s captures, arguments and result.
 pub struct Types<C, A, R>(PhantomData<fn(C, A) -> R>);
 
@@ -319,11 +353,16 @@ pub struct NoAttribute;
 #[diagnostic::on_unimplemented(
     message = "device code can only call functions that are marked `#[device]`",
     label = "this function has no `#[device]` attribute",
-    note = "put `#[device]` on it; if it is someone else's, call it on the host and pass the result in"
+    note = "put `#[device]` on it; if it is someone else's, call it on the host and pass the result in",
+    note = "to launch a kernel from a kernel, mark it `#[kernel(child)]` and call `name::as_child(..)`"
 )]
 pub trait HasDeviceAttribute {}
 
-impl<T: HasDeviceAttribute> Missing<T> {
+// rustc uses the trait's message only for a bound on `Self`.
+impl<T> Missing<T>
+where
+    Self: HasDeviceAttribute,
+{
     /// Never available.
     pub fn twin() {}
 }
@@ -332,9 +371,9 @@ impl<T: HasDeviceAttribute> Missing<T> {
 pub trait Verified {
     /// Has the type of the twin, which settles the function's generic arguments.
     fn __verified<A, F: Callable<A>, K, T: Callable<A, Output = Call<K, F::Output>>, S>(
+        _: S,
         _: F,
         twin: T,
-        _: S,
     ) -> T {
         twin
     }

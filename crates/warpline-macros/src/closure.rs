@@ -101,7 +101,7 @@ pub fn expand(Input { krate, mut closure }: Input) -> Result<TokenStream> {
     };
     Ok(quote!({
         #[allow(unused_imports)]
-        use #private::Capture as _;
+        use #private::{Capture as _, StaysBehind as _};
         #private::DeviceFn::<(#(#types,)*), #result>::new(
             #values,
             |#names, (#(#patterns,)*)| { #(#body)* },

@@ -21,7 +21,12 @@ struct Shape<'a> {
 
 impl Shape<'_> {
     fn bindings(&self, prefix: &str) -> Vec<Ident> {
-        (0..self.fields.len()).map(|position| format_ident!("{prefix}{position}")).collect()
+        let place = |field: &syn::Field| proc_macro2::Span::call_site().located_at(field.ty.span());
+        self.fields
+            .iter()
+            .zip(0u32..)
+            .map(|(field, position)| format_ident!("{prefix}{position}", span = place(field)))
+            .collect()
     }
 
     fn pattern(&self, prefix: &str) -> TokenStream {

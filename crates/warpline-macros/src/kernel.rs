@@ -33,11 +33,12 @@ pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
             "a kernel is a free function: pass the value as a parameter",
         ));
     }
-    let (name, visibility) = (function.sig.ident.clone(), function.vis.clone());
+    let (name, visibility, private) = (function.sig.ident.clone(), function.vis.clone(), options.private());
+    let inputs = vec![quote!(_: impl Sized); function.sig.inputs.len()];
     Ok(launcher(options, function).unwrap_or_else(|refusal| {
-        // rustc says nothing more about the uses of an item whose type is an error.
+        // A launcher that takes anything, so that its uses cause no further errors.
         let (refusal, allow) = (refusal.into_compile_error(), names::allow_lints());
-        quote!(#allow #visibility const #name: #refusal = loop {};)
+        quote!(#allow #visibility fn #name(#(#inputs),*) -> #private::Launch<'static> { #refusal })
     }))
 }
 
@@ -128,7 +129,6 @@ fn launcher(options: &Options, mut function: syn::ItemFn) -> Result<TokenStream>
     }
     Ok(quote! {
         #(#documentation)* #(#lints)*
-        #[must_use = "a kernel does nothing until `.launch(..)` is called"]
         #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations)]
         #visibility #unsafety fn #name #outer (#(#inputs),*) -> #private::Launch<'launch> #clause {
             #private::Launch::new({ #kernel }, [#(#arguments),*])

@@ -36,17 +36,15 @@ fn attribute(
         // rustc reports syntax errors better than we can.
         return item;
     };
-    let expanded = syn::parse(arguments).and_then(|options| expand(&options, parsed.clone()));
-    expanded.map_or_else(
-        |error| {
-            item::strip_helper_attributes(&mut parsed);
-            [parsed.into_token_stream(), error.into_compile_error()]
-                .map(TokenStream::from)
-                .into_iter()
-                .collect()
-        },
-        TokenStream::from,
-    )
+    let (options, mistake) = match syn::parse(arguments) {
+        Ok(options) => (options, None),
+        Err(error) => (Options::default(), Some(error.into_compile_error())),
+    };
+    let expanded = expand(&options, parsed.clone()).unwrap_or_else(|error| {
+        item::strip_helper_attributes(&mut parsed);
+        [parsed.into_token_stream(), error.into_compile_error()].into_iter().collect()
+    });
+    quote::quote!(#mistake #expanded).into()
 }
 
 #[proc_macro_attribute]

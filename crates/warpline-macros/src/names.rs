@@ -78,5 +78,8 @@ pub fn mentions(tokens: TokenStream, test: &impl Fn(&Ident) -> bool) -> bool {
 
 /// Silences lints in generated code; the function as written has had them already.
 pub fn allow_lints() -> TokenStream {
-    quote!(#[allow(warnings, unused, nonstandard_style, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction)])
+    quote!(#[allow(
+        warnings, unused, nonstandard_style, trivial_casts, trivial_numeric_casts, unused_qualifications,
+        unused_results, clippy::all, clippy::pedantic, clippy::nursery, clippy::restriction
+    )])
 }

@@ -3,6 +3,7 @@
 #[macro_use]
 mod oracle;
 
+mod compile_fail;
 mod language;
 mod other_crate;
 mod parallel;

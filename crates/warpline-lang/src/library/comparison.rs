@@ -15,8 +15,8 @@ use crate::{DeviceType, bf16, device, f16};
 #[device(twins_only)]
 #[diagnostic::on_unimplemented(
     message = "`==` on `{Self}` cannot run on a device",
-    label = "its `PartialEq` is for the host only",
-    note = "derive `DevicePartialEq` in place of `PartialEq`, or put `#[device]` on the `impl PartialEq` block"
+    label = "`PartialEq<{Rhs}>` is not implemented, or only for the host",
+    note = "for a type of your own, derive `DevicePartialEq` in place of `PartialEq`, or put `#[device]` on the `impl PartialEq` block"
 )]
 pub trait DevicePartialEq<Rhs: DeviceType = Self>: PartialEq<Rhs> + DeviceType {
     fn eq(&self, other: &Rhs) -> bool;
@@ -29,8 +29,8 @@ pub trait DevicePartialEq<Rhs: DeviceType = Self>: PartialEq<Rhs> + DeviceType {
 #[device(twins_only)]
 #[diagnostic::on_unimplemented(
     message = "`<` and `>` on `{Self}` cannot run on a device",
-    label = "its `PartialOrd` is for the host only",
-    note = "write an `impl PartialOrd` block and put `#[device]` on it"
+    label = "`PartialOrd<{Rhs}>` is not implemented, or only for the host",
+    note = "for a type of your own, write an `impl PartialOrd` block and put `#[device]` on it"
 )]
 pub trait DevicePartialOrd<Rhs: DeviceType = Self>: PartialOrd<Rhs> + DevicePartialEq<Rhs> {
     fn partial_cmp(&self, other: &Rhs) -> Option<Ordering>;

@@ -51,8 +51,8 @@ macro_rules! mirror {
     ($name:ident$(<$rhs:ident>)?: $std:ident, $holder:ident { $($method:tt)* }) => {
         #[diagnostic::on_unimplemented(
             message = "this operator on `{Self}` cannot run on a device",
-            label = "its implementation has no `#[device]` attribute",
-            note = "put `#[device]` on the `impl` block of the operator's trait"
+            label = "not implemented, or implemented without `#[device]`",
+            note = "unless an error above is about this operator, put `#[device]` on the `impl` block of its trait"
         )]
         pub trait $name$(<$rhs = Self>)?: ops::$std$(<$rhs>)? {
             $($method)*
@@ -65,7 +65,8 @@ macro_rules! mirror {
 }
 
 macro_rules! binary_operators {
-    ($($std:ident $name:ident $reader:ident $twin:ident $holder:ident, $std_assign:ident $assign:ident $assign_reader:ident $assign_twin:ident $assign_holder:ident;)*) => {$(
+    ($($std:ident $name:ident $reader:ident $twin:ident $holder:ident,
+       $std_assign:ident $assign:ident $assign_reader:ident $assign_twin:ident $assign_holder:ident;)*) => {$(
         mirror!($name<Rhs>: $std, $holder {
             fn $twin(self, _: Rhs) -> Call<impl Twin, Self::Output> where Self: Sized;
         });

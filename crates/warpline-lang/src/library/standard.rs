@@ -177,7 +177,7 @@ pub fn iter_zip<A: IntoIterator, B: IntoIterator>(
 macro_rules! verified {
     ($($name:ident)*) => {$(
         impl $name {
-            pub fn __verified<S, T>(_: impl Same<S>, twin: T, _: S) -> T {
+            pub fn __verified<S, T>(_: S, _: impl Same<S>, twin: T) -> T {
                 twin
             }
         }

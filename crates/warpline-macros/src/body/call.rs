@@ -37,6 +37,17 @@ const STANDARD_FUNCTIONS: [(&str, &str, Option<&str>); 21] = [
     ("slice", "from_raw_parts_mut", None),
 ];
 
+/// The module and the instance of the function of `std` that this name may stand for.
+fn standard_function(
+    owner: Option<&syn::Ident>,
+    name: &syn::Ident,
+) -> Option<(&'static str, Option<&'static str>)> {
+    let mut known = STANDARD_FUNCTIONS.into_iter().filter(|(_, known, _)| name == known);
+    let (module, _, instance) =
+        known.find(|(module, _, instance)| owner.map_or(instance.is_some(), |owner| owner == module))?;
+    Some((module, instance))
+}
+
 fn last_name(path: &ExprPath) -> &syn::Ident {
     &path.path.segments.last().expect("a path has a segment").ident
 }
@@ -57,8 +68,20 @@ impl Translator<'_> {
         names::is_capitalized(last_name(path)) && self.local(path).is_none()
     }
 
+    /// The arguments of a call, which is where a function is usually a value.
+    fn arguments<'e>(
+        &mut self,
+        arguments: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<(Vec<TokenStream>, Vec<TokenStream>)> {
+        let translate = |argument: &Expr| match argument {
+            Expr::Path(path) => self.path(path, true),
+            other => self.expression(other),
+        };
+        arguments.into_iter().map(translate).map(|both| both.map(|both| (both.copy, both.node))).collect()
+    }
+
     /// A variable, a constant, or a function used as a value.
-    pub(super) fn path(&mut self, path: &ExprPath) -> Result<Translated> {
+    pub(super) fn path(&mut self, path: &ExprPath, is_argument: bool) -> Result<Translated> {
         let span = path.span();
         if let Some(local) = self.local(path) {
             return Ok(local);
@@ -70,7 +93,13 @@ impl Translator<'_> {
             return Ok(self.constant(path, span));
         }
         self.unresolved.extend(path.path.get_ident().cloned());
-        let twin = self.twin_of(path)?;
+        let twin = match path.path.get_ident() {
+            // It is more likely a misspelt variable, and rustc would report the import of `twin_of` first.
+            Some(name) if !is_argument && standard_function(None, name).is_none() => {
+                quote_spanned!(span=> #name::twin)
+            }
+            _ => self.twin_of(path)?,
+        };
         let (site, index) = self.site("callee", span);
         let copy = quote_spanned!(span=> #site.function(#path, #twin));
         Ok(Translated { copy, node: node(span, quote!(Function(#index))) })
@@ -91,18 +120,15 @@ impl Translator<'_> {
         let last = target.path.segments.last_mut().expect("a path has a segment");
         let generics = std::mem::replace(&mut last.arguments, PathArguments::None);
         let (private, twin) = (self.options.private_at(span), method("twin", span));
-        let standard = STANDARD_FUNCTIONS.iter().find(|(module, known, instance)| {
-            name == known && owner.map_or(instance.is_some(), |owner| owner == module)
-        });
-        let (fallback, callee) = match standard {
+        let (fallback, callee) = match standard_function(owner, name) {
             None => (quote!(#private::Unmarked), quote_spanned!(span=> __Callee::#twin #generics)),
-            Some(&(module, _, instance)) => {
+            Some((module, instance)) => {
                 let (module, stand_in) = (method(module, span), method(&format!("{module}_{name}"), span));
                 let callee = match instance.map(str::parse::<TokenStream>).transpose()? {
                     None => quote!(__Callee::#twin #generics),
                     // An imported name may as well be a function of the user's that lacks its attribute.
                     Some(instance) => quote_spanned!(span=>
-                        __Callee::__verified(#target, __Callee::#twin #generics, ::core::#module::#name::<#instance>)
+                        __Callee::__verified(::core::#module::#name::<#instance>, #target, __Callee::#twin #generics)
                     ),
                 };
                 (quote!(#private::standard::#stand_in), callee)
@@ -157,7 +183,7 @@ impl Translator<'_> {
         if callee.as_ref().is_err_and(|path| call.args.is_empty() && is_layout_query(path)) {
             return Ok(self.constant(call, span));
         }
-        let (copies, nodes) = self.expressions(&call.args)?;
+        let (copies, nodes) = self.arguments(&call.args)?;
         let (copy, kind) = match callee {
             Ok(Translated { copy, node }) => {
                 (quote_spanned!(span=> #copy(#(#copies),*)), quote!(Invoke(&#node, &[#(#nodes),*])))
@@ -184,7 +210,7 @@ impl Translator<'_> {
         refusal::check_method(&call.method)?;
         let span = call.method.span();
         let Translated { copy: receiver, node: first } = self.expression(&call.receiver)?;
-        let (copies, nodes) = self.expressions(&call.args)?;
+        let (copies, nodes) = self.arguments(&call.args)?;
         let (site, index) = self.site("callee", span);
         let (twin, generics) = (names::twin(&call.method), &call.turbofish);
         let copy = quote_spanned!(span=> #site.call(#receiver.#twin #generics (#(#copies),*)));

@@ -114,7 +114,7 @@ impl Translator<'_> {
             Expr::Lit(_) | Expr::Const(_) => return Ok(self.constant(expression, span)),
             Expr::Array(array) if array.elems.is_empty() => return Ok(self.constant(expression, span)),
             Expr::Cast(cast) if is_bare_literal(&cast.expr) => return Ok(self.constant(expression, span)),
-            Expr::Path(path) => return self.path(path),
+            Expr::Path(path) => return self.path(path, false),
             Expr::Call(call) => return self.call(call),
             Expr::MethodCall(call) => return self.method_call(call),
             Expr::Closure(closure) => return self.closure(closure),

@@ -54,8 +54,8 @@ struct OpenClosure {
 
 pub struct Translator<'a> {
     options: &'a Options,
-    /// For each site, the expression that reads its fact.
-    facts: Vec<TokenStream>,
+    /// Each site's variable, and the method that reads its fact.
+    sites: Vec<(Ident, Ident)>,
     /// The variables in scope, innermost last.
     scope: Vec<(Ident, u32)>,
     local_count: u32,
@@ -76,7 +76,7 @@ impl<'a> Translator<'a> {
     pub fn new(options: &'a Options) -> Self {
         Self {
             options,
-            facts: Vec::new(),
+            sites: Vec::new(),
             scope: Vec::new(),
             local_count: 0,
             targets: Vec::new(),
@@ -122,10 +122,17 @@ impl<'a> Translator<'a> {
         let Translated { copy, node } = self.expression(body)?;
 
         let private = self.options.private();
-        let sites = (0..self.facts.len()).map(|index| site_name(index, Span::call_site()));
-        let (facts, hoisted, locals) = (&self.facts, &self.hoisted, self.local_count);
+        // rustc blames a fact that cannot be read on its site's declaration, so that has the user's span.
+        let (sites, facts): (Vec<_>, Vec<_>) = (self.sites.iter())
+            .map(|(site, reader)| {
+                let span = site.span();
+                (quote_spanned!(span=> let #site = __Site::new();), quote_spanned!(span=> #site.#reader()))
+            })
+            .unzip();
+        let (hoisted, locals) = (&self.hoisted, self.local_count);
         Ok(quote!({
-            #(let #sites = #private::Site::new();)*
+            use #private::Site as __Site;
+            #(#sites)*
             if false {
                 use #private::twins::*;
                 #private::unreachable();
@@ -154,9 +161,9 @@ impl<'a> Translator<'a> {
 
     /// Adds a site whose fact the method `reader` gives. Returns its variable and its number.
     fn site(&mut self, reader: &str, span: Span) -> (Ident, Literal) {
-        let index = self.facts.len();
-        let (name, reader) = (site_name(index, span), Ident::new(reader, span));
-        self.facts.push(quote_spanned!(span=> #name.#reader()));
+        let index = self.sites.len();
+        let name = format_ident!("__site{index}", span = span);
+        self.sites.push((name.clone(), Ident::new(reader, span)));
         (name, Literal::usize_unsuffixed(index))
     }
 
@@ -215,10 +222,6 @@ impl<'a> Translator<'a> {
     ) -> Result<(Vec<TokenStream>, Vec<TokenStream>)> {
         expressions.into_iter().map(|item| self.expression(item).map(|both| (both.copy, both.node))).collect()
     }
-}
-
-fn site_name(index: usize, span: Span) -> Ident {
-    names::hidden(&format!("site{index}"), span)
 }
 
 /// A variable's name in the copy, which is in a closure and so cannot declare `self`.

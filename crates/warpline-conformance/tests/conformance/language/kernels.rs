@@ -138,8 +138,8 @@ fn specialised_values_are_compiled_in() {
         ok(repeat_step::<7>(steps, factor, &mut out).launch(1));
         assert_eq!(download(&out), [expected]);
     }
-    let ptx = ok(ok(repeat_step::<7>(3, Some(10), &mut out).code()).ptx(ok("sm_80".parse())));
-    assert!(ptx.contains("7111"), "{ptx}");
+    let [three, four] = [3, 4].map(|steps| ok(repeat_step::<7>(steps, None, &mut out).code()).ir());
+    assert_ne!(three, four);
 }
 
 #[kernel(max_registers = 24)]

@@ -7,6 +7,7 @@ mod kernels;
 mod macros;
 mod panics;
 mod patterns;
+mod programs;
 mod standard;
 mod traits;
 mod types;
