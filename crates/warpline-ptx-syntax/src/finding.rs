@@ -48,6 +48,8 @@ const LONGEST_MESSAGE: usize = 2000;
 
 impl Finding {
     /// An error at `span`.
+    #[cold]
+    #[inline(never)]
     pub fn error(message: impl Into<String>, span: Span) -> Self {
         Self {
             severity: Severity::Error,
@@ -60,12 +62,16 @@ impl Finding {
     }
 
     /// A warning at `span`.
+    #[cold]
+    #[inline(never)]
     pub fn warning(message: impl Into<String>, span: Span) -> Self {
         Self { severity: Severity::Warning, ..Self::error(message, span) }
     }
 
     /// Writes `text` beside the primary span.
     #[must_use]
+    #[cold]
+    #[inline(never)]
     pub fn label(mut self, text: impl Into<String>) -> Self {
         self.primary.text = shortened(text.into());
         self
@@ -73,6 +79,8 @@ impl Finding {
 
     /// Shows another place too.
     #[must_use]
+    #[cold]
+    #[inline(never)]
     pub fn also(mut self, span: Span, text: impl Into<String>) -> Self {
         self.secondary.push(Label { span, text: shortened(text.into()) });
         self
@@ -80,6 +88,8 @@ impl Finding {
 
     /// Adds a note.
     #[must_use]
+    #[cold]
+    #[inline(never)]
     pub fn note(mut self, text: impl Into<String>) -> Self {
         self.notes.push(shortened(text.into()));
         self
@@ -87,6 +97,8 @@ impl Finding {
 
     /// Says what to do.
     #[must_use]
+    #[cold]
+    #[inline(never)]
     pub fn help(mut self, text: impl Into<String>) -> Self {
         self.help = Some(shortened(text.into()));
         self
@@ -108,9 +120,11 @@ impl Finding {
 
     /// The finding with the lines that it is about, ending in a newline.
     pub fn render(&self, source: &Source) -> String {
-        let mut labels: Vec<_> = self.secondary.iter().map(|label| (label, "-")).collect();
-        labels.push((&self.primary, "^"));
-        labels.sort_by_key(|(label, _)| label.span);
+        let mut labels = vec![(&self.primary, "^")];
+        for label in &self.secondary {
+            labels.insert(labels.partition_point(|(other, _)| other.span <= label.span), (label, "-"));
+        }
+
         let width = labels.last().map_or(1, |(label, _)| source.line_of(label.span.start).to_string().len());
         let margin = " ".repeat(width);
         let place = source.position(self.primary.span.start);
@@ -176,7 +190,7 @@ fn excerpt(source: &Source, number: u32, span: Span) -> (String, usize, usize) {
     (shown, before.chars().count(), marked.chars().count())
 }
 
-/// Collects findings up to [`limits::FINDINGS`] of each severity.
+/// Collects findings in the order of the file, up to [`limits::FINDINGS`] of each severity.
 #[derive(Default)]
 pub(crate) struct Findings {
     list: Vec<Finding>,
@@ -185,11 +199,13 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
+    #[cold]
     pub fn push(&mut self, finding: Finding) {
         let count = if finding.is_error() { &mut self.errors } else { &mut self.warnings };
         *count += 1;
         if *count <= limits::FINDINGS {
-            self.list.push(finding);
+            let start = finding.primary.span.start;
+            self.list.insert(self.list.partition_point(|other| other.primary.span.start <= start), finding);
         }
     }
 
@@ -202,9 +218,8 @@ impl Findings {
         self.errors > limits::FINDINGS
     }
 
-    /// The findings in the order of the file, with their source lines.
+    /// The findings with their source lines.
     pub fn finish(mut self, tree: &Tree<'_>) -> Vec<Finding> {
-        self.list.sort_by_key(|finding| finding.primary.span.start);
         if self.is_full()
             && let Some(last) = self.list.last_mut()
         {

@@ -3,18 +3,17 @@
 /// Longer names are not compared, which bounds the cost of a suggestion.
 const LONGEST: usize = 200;
 
-/// The candidate nearest to `word`, if one is near enough to be a slip. Case is ignored.
+/// The candidate nearest to `word`, if one is near enough to be a slip. Case is ignored, and ties go by the alphabet.
 pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    nearest_of(word, &mut candidates.into_iter())
+}
+
+fn nearest_of<'a>(word: &str, candidates: &mut dyn Iterator<Item = &'a str>) -> Option<&'a str> {
     let allowed = (word.len() / 3).clamp(usize::from(word.len() > 1), 3);
-    let near = |candidate: &&str| {
-        *candidate != word && candidate.len() <= LONGEST && candidate.len().abs_diff(word.len()) <= allowed
-    };
-    let scored =
-        candidates.into_iter().filter(near).map(|candidate| (distance(word, candidate, allowed), candidate));
-    scored
-        .filter(|&(distance, _)| distance <= allowed)
-        .min_by_key(|&(distance, _)| distance)
-        .map(|(_, name)| name)
+    let near = candidates
+        .filter(|&name| name != word && name.len() <= LONGEST && name.len().abs_diff(word.len()) <= allowed);
+    let (distance, name) = near.map(|name| (distance(word, name, allowed), name)).min()?;
+    (distance <= allowed).then_some(name)
 }
 
 /// The number of insertions, deletions, replacements and swaps between two words, or more than `allowed`.

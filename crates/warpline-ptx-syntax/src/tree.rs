@@ -277,10 +277,13 @@ impl Type {
         [Self::B8, Self::B16, Self::B32, Self::B64, Self::B128].into_iter().find(|ty| ty.bits() == Some(bits))
     }
 
+    pub(crate) fn is_bits(self) -> bool {
+        matches!(self, Self::B8 | Self::B16 | Self::B32 | Self::B64 | Self::B128)
+    }
+
     /// Whether it is a whole number or untyped bits, so that it can hold an address.
     pub(crate) fn is_integer(self) -> bool {
-        Self::WORDS[self as usize].starts_with(['b', 'u'])
-            || matches!(self, Self::S8 | Self::S16 | Self::S32 | Self::S64)
+        !matches!(self, Self::Pred | Self::F16 | Self::F16x2 | Self::F32 | Self::F64) && self.bits().is_some()
     }
 
     /// The width: 1 for a predicate, and none for the opaque types.

@@ -3,10 +3,14 @@
 use super::names::Symbol;
 use super::operand::Site;
 use super::variable::Place;
-use super::{Checked, Checker, fault, fault_with_help};
+use super::{Checked, Checker, fault, fault_with_help, tolerated};
 use crate::isa::operand::Lengths;
 use crate::tree::{Operand, OperandKind, Space, StatementKind, Type};
 use crate::{Finding, Span};
+
+/// The opcodes for which `ptxas` looks at the width of an address.
+const NEED_WIDE_ADDRESSES: [&str; 11] =
+    ["ld", "ldu", "st", "atom", "red", "mov", "prefetch", "applypriority", "discard", "mbarrier", "multimem"];
 
 impl Checker<'_> {
     pub(super) fn address(&self, site: Site<'_>, space: Option<Space>, operand: &Operand) -> Checked {
@@ -28,7 +32,7 @@ impl Checker<'_> {
             (_, Some((Type::B32 | Type::U32 | Type::S32, 1)))
                 if matches!(space, None | Some(Space::Global)) =>
             {
-                self.narrow(name)
+                self.narrow(site, name)
             }
             (_, Some((ty, 1))) if ty.is_integer() => Ok(()),
             (Symbol::Memory(variable, place), _) if self.tree[variable].ty.bits().is_some() => {
@@ -53,11 +57,20 @@ impl Checker<'_> {
     }
 
     /// A 32-bit address of global or generic memory.
-    pub(super) fn narrow(&self, span: Span) -> Checked {
+    pub(super) fn narrow(&self, site: Site<'_>, span: Span) -> Checked {
         if self.tree.address_size.is_some_and(|(bits, _)| bits == 32) {
             return Ok(());
         }
-        Err(self.narrow_address(format!("`{}` is used as a 32-bit address", self.text(span)), span).into())
+        let message = format!("`{}` is used as a 32-bit address", self.text(span));
+        let mnemonic = self.text(site.instruction.mnemonic);
+        let is_refused = NEED_WIDE_ADDRESSES.contains(&self.tree.opcode(site.instruction))
+            && !mnemonic.contains(".async")
+            && !mnemonic.contains(".bulk");
+        if is_refused {
+            Err(self.narrow_address(message, span).into())
+        } else {
+            tolerated(fault(message, span))
+        }
     }
 
     pub(super) fn wrong_space(&self, site: Site<'_>, symbol: Symbol, name: Span) -> Checked {
@@ -140,25 +153,26 @@ impl Checker<'_> {
             _ => return self.misshapen(site, operand),
         };
         match rest {
-            [] if has_samplers && self.opaque(handle, Some(Type::Samplerref)).is_ok() => return Ok(()),
+            [] if has_samplers && self.opaque(site, handle, Some(Type::Samplerref)).is_ok() => return Ok(()),
             [] => {}
             [coordinates] => self.vector(site, lengths, coordinates)?,
             [sampler @ Operand { kind: OperandKind::Name, .. }, coordinates] if has_samplers => {
-                self.opaque(sampler.span, Some(Type::Samplerref))?;
+                self.opaque(site, sampler.span, Some(Type::Samplerref))?;
                 self.vector(site, lengths, coordinates)?;
             }
             _ => return self.misshapen(site, operand),
         }
-        self.opaque(handle, opaque)
+        self.opaque(site, handle, opaque)
     }
 
     /// A tensor map has no opaque type, and is an ordinary variable.
-    fn opaque(&self, name: Span, ty: Option<Type>) -> Checked {
+    fn opaque(&self, site: Site<'_>, name: Span, ty: Option<Type>) -> Checked {
         match self.known(name)? {
             Symbol::Register { ty: Type::B64 | Type::U64 | Type::S64, lanes: 1, .. } => Ok(()),
             Symbol::Register { ty: Type::B32 | Type::U32 | Type::S32, lanes: 1, .. } if ty.is_none() => {
-                self.narrow(name)
+                self.narrow(site, name)
             }
+            symbol @ Symbol::Register { .. } if ty.is_none() => tolerated(self.not_an_address(symbol, name)),
             Symbol::Memory(variable, _) if ty.is_none_or(|ty| ty == self.tree[variable].ty) => Ok(()),
             symbol => {
                 let wanted = ty.map_or("tensor map".to_owned(), |ty| format!("`{ty}`"));

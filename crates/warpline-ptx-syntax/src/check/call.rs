@@ -3,7 +3,7 @@
 use super::function::alignment;
 use super::names::Symbol;
 use super::variable::Place;
-use super::{Checked, Checker, fault, fault_with_help};
+use super::{Checked, Checker, fault, fault_with_help, tolerated};
 use crate::isa::operand::Accepted;
 use crate::suggest::counted;
 use crate::tree::{Function, Instruction, Operand, OperandKind, Space, StatementKind, Type, Variable};
@@ -165,11 +165,13 @@ impl<'a> Checker<'a> {
         let symbol = match value.kind {
             OperandKind::Sink if is_result => return Ok(()),
             OperandKind::Constant(constant) if !is_result && formal.dimensions.is_empty() => {
-                let is_bits = formal.ty.bits().and_then(Type::of_bits) == Some(formal.ty);
-                if is_bits || accepted.constant(constant) {
+                if formal.ty.is_bits() || accepted.constant(constant) {
                     return Ok(());
                 }
                 None
+            }
+            OperandKind::Constant(_) if is_result => {
+                return tolerated(fault("a result cannot go to a constant", value.span));
             }
             OperandKind::Name => Some(self.known(value.span)?),
             _ => {

@@ -66,9 +66,17 @@ impl Checker<'_> {
         }
         let faults = |signature: &&Signature| {
             let pairs = signature.operands.iter().zip(operands);
-            let faults =
-                pairs.filter(|(expected, operand)| self.operand(instruction, expected, operand).is_err());
-            (!has_shape(signature, operands), faults.count(), signature.unavailable.is_some())
+            let faults: Vec<_> = pairs
+                .filter_map(|(expected, operand)| self.operand(instruction, expected, operand).err())
+                .collect();
+            let errors = faults.iter().filter(|fault| fault.is_error()).count();
+            (
+                errors > 0,
+                !has_shape(signature, operands),
+                errors,
+                signature.unavailable.is_some(),
+                faults.len(),
+            )
         };
         let best = resolution
             .signatures
@@ -97,11 +105,10 @@ impl Checker<'_> {
     }
 
     fn wrong_count(&self, instruction: &Instruction, signatures: &[Signature]) -> Finding {
-        let mut counts: Vec<_> = signatures.iter().map(|signature| signature.operands.len()).collect();
-        counts.sort_unstable();
-        counts.dedup();
-        let most = counts.pop().unwrap_or(0);
-        let counts: Vec<_> = counts.iter().map(usize::to_string).chain([counted(most, "operand")]).collect();
+        let lengths = || signatures.iter().map(|signature| signature.operands.len());
+        let most = lengths().max().unwrap_or(0);
+        let fewer = (0..most).filter(|&count| lengths().any(|length| length == count));
+        let counts: Vec<_> = fewer.map(|count| count.to_string()).chain([counted(most, "operand")]).collect();
         let (mnemonic, given) = (self.text(instruction.mnemonic), instruction.operands.ids().len());
         let finding = Finding::error(
             format!("`{mnemonic}` takes {} and is given {given}", either(&counts)),

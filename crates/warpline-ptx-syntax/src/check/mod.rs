@@ -20,7 +20,7 @@ use crate::finding::Findings;
 use crate::isa::{Machine, Requirement, Resolution};
 use crate::parse::Parser;
 use crate::tree::{Item, Tree};
-use crate::{Finding, Parsed, Scopes, Source, Span};
+use crate::{Finding, Parsed, Scopes, Severity, Source, Span};
 
 /// Parses and checks a module. With a `target`, the module must also be able to run on that GPU.
 pub fn check(source: &Source, target: Option<Target>) -> Parsed<'_> {
@@ -119,4 +119,11 @@ fn fault_with_help<T>(
     help: impl Into<String>,
 ) -> Result<T, Box<Finding>> {
     Err(Box::new(Finding::error(message, span).help(help)))
+}
+
+/// Makes a warning of a fault that `ptxas` lets through.
+fn tolerated(checked: Checked) -> Checked {
+    checked.map_err(|finding| {
+        Box::new(Finding { severity: Severity::Warning, ..finding.note("`ptxas` lets this through") })
+    })
 }

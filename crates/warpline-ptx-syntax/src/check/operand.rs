@@ -2,9 +2,9 @@
 
 use super::names::Symbol;
 use super::variable::Place;
-use super::{Checked, Checker, fault, fault_with_help};
+use super::{Checked, Checker, fault, fault_with_help, tolerated};
 use crate::isa::operand::{Accepted, Expected, Lengths, Selectors, Shape};
-use crate::isa::special;
+use crate::isa::{Requirement, special};
 use crate::suggest::{counted, either};
 use crate::tree::{Constant, Instruction, Operand, OperandKind, Space, Type};
 use crate::{Finding, Span};
@@ -27,6 +27,11 @@ impl Checker<'_> {
     ) -> Checked {
         let site = Site { instruction, expected };
         match (operand.kind, expected.predicate) {
+            (OperandKind::Pair(first, second), None | Some(false))
+                if is_sink(&self.tree[second]) && !is_sink(&self.tree[first]) =>
+            {
+                self.single(site, &self.tree[first])
+            }
             (OperandKind::Pair(first, second), Some(_)) => {
                 self.pair(site, &self.tree[first], &self.tree[second])
             }
@@ -36,6 +41,7 @@ impl Checker<'_> {
             (_, Some(true)) => {
                 fault(format!("{} needs `|` and a predicate after this", self.quoted(site)), operand.span)
             }
+            _ if expected.is_lax => tolerated(self.single(site, operand)),
             _ => self.single(site, operand),
         }
     }
@@ -50,7 +56,7 @@ impl Checker<'_> {
             Shape::Handle(opaque, lengths) => self.handle(site, opaque, lengths, operand),
             Shape::Label => self.label(operand),
             Shape::Targets => self.branch_targets(operand),
-            Shape::Sink if matches!(operand.kind, OperandKind::Sink) => Ok(()),
+            Shape::Sink if is_sink(operand) => Ok(()),
             Shape::Sink | Shape::Call => {
                 fault_with_help(format!("{} has no result", self.quoted(site)), operand.span, "write `_`")
             }
@@ -58,9 +64,12 @@ impl Checker<'_> {
     }
 
     fn pair(&self, site: Site<'_>, first: &Operand, second: &Operand) -> Checked {
-        let takes_sink = site.expected.takes_sink && !matches!(first.kind, OperandKind::Sink);
+        let takes_sink = site.expected.takes_sink && !is_sink(first);
         let predicate = Expected { is_written: true, takes_sink, ..Expected::scalar("pred") };
         self.single(site, first)?;
+        if let Shape::Vector(_) = site.expected.shape {
+            self.available(Requirement::new("60 7.1"), "a texture's predicate", second.span)?;
+        }
         self.scalar(Site { expected: &predicate, ..site }, second)
     }
 
@@ -93,7 +102,7 @@ impl Checker<'_> {
                 symbol => self.named(site, symbol, span, false),
             },
             OperandKind::Component { name, selector } => self.component(site, name, selector),
-            OperandKind::Sink if expected.takes_sink => Ok(()),
+            OperandKind::Sink if expected.takes_sink && expected.is_written => Ok(()),
             OperandKind::Sink => fault(format!("{} cannot take `_` here", self.quoted(site)), span),
             OperandKind::Vector(_) | OperandKind::Address { .. } | OperandKind::Indexed(_) => {
                 self.misshapen(site, operand)
@@ -111,7 +120,11 @@ impl Checker<'_> {
                 fault_with_help("a register cannot be negated in an operand", span, "use `neg` or `sub`")
             }
             OperandKind::Offset { name, .. } => match self.known(name)? {
-                Symbol::Memory(..) if !expected.takes_symbol && expected.accepted.has_constants() => Ok(()),
+                Symbol::Memory(..) if !expected.takes_symbol && holds_address(expected) => Ok(()),
+                // `ptxas` does not look at the width here.
+                Symbol::Register { ty, lanes: 1, .. } if ty.is_integer() && expected.type_word != "#" => {
+                    Ok(())
+                }
                 Symbol::Function(_) | Symbol::Alias(_) => {
                     fault("nothing can be added to a function's address", span)
                 }
@@ -145,12 +158,10 @@ impl Checker<'_> {
     /// A name that stands for a scalar; with `is_lane`, one lane of it does.
     fn named(&self, site: Site<'_>, symbol: Symbol, span: Span, is_lane: bool) -> Checked {
         let Expected { accepted, is_written, takes_symbol, .. } = *site.expected;
-        let holds_address = !is_written
-            && [Type::U16, Type::U32, Type::U64, Type::B128].into_iter().any(|ty| accepted.register(ty));
         match symbol {
             Symbol::Register { ty, lanes, .. } if (lanes == 1 || is_lane) && accepted.register(ty) => Ok(()),
             Symbol::Special(index) => self.special(site, index, span, is_lane),
-            Symbol::Memory(variable, place) if takes_symbol && holds_address => {
+            Symbol::Memory(variable, place) if takes_symbol && holds_address(site.expected) => {
                 let variable = &self.tree[variable];
                 let is_wide = accepted.register(Type::U64);
                 match variable.space {
@@ -161,11 +172,14 @@ impl Checker<'_> {
                         self.wrong_space(site, symbol, span)
                     }
                     _ if variable.ty.bits().is_none() && !is_wide => fault("a handle has 64 bits", span),
-                    Space::Global if !is_wide && accepted.register(Type::U32) => self.narrow(span),
+                    Space::Global if !is_wide && accepted.register(Type::U32) => self.narrow(site, span),
                     _ => Ok(()),
                 }
             }
-            Symbol::Function(_) | Symbol::Alias(_) if holds_address && accepted.has_constants() => Ok(()),
+            Symbol::Function(_) | Symbol::Alias(_) if takes_symbol && holds_address(site.expected) => Ok(()),
+            Symbol::Function(_) | Symbol::Alias(_) if !is_written && site.expected.has_own_type => {
+                tolerated(self.mismatch(site, symbol, span))
+            }
             _ => self.mismatch(site, symbol, span),
         }
     }
@@ -205,7 +219,7 @@ impl Checker<'_> {
             let message = format!("{} cannot read the special register `{name}`", self.quoted(site));
             return fault_with_help(message, span, "copy it to a register with `mov` first");
         }
-        self.available(index, span)?;
+        self.has_special(index, span)?;
         let is_narrow = register.has_narrow_reads
             && [Type::U16, Type::U32].into_iter().any(|ty| expected.accepted.register(ty));
         if (register.lanes == 1 || is_lane) && (is_narrow || expected.accepted.register(register.ty)) {
@@ -214,14 +228,15 @@ impl Checker<'_> {
         self.mismatch(site, Symbol::Special(index), span)
     }
 
-    fn available(&self, special: u8, span: Span) -> Checked {
-        let requirement = special::ALL[usize::from(special)].requirement;
-        if requirement.is_met(self.machine) {
-            return Ok(());
+    fn available(&self, requirement: Requirement, subject: &str, span: Span) -> Checked {
+        requirement.finding(self.machine, subject, span).map_or(Ok(()), |finding| Err(finding.into()))
+    }
+
+    fn has_special(&self, index: u8, span: Span) -> Checked {
+        match special::ALL[usize::from(index)].requirement {
+            requirement if requirement.is_met(self.machine) => Ok(()),
+            requirement => self.available(requirement, &format!("`{}`", self.text(span)), span),
         }
-        requirement
-            .finding(self.machine, &format!("`{}`", self.text(span)), span)
-            .map_or(Ok(()), |finding| Err(finding.into()))
     }
 
     /// The lane that a selector picks of a vector register.
@@ -294,7 +309,7 @@ impl Checker<'_> {
                     operand.span,
                 )
             }
-            OperandKind::Sink if expected.takes_sink => Ok(()),
+            OperandKind::Sink if expected.takes_sink && expected.is_written => Ok(()),
             _ if expected.takes_scalar && lengths.has(1) => self.scalar(site, operand),
             OperandKind::Name => match self.known(operand.span)? {
                 symbol
@@ -315,11 +330,14 @@ impl Checker<'_> {
         let expected = site.expected;
         let mut first: Option<(Type, Symbol, Span)> = None;
         let (mut is_mixed, mut constant) = (false, None);
+        // The last element that is a float, and the last that is an integer, as opposed to bits.
+        let mut kinds = [None; 2];
         for element in elements {
             let (name, selector) = match element.kind {
-                OperandKind::Sink if expected.is_written => continue,
+                OperandKind::Sink if expected.is_written || expected.takes_sink => continue,
                 OperandKind::Constant(value) if !expected.is_written => {
                     constant = constant.or(Some((value, element.span)));
+                    kinds[usize::from(value.integer().is_some())] = Some(element.span);
                     continue;
                 }
                 OperandKind::Name => (element.span, None),
@@ -334,7 +352,10 @@ impl Checker<'_> {
                 return self.mismatch(site, symbol, element.span);
             };
             if let Symbol::Special(index) = symbol {
-                self.available(index, element.span)?;
+                self.has_special(index, element.span)?;
+            }
+            if !ty.is_bits() && ty != Type::F16x2 {
+                kinds[usize::from(ty.is_integer() || ty == Type::Pred)] = Some(element.span);
             }
             // A predicate takes a whole register.
             let width = |ty: Type| if ty == Type::Pred { Some(32) } else { ty.bits() };
@@ -350,6 +371,20 @@ impl Checker<'_> {
                 }
                 Some((other, ..)) => is_mixed |= other != ty,
             }
+        }
+        // The first coordinate of a layered texture is the layer.
+        let is_layer = |span| {
+            matches!(expected.shape, Shape::Handle(..))
+                && elements.len() > 1
+                && span == elements[0].span
+                && self.quoted(site).contains(".a")
+        };
+        if let [Some(float), Some(integer)] = kinds
+            && !is_layer(integer)
+        {
+            return Err(Finding::error("a vector cannot mix integers and floats", integer)
+                .also(float, "a float")
+                .into());
         }
         match (first, constant) {
             (Some((ty, symbol, span)), _) => {
@@ -367,6 +402,15 @@ impl Checker<'_> {
             (None, None) => fault("a vector needs a register besides `_`", span),
         }
     }
+}
+
+fn holds_address(expected: &Expected) -> bool {
+    !expected.is_written
+        && [Type::U16, Type::U32, Type::U64, Type::B128].into_iter().any(|ty| expected.accepted.register(ty))
+}
+
+fn is_sink(operand: &Operand) -> bool {
+    matches!(operand.kind, OperandKind::Sink)
 }
 
 fn is_integer_for_float(ty: Type, accepted: Accepted) -> bool {

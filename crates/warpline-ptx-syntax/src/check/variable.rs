@@ -156,7 +156,7 @@ impl Checker<'_> {
     /// What the declaration asks of the target.
     fn features(&mut self, variable: &Variable) {
         let span = variable.span;
-        if variable.ty == Type::B128 {
+        if variable.ty == Type::B128 && variable.dimensions.is_empty() {
             self.require("70 8.3", "`.b128`", span);
         }
         match variable.linkage {
@@ -244,10 +244,11 @@ impl Checker<'_> {
     }
 
     fn value(&self, ty: Type, value: &Operand) -> Checked {
-        let is_bits = ty.bits().and_then(Type::of_bits) == Some(ty);
         let is_pointer = matches!(ty, Type::U32 | Type::U64);
         match value.kind {
-            OperandKind::Constant(constant) if is_bits || constant.integer().is_some() == ty.is_integer() => {
+            OperandKind::Constant(constant)
+                if ty.is_bits() || constant.integer().is_some() == ty.is_integer() =>
+            {
                 Ok(())
             }
             OperandKind::Constant(_) if ty.is_integer() => {

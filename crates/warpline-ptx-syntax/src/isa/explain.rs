@@ -9,9 +9,7 @@ use crate::{Finding, Span};
 pub(super) fn unknown_opcode(opcode: &str, span: Span) -> Finding {
     let finding = Finding::warning(format!("`{opcode}` is not an instruction that Warpline knows"), span)
         .note("it is not checked, and goes to the driver as it is");
-    let mut opcodes: Vec<_> = notation::opcodes().collect();
-    opcodes.sort_unstable();
-    match nearest(opcode, opcodes) {
+    match nearest(opcode, notation::opcodes()) {
         Some(meant) => finding.help(format!("did you mean `{meant}`?")),
         None => finding,
     }
@@ -76,7 +74,8 @@ pub(super) fn misfit(mnemonic: &Mnemonic<'_>, family: &[Entry]) -> Finding {
         if is_sign_only { 4 } else { left_over + fit.missing().map(|slot| weight(slot.class)).sum::<usize>() }
     };
     let mut fits: Vec<_> = entry.forms.iter().map(|form| mnemonic.fit(form)).collect();
-    fits.sort_by_key(distance);
+    let least = fits.iter().map(distance).min();
+    fits.retain(|fit| Some(distance(fit)) == least);
     let Some(best) = fits.first() else { return Finding::error("this is not an instruction", mnemonic.span) };
 
     // `mul.s32` is nearer to `mul.lo.s32` than to `mul.f32`.
@@ -100,8 +99,8 @@ pub(super) fn misfit(mnemonic: &Mnemonic<'_>, family: &[Entry]) -> Finding {
     match (best.left_over.first(), best.missing().next()) {
         (Some(&index), _) => left_over(mnemonic, family, &fits, index, subject),
         (None, Some(slot)) if slot.class == Some(Class::Type) => {
-            let near = fits.iter().take_while(|fit| distance(fit) == distance(best));
-            let types = near.filter_map(|fit| fit.missing().find(|slot| slot.class == Some(Class::Type)));
+            let types =
+                fits.iter().filter_map(|fit| fit.missing().find(|slot| slot.class == Some(Class::Type)));
             let more = if mnemonic.of_class(Class::Type).next().is_some() { "another" } else { "a" };
             Finding::error(format!("{} needs {more} type", mnemonic.quoted()), mnemonic.span)
                 .help(format!("add {}", dotted(types.flat_map(|slot| slot.words.iter().copied()))))

@@ -11,7 +11,7 @@
 //! | `[]`, `[2]`, `[columns]` | An address in the first or second state space, or in tensor memory. |
 //! | `[texture {2 T}]` | A handle with coordinates; also `surface` and `tensor`. |
 //! | `label`, `targets`, `call` | A label; one of `.branchtargets`; all the operands of a call. |
-//! | `… 0..15`, `… 32..512/32`, `… 4\|8` | The values that a constant can have, and their step. |
+//! | `… 0..15`, `… 32..512/32`, `… 4\|8`, `… !0` | The values that a constant can have, and their step. |
 //! | `… ?`, `… if a\|b`, `… unless a\|b` | It is optional; it is there with, or without, one of these modifiers. |
 //!
 //! The other words after an operand set the fields of [`Expected`] and [`Accepted`].
@@ -169,6 +169,10 @@ pub struct Expected {
     pub takes_minus: bool,
     /// `loose`: in braces, integer registers pass for floats.
     pub is_loose: bool,
+    /// `lax`: `ptxas` does not check it, so a fault is a warning.
+    pub is_lax: bool,
+    /// Whether its type comes from the instruction's.
+    pub has_own_type: bool,
     /// A vector of one can go without braces.
     pub takes_scalar: bool,
     /// `part`, `halves` or `bytes`.
@@ -243,6 +247,7 @@ impl Expected {
                 "special" => this.takes_special = true,
                 "symbol" => this.takes_symbol = true,
                 "minus" => this.takes_minus = true,
+                "lax" => this.is_lax = true,
                 "loose" => this.is_loose = true,
                 "register" => this.accepted.0 &= !Accepted::CONSTANTS,
                 "part" => this.selectors = Some(Selectors::Part),
@@ -277,6 +282,7 @@ impl Expected {
             _ => name,
         };
         self.accepted = Accepted::for_type(self.type_word);
+        self.has_own_type = self.type_word != name;
         if name != text {
             self.accepted = self.accepted.widened(self.type_word);
         } else if matches!(name, "u32" | "s32" | "pred") {
@@ -319,6 +325,7 @@ impl Expected {
 
     pub fn describe_values(&self) -> String {
         match self.values.split_once('/') {
+            None if self.values == "!0" => "more than 0".to_owned(),
             Some(("", step)) => format!("a multiple of {step}"),
             Some((range, step)) => format!("a multiple of {step} from {}", range.replace("..", " to ")),
             None => {
@@ -335,6 +342,7 @@ impl Expected {
             Some((least, most)) => {
                 (number(least)..=number(most)).contains(&value) && value % number(step) == 0
             }
+            None if values == "!0" => value != 0,
             None if values.is_empty() => value % number(step) == 0,
             None => values.split('|').any(|allowed| number(allowed) == value),
         }

@@ -173,6 +173,9 @@ impl Parser<'_> {
                             .push(Statement { span: tree[id].span, kind: StatementKind::Variable(id) });
                     });
                 }
+                if self.skips_newer_directive() {
+                    return Ok(());
+                }
                 if self.dotted() != "func" {
                     let words =
                         [Space::WORDS, &["loc", "pragma", "callprototype", "calltargets", "branchtargets"]];

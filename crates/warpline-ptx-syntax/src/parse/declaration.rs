@@ -231,7 +231,7 @@ impl<'a> Parser<'a> {
         let parameters = self.parameters(&mut is_damaged);
         let span = start.to(self.previous);
         while self.token.kind == Kind::Dotted {
-            if self.dotted() == "pragma" {
+            if self.dotted() == "pragma" && is_kernel {
                 self.pragma()?;
             } else if let Some(&(_, most)) =
                 FUNCTION_DIRECTIVES.iter().find(|(word, _)| *word == self.dotted())
@@ -241,7 +241,7 @@ impl<'a> Parser<'a> {
                     values.push(self.count("a number")?);
                 }
                 directives.push(Directive { name, values });
-            } else {
+            } else if !self.skips_newer_directive() {
                 break;
             }
         }
@@ -258,6 +258,15 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// A `.func`'s prototype can go without its semicolon, but a definition that is cut short is not taken for one.
+    fn ends_prototype(&self, function: &Function) -> bool {
+        let is_last = self.token.kind == Kind::End && function.linkage == Some(Linkage::Extern);
+        !function.is_kernel
+            && (is_last
+                || self.starts_item()
+                || matches!(self.dotted(), "shared" | "global" | "const" | "pragma"))
+    }
+
     pub(super) fn function(
         &mut self,
         start: Span,
@@ -267,7 +276,7 @@ impl<'a> Parser<'a> {
         let mut function = self.signature(start, linkage)?;
         if !may_define {
             self.expect(b';')?;
-        } else if !self.eat(b';') {
+        } else if !self.eat(b';') && !self.ends_prototype(&function) {
             if !self.at(b'{') {
                 self.expected_word("`{` or `;`", &[&FUNCTION_DIRECTIVES.map(|(word, _)| word)]);
                 function.is_damaged = true;

@@ -3,6 +3,7 @@
 use warpline_ptx::Version;
 
 use super::{Parse, Parser};
+use crate::isa::NEWEST;
 use crate::lexer::Kind;
 use crate::tree::{Item, Linkage, List, Space, TargetDirective};
 use crate::{Finding, Span};
@@ -26,11 +27,32 @@ impl Parser<'_> {
         }
     }
 
-    fn starts_item(&self) -> bool {
+    pub(super) fn starts_item(&self) -> bool {
         let word = self.dotted();
         DIRECTIVES.contains(&word) && word != "pragma"
             || Linkage::from_word(word).is_some()
             || matches!(word, "global" | "const") && self.starts_line()
+    }
+
+    /// Skips the line of a directive that may have come with a version that the tables do not describe.
+    pub(super) fn skips_newer_directive(&mut self) -> bool {
+        let is_known = self.starts_item() || self.starts_statement();
+        let skips = self.token.kind == Kind::Dotted
+            && !is_known
+            && self.tree.version.is_some_and(|(version, _)| version > NEWEST);
+        if skips {
+            let message = format!("`{}` is not a directive that Warpline knows", self.word());
+            let start = self.advance();
+            self.findings.push(
+                Finding::warning(message, start).note("it is not checked, and goes to the driver as it is"),
+            );
+            while !(self.is_done() || self.starts_line() || self.at(b'{') || self.at(b'}') || self.eat(b';'))
+            {
+                self.advance();
+            }
+            self.skipped.push(start.to(self.previous));
+        }
+        skips
     }
 
     fn item(&mut self, first: Span) -> Parse<()> {
@@ -80,6 +102,8 @@ impl Parser<'_> {
                     Ok(())
                 } else if self.starts_variable() {
                     self.variables(start, linkage, |tree, variable| tree.items.push(Item::Variable(variable)))
+                } else if self.skips_newer_directive() {
+                    Ok(())
                 } else if self.at(b'}') {
                     Err(self.report(Finding::error("this `}` closes nothing", self.token.span)))
                 } else {

@@ -118,7 +118,9 @@ fn every_fault_is_reported_once_with_its_source_line() {
 #[test]
 fn what_may_be_valid_is_only_a_warning() {
     let unknown = kernel("frobnicate.sync.b32 {%r0, %r1}, [%rd0+4], 3;\nadf.s32 %r0, %r0, 1;");
-    let newer = kernel("add.exact.f32 %f0, %f1, %f2;\nmov.u32 %r0, %future_register;").replace("7.8", "9.9");
+    let newer =
+        kernel(".future_directive 1, 2;\nadd.exact.f32 %f0, %f1, %f2;\nmov.u32 %r0, %future_register;")
+            .replace("7.8", "9.9");
     for text in [&unknown, &newer] {
         assert!(!check(&source(text), None).has_errors());
     }

@@ -3,8 +3,10 @@
 //! `WARPLINE_TEST_MUTANTS` sets the number of files in each class, `WARPLINE_TEST_SEED` the seed, and
 //! `WARPLINE_TEST_CORPUS` a folder of further valid PTX to mutate.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use rand::prelude::*;
 use warpline_ptx_syntax::{Source, check};
@@ -57,18 +59,31 @@ impl Oracle {
                     .args(["--compile-only", "-O0", "-arch", gpu, "-o"])
                     .arg(file.with_extension("o"))
                     .arg(&file);
-                let output = command.output().unwrap();
-                if output.status.success() {
+                let log = file.with_extension("log");
+                if succeeds(command.stderr(File::create(&log).unwrap())) {
                     return None;
                 }
-                let said = String::from_utf8_lossy(&output.stderr);
-                let first = said.lines().find(|line| !line.contains("warning")).unwrap_or("it crashed");
+                let said = String::from_utf8_lossy(&std::fs::read(&log).unwrap()).into_owned();
+                let first =
+                    said.lines().find(|line| !line.contains("warning")).unwrap_or("it crashed or hung");
                 complaint
                     .get_or_insert(first.split_once("mutant.ptx").map_or(first, |(_, rest)| rest).to_owned());
             }
         }
         complaint
     }
+}
+
+/// Some mutants make `ptxas` loop for ever.
+fn succeeds(command: &mut Command) -> bool {
+    let (mut child, start) = (command.spawn().unwrap(), Instant::now());
+    while start.elapsed() < Duration::from_secs(40) {
+        match child.try_wait().unwrap() {
+            Some(status) => return status.success(),
+            None => std::thread::sleep(Duration::from_millis(3)),
+        }
+    }
+    child.kill().and_then(|()| child.wait()).unwrap().success()
 }
 
 /// A file of `instructions/` with only a few of them, so that no other hides what a new target does to one.
