@@ -34,11 +34,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("kernel_histogram", histogram),
     ("kernel_nbody", nbody),
     ("kernel_stencil", stencil),
-    ("kernel_tensor_matmul", tensor_matmul::<128, 256, 3>),
-    ("kernel_tensor_128_256_4", tensor_matmul::<128, 256, 4>),
-    ("kernel_tensor_256_128_3", tensor_matmul::<256, 128, 3>),
-    ("kernel_tensor_256_128_4", tensor_matmul::<256, 128, 4>),
-    ("kernel_tensor_128_128_3", tensor_matmul::<128, 128, 3>),
+    ("kernel_tensor_matmul", tensor_matmul),
 ];
 
 /// Times `call` on a copy of `output`, and checks what it makes of `output` itself.
@@ -103,9 +99,9 @@ fn product<T: Element>(
     measure(bench, None, Array::full([n, n], narrow(f32::NAN), bench.device), |c| multiply(&a, &b, c), check)
 }
 
-fn tensor_matmul<const R: usize, const C: usize, const S: usize>(bench: &Bench<'_>) -> Outcome {
+fn tensor_matmul(bench: &Bench<'_>) -> Outcome {
     let n = bench.size(8192, 2).next_multiple_of(256);
-    product(bench, n, 1e-3, f16::from_f32, f16::to_f32, tensor_matmul::matmul::<R, C, S>)
+    product(bench, n, 1e-3, f16::from_f32, f16::to_f32, tensor_matmul::matmul)
 }
 
 fn reduction(bench: &Bench<'_>) -> Outcome {

@@ -1,7 +1,9 @@
 //! Tidies the control-flow graph: redundant parameters, empty blocks, and jumps that can be joins.
 
+use rustc_hash::FxHashMap;
+
 use super::edit::{Substitution, count_edges, remove_unreachable, retain_parameters};
-use crate::{BlockId, Edge, Function, Table, Terminator, Value};
+use crate::{BlockId, Edge, Function, Table, Terminator, Value, Values};
 
 /// Returns whether a parameter turned out to be another value, which may let more be simplified.
 pub(super) fn tidy(function: &mut Function) -> bool {
@@ -19,24 +21,29 @@ pub(super) fn tidy(function: &mut Function) -> bool {
     found
 }
 
-/// Replaces each parameter that only ever receives itself and one other value.
+/// Replaces each parameter that only ever receives itself and one other value, or just what another does.
 fn remove_redundant_parameters(function: &mut Function) -> bool {
     let mut incoming: Vec<&Edge> =
         function.blocks.values().flat_map(|block| block.terminator.edges()).collect();
     incoming.retain(|edge| !edge.arguments.is_empty());
     incoming.sort_by_key(|edge| edge.block);
     let mut substitution = Substitution::default();
-    let mut removed = Vec::new();
+    let (mut removed, mut by_arguments) = (Vec::new(), FxHashMap::default());
     let mut again = true;
     while std::mem::take(&mut again) {
         for edges in incoming.chunk_by(|a, b| a.block == b.block) {
-            for (index, &parameter) in function.blocks[edges[0].block].parameters.iter().enumerate() {
+            let parameters = &function.blocks[edges[0].block].parameters;
+            by_arguments.clear();
+            for (index, &parameter) in parameters.iter().enumerate() {
                 if substitution.resolve(parameter) != parameter {
                     continue;
                 }
-                let arguments = edges.iter().map(|edge| substitution.resolve(edge.arguments[index]));
-                let mut others = arguments.filter(|&argument| argument != parameter);
-                if let Some(only) = others.next().filter(|&first| others.all(|other| other == first)) {
+                let arguments: Values =
+                    edges.iter().map(|edge| substitution.resolve(edge.arguments[index])).collect();
+                let mut others = arguments.iter().copied().filter(|&argument| argument != parameter);
+                let only = others.next().filter(|&first| others.all(|other| other == first));
+                let only = only.unwrap_or_else(|| *by_arguments.entry(arguments).or_insert(parameter));
+                if only != parameter {
                     substitution.replace(parameter, only);
                     removed.resize(function.value_count(), false);
                     (removed[usize::from(parameter)], again) = (true, true);

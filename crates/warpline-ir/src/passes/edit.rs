@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::expression::Expression;
 use crate::flow::reverse_postorder;
-use crate::{Block, BlockId, Function, Table, Terminator, Value};
+use crate::{Block, BlockId, Edge, Function, Table, Terminator, Value};
 
 /// Values that stand for other values.
 #[derive(Default)]
@@ -119,6 +119,23 @@ pub(super) fn count_edges(function: &Function) -> Table<BlockId, u32> {
 /// Whether a thread that enters the block ends there.
 pub(super) fn is_dead_end(block: &Block) -> bool {
     matches!(block.terminator, Terminator::Fail(..) | Terminator::Exit | Terminator::Unreachable)
+}
+
+pub(super) fn can_fail(function: &Function) -> bool {
+    function.blocks.values().any(|block| matches!(block.terminator, Terminator::Fail(..)))
+}
+
+/// If a block ends with a check, the index of the edge that does not fail.
+pub(super) fn check(function: &Function, block: BlockId) -> Option<usize> {
+    let Terminator::Branch(_, edges) = &function.blocks[block].terminator else { return None };
+    let fails = |edge: &Edge| matches!(function.blocks[edge.block].terminator, Terminator::Fail(..));
+    Some(1 - edges.iter().position(fails)?)
+}
+
+/// Replaces a block's branch with a jump along one of its edges.
+pub(super) fn always_take(function: &mut Function, block: BlockId, index: usize) {
+    let terminator = &mut function.blocks[block].terminator;
+    *terminator = Terminator::Jump(terminator.edges()[index].clone());
 }
 
 /// Drops the block parameters that `keep` refuses, with their arguments. The function's own stay.

@@ -12,9 +12,12 @@ mod copy;
 mod dead;
 mod edit;
 mod expression;
+mod guard;
 mod inline;
 mod loops;
+mod neighbours;
 mod promote;
+mod recompute;
 mod registers;
 mod select;
 mod simplify;
@@ -83,10 +86,23 @@ impl<'a> Pipeline<'a> {
         self.settle();
         spaces::mark_read_only(self.function);
         self.repeat(loops::unroll::completely);
+        if loops::inclusive::make_exclusive(self.function) {
+            self.settle();
+        }
         self.convert_branches(select::flatten);
         loops::hoist::invariants(self.function);
         if loops::version::checked_loops(self.function) {
             self.settle();
+        }
+        if guard::checks(self.function) {
+            self.settle();
+            loops::hoist::invariants(self.function);
+        }
+        if loops::entry::check_before(self.function) {
+            self.settle();
+        }
+        if neighbours::share_addresses(self.function) {
+            self.simplify(Stage::Canonical);
         }
         if loops::strength::reduce(self.function) {
             dead::remove(self.function);
@@ -97,6 +113,7 @@ impl<'a> Pipeline<'a> {
         self.simplify(Stage::Final);
         loops::hoist::invariants(self.function);
         control::tidy(self.function);
+        recompute::on_failure(self.function);
         dead::remove(self.function);
         sink::below_checks(self.function);
         self.lay_out();

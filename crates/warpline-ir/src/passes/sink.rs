@@ -3,17 +3,17 @@
 //! `a[i] + a[j] + a[k]` alternates checks and loads, and the driver's compiler starts no load above
 //! an exit, so each would wait for the last. With the checks first, the loads are in flight together.
 //! The checks keep their order. Stores and copies to a shared tile or a local array move too, as
-//! [`Terminator::Fail`] allows, and nothing moves past any other effect.
+//! [`crate::Terminator::Fail`] allows, and nothing moves past any other effect.
 
 use super::dead::is_removable;
-use super::edit::count_edges;
-use crate::{Access, BlockId, Function, Instruction, Op, Space, Table, Terminator, Value};
+use super::edit::{can_fail, check, count_edges};
+use crate::{Access, BlockId, Function, Instruction, Op, Space, Table, Value};
 
 /// The most checks that an instruction moves past, since their indices wait in registers.
 const LONGEST_RUN: usize = 16;
 
 pub(super) fn below_checks(function: &mut Function) {
-    if !function.blocks.values().any(|block| matches!(block.terminator, Terminator::Fail(..))) {
+    if !can_fail(function) {
         return;
     }
     let counts = count_edges(function);
@@ -23,7 +23,7 @@ pub(super) fn below_checks(function: &mut Function) {
         let (mut run, mut last) = (Vec::new(), first);
         while !std::mem::replace(&mut is_done[last], true)
             && run.len() < LONGEST_RUN
-            && let Some((next, failure)) = check(function, last).filter(|&(next, _)| counts[next] == 1)
+            && let Some((next, failure)) = targets(function, last).filter(|&(next, _)| counts[next] == 1)
         {
             run.push((std::mem::replace(&mut last, next), failure));
             if !function.blocks[next].instructions.iter().all(|it| is_removable(it) || is_private_store(it)) {
@@ -36,19 +36,16 @@ pub(super) fn below_checks(function: &mut Function) {
 }
 
 /// Where a block goes on and where it fails, if it ends with a check.
-fn check(function: &Function, block: BlockId) -> Option<(BlockId, BlockId)> {
-    let Terminator::Branch(_, edges) = &function.blocks[block].terminator else { return None };
-    let failing = edges
-        .iter()
-        .position(|edge| matches!(function.blocks[edge.block].terminator, Terminator::Fail(..)))?;
-    Some((edges[1 - failing].block, edges[failing].block))
+fn targets(function: &Function, block: BlockId) -> Option<(BlockId, BlockId)> {
+    let (stay, edges) = (check(function, block)?, function.blocks[block].terminator.edges());
+    Some((edges[stay].block, edges[1 - stay].block))
 }
 
-fn is_private_store(instruction: &Instruction) -> bool {
+pub(super) fn is_private_store(instruction: &Instruction) -> bool {
     matches!(instruction.op, Op::Store(Space::Shared | Space::Local, Access::Plain) | Op::CopyAsync(_))
 }
 
-fn may_read_private(instruction: &Instruction) -> bool {
+pub(super) fn may_read_private(instruction: &Instruction) -> bool {
     !instruction.op.is_pure() && !matches!(instruction.op, Op::Load(Space::Global | Space::Constant, _))
 }
 

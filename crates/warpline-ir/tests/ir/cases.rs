@@ -33,4 +33,4 @@ macro_rules! cases {
     )*};
 }
 
-cases!(algebra checks inline memory narrow promote select sink spaces thread unroll version);
+cases!(algebra checks entry guard inclusive inline memory narrow neighbours promote select sink spaces thread unroll version);

@@ -36,7 +36,7 @@ pub fn compare(original: &Module, versions: &[&Module], launch: &Launch) -> End 
 /// `WARPLINE_TEST_SEEDS=1000..100000` makes a longer search, best in a release build.
 #[test]
 fn optimising_changes_nothing_observable() {
-    let seeds = std::env::var("WARPLINE_TEST_SEEDS").unwrap_or("0..500".into());
+    let seeds = std::env::var("WARPLINE_TEST_SEEDS").unwrap_or("0..600".into());
     let (first, end) = seeds.split_once("..").expect("the seeds are a range");
     let mut ends = Vec::new();
     for seed in first.parse().unwrap()..end.parse().unwrap() {

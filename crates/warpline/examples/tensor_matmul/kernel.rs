@@ -16,6 +16,11 @@ use warpline::tensor;
 /// The unit of a copy, and a row of one of the 8 × 8 matrices that fragments are loaded from.
 type Chunk = Vector<f16, 8>;
 
+/// The rows and the columns of a tile.
+const M: usize = 128;
+const N: usize = 256;
+/// The slabs of each factor that shared memory holds at once.
+const STAGES: usize = 3;
 /// The side of a warp's part of the tile.
 const PART: usize = 64;
 /// How far a slab reaches along the shared axis, in numbers and in steps of the tensor cores.
@@ -25,7 +30,7 @@ const STEPS: usize = DEPTH / 16;
 /// same time share most of their slabs in the L2 cache.
 const BAND: usize = 16;
 
-/// Where a slab of `ROWS` rows of `CHUNKS` chunks lies in shared memory.
+/// Where a slab of `rows` rows of `chunks` chunks lies in shared memory.
 #[derive(Clone, Copy, DeviceType)]
 struct Slab {
     start: usize,
@@ -63,7 +68,7 @@ impl Slab {
 }
 
 #[device]
-fn stage<const M: usize, const N: usize>(index: usize) -> [Slab; 2] {
+fn stage(index: usize) -> [Slab; 2] {
     let start = index * (M + N) * DEPTH / 8;
     [
         Slab { start, rows: M, chunks: DEPTH / 8 },
@@ -105,13 +110,7 @@ impl Fragments {
 }
 
 #[kernel(max_threads = 256)]
-fn multiply_tiles<const M: usize, const N: usize, const STAGES: usize>(
-    a: &[f16],
-    b: &[f16],
-    c: &mut [f16],
-    [down, across]: [usize; 2],
-    slabs: usize,
-) {
+fn multiply_tiles(a: &[f16], b: &[f16], c: &mut [f16], [down, across]: [usize; 2], slabs: usize) {
     // With an axis for the tile and one within it, the compiler can see that indices are in bounds.
     let a = View::new(Chunk::slice(a), [down, M, slabs, DEPTH / 8]);
     let b = View::new(Chunk::slice(b), [slabs, DEPTH, across, N / 8]);
@@ -131,7 +130,7 @@ fn multiply_tiles<const M: usize, const N: usize, const STAGES: usize>(
     #[unroll]
     for index in 0..STAGES - 1 {
         let slab = index.min(slabs - 1);
-        let [to_a, to_b] = stage::<M, N>(index);
+        let [to_a, to_b] = stage(index);
         #[unroll]
         for step in 0..STEPS - 1 {
             to_a.fill(&mut shared, a, [tile_row, slab], step, threads);
@@ -139,15 +138,11 @@ fn multiply_tiles<const M: usize, const N: usize, const STAGES: usize>(
         }
         tensor::commit_copies();
     }
-    if STAGES == 3 {
-        tensor::wait_copies::<1>()
-    } else {
-        tensor::wait_copies::<2>()
-    }
+    tensor::wait_copies::<{ STAGES - 2 }>();
     block::sync();
 
     let mut sums = [[[0.0f32; 4]; PART / 8]; PART / 16];
-    let mut fragments = Fragments::load(&shared, stage::<M, N>(0), part, 0);
+    let mut fragments = Fragments::load(&shared, stage(0), part, 0);
     let (mut reading, mut writing) = (0, STAGES - 1);
     for slab in 0..slabs {
         // Past the end, copying the last slab again costs less than a branch would.
@@ -156,17 +151,13 @@ fn multiply_tiles<const M: usize, const N: usize, const STAGES: usize>(
         for step in 0..STEPS {
             if step == STEPS - 1 {
                 tensor::commit_copies();
-                if STAGES == 3 {
-                    tensor::wait_copies::<1>()
-                } else {
-                    tensor::wait_copies::<2>()
-                }
+                tensor::wait_copies::<{ STAGES - 2 }>();
                 block::sync();
                 (writing, reading) = (reading, if reading < STAGES - 1 { reading + 1 } else { 0 });
             }
-            let next = Fragments::load(&shared, stage::<M, N>(reading), part, (step + 1) % STEPS);
+            let next = Fragments::load(&shared, stage(reading), part, (step + 1) % STEPS);
             if step < STEPS - 1 {
-                let [to_a, to_b] = stage::<M, N>(writing);
+                let [to_a, to_b] = stage(writing);
                 to_a.fill(&mut shared, a, [tile_row, ahead], step, threads);
                 to_b.fill(&mut shared, b, [ahead, tile_column], step, threads);
             }
@@ -188,11 +179,7 @@ fn multiply_tiles<const M: usize, const N: usize, const STAGES: usize>(
 }
 
 /// Sets `c` to the product of `a`, which is m × k, and `b`, which is k × n.
-pub fn matmul<const M: usize, const N: usize, const STAGES: usize>(
-    a: &Array<f16>,
-    b: &Array<f16>,
-    c: &mut Array<f16>,
-) -> warpline::Result<()> {
+pub fn matmul(a: &Array<f16>, b: &Array<f16>, c: &mut Array<f16>) -> warpline::Result<()> {
     let (&[m, k], &[_, n]) = (a.shape(), b.shape()) else { panic!("the factors must be matrices") };
     assert_eq!([b.shape(), c.shape()], [[k, n], [m, n]], "the shapes must be m × k, k × n and m × n");
     assert!(
@@ -200,7 +187,7 @@ pub fn matmul<const M: usize, const N: usize, const STAGES: usize>(
         "m, n and k must be multiples of {M}, {N} and {DEPTH}, with k > 0, but they are {m}, {n} and {k}"
     );
     let (down, across) = (m / M, n / N);
-    multiply_tiles::<M, N, STAGES>(a, b, c, [down, across], k / DEPTH)
+    multiply_tiles(a, b, c, [down, across], k / DEPTH)
         .shared_bytes(STAGES * (M + N) * DEPTH * size_of::<f16>())
         .launch(Grid::new([down.div_ceil(BAND), across, BAND], M / PART * (N / PART) * warp::SIZE))
 }

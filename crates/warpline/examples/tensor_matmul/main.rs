@@ -13,7 +13,7 @@ fn main() -> warpline::Result<()> {
     let b: Vec<f16> = (0..k * n).map(|i| whole(3 * i + 1)).collect();
 
     let mut c = Array::full([m, n], f16::NAN, &device);
-    kernel::matmul::<128, 128, 3>(
+    kernel::matmul(
         &Array::from_slice(&a, [m, k], &device)?,
         &Array::from_slice(&b, [k, n], &device)?,
         &mut c,

@@ -1,15 +1,18 @@
 //! The passes on loops, and the shape and analyses that they share.
 
 mod counted;
+pub(super) mod entry;
 pub(super) mod hoist;
+pub(super) mod inclusive;
 pub(super) mod strength;
 mod trips;
 pub(super) mod unroll;
 pub(super) mod version;
 
-use super::copy::{Copy, defined};
+use super::copy::Copy;
 use super::edit::{has_cycle, remove_unreachable};
 use super::expression::Expression;
+use super::recompute::Definitions;
 use crate::flow::{Flow, Loop, Loops};
 use crate::{Block, BlockId, Edge, Function, Instruction, Table, Terminator, Value};
 
@@ -44,16 +47,8 @@ impl Nest {
             remove_unreachable(function);
             flow = Flow::new(function);
         }
-        let mut homes: Table<Value, BlockId> = vec![Function::ENTRY; function.value_count()].into();
-        for (id, block) in function.blocks.iter() {
-            defined(block).for_each(|value| homes[value] = id);
-        }
-        Some(Self {
-            loops: Loops::new(function, &flow),
-            flow,
-            expressions: Expression::table(function),
-            homes,
-        })
+        let Definitions { expressions, homes } = Definitions::new(function);
+        Some(Self { loops: Loops::new(function, &flow), flow, expressions, homes })
     }
 
     fn iter(&self) -> impl Iterator<Item = View<'_>> {
@@ -157,10 +152,4 @@ fn redirect(function: &mut Function, source: BlockId, old: BlockId, new: BlockId
         edge.block = new;
         edge.arguments.truncate(parameters);
     }
-}
-
-/// Replaces a block's branch with a jump along one of its edges.
-fn always_take(function: &mut Function, block: BlockId, index: usize) {
-    let terminator = &mut function.blocks[block].terminator;
-    *terminator = Terminator::Jump(terminator.edges()[index].clone());
 }

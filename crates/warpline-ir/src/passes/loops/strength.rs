@@ -73,8 +73,9 @@ impl Plan {
         let mut has_product: FxHashMap<Value, bool> =
             plan.counters.keys().map(|&value| (value, false)).collect();
         // The header is left out, since it also sees the value that ends the loop.
-        let blocks = view.shape.blocks[1..].iter().filter(|&&block| view.always_runs(block));
-        for instruction in blocks.flat_map(|&block| &function.blocks[block].instructions) {
+        for instruction in
+            view.shape.blocks[1..].iter().flat_map(|&block| &function.blocks[block].instructions)
+        {
             let is_input =
                 |value| has_product.get(&value).is_some_and(|&product| !product || uses[value] == 1);
             let is_term = |value| is_input(value) || view.is_invariant(value);

@@ -8,8 +8,9 @@ use rustc_hash::FxHashSet;
 
 use super::counted::Counted;
 use super::trips::Simulator;
-use super::{Nest, View, always_take, redirect};
+use super::{Nest, View, redirect};
 use crate::passes::copy::{Copies, Copy};
+use crate::passes::edit::always_take;
 use crate::passes::expression::{Expression, Order};
 use crate::passes::spaces::{Origin, origins};
 use crate::{

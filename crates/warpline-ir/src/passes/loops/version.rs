@@ -8,9 +8,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counted::{Counted, Counter};
-use super::{Nest, View, always_take};
+use super::{Nest, View};
 use crate::BinaryOp::{self, *};
 use crate::passes::copy::Copies;
+use crate::passes::edit::{always_take, can_fail, check};
 use crate::passes::expression::{Expression, Order};
 use crate::{BlockId, Conversion, Edge, Function, Op, Terminator, Type, UnaryOp, Unroll, Value};
 
@@ -19,18 +20,13 @@ const LARGEST_LOOP: usize = 400;
 
 /// Versions the innermost loops. Returns whether it changed any.
 pub(in crate::passes) fn checked_loops(function: &mut Function) -> bool {
-    if !function.blocks.values().any(|block| matches!(block.terminator, Terminator::Fail(..))) {
+    if !can_fail(function) {
         return false;
     }
     let Some(nest) = Nest::new(function) else { return false };
     let mut copies = None;
-    for view in nest.iter().filter(|view| view.is_innermost()) {
-        // Threads that picked different versions would never meet.
-        let may_split =
-            !view.instructions(function).any(|it| it.op.is_collective() || matches!(it.op, Op::Call(_)));
-        let Some(counted) =
-            view.counted(function).filter(|_| may_split && view.size(function) <= LARGEST_LOOP)
-        else {
+    for view in nest.iter() {
+        let Some(counted) = view.counted(function).filter(|_| can_have_versions(function, view)) else {
             continue;
         };
         let checks = find_checks(function, view, counted);
@@ -46,6 +42,13 @@ pub(in crate::passes) fn checked_loops(function: &mut Function) -> bool {
         function.blocks[view.header].unroll = Unroll::By(1);
     }
     copies.map(|copies| copies.repair(function)).is_some()
+}
+
+/// Whether the loop is innermost and small, and has nothing at which threads in different versions should meet.
+pub(super) fn can_have_versions(function: &Function, view: View<'_>) -> bool {
+    view.is_innermost()
+        && view.size(function) <= LARGEST_LOOP
+        && !view.instructions(function).any(|it| it.op.is_collective() || matches!(it.op, Op::Call(_)))
 }
 
 /// A branch that fails unless it takes the edge `stay`.
@@ -83,17 +86,16 @@ fn find_checks(function: &Function, view: View<'_>, Counted { counter, .. }: Cou
             bounded.insert(instruction.results[0]);
         }
     }
-    let check = |&block: &BlockId| {
-        let Terminator::Branch(condition, edges) = &function.blocks[block].terminator else { return None };
-        let fails = |edge: &Edge| matches!(function.blocks[edge.block].terminator, Terminator::Fail(..));
-        let stay = 1 - edges.iter().position(fails)?;
+    let decidable = |&block: &BlockId| {
+        let Terminator::Branch(condition, _) = &function.blocks[block].terminator else { return None };
+        let stay = check(function, block)?;
         let is_decidable = view.is_invariant(*condition)
             || order(view, *condition, stay).is_some_and(|Order { lesser, greater, .. }| {
                 [lesser, greater].iter().all(|&value| bounded.contains(&value) || view.is_invariant(value))
             });
         (is_decidable && view.always_runs(block)).then_some(Check { block, condition: *condition, stay })
     };
-    view.shape.blocks[1..].iter().filter_map(check).collect()
+    view.shape.blocks[1..].iter().filter_map(decidable).collect()
 }
 
 fn order(view: View<'_>, condition: Value, stay: usize) -> Option<Order> {

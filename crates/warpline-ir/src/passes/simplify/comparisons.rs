@@ -1,9 +1,9 @@
 //! Decides comparisons where the facts allow, and gives the rest one spelling.
 
-use super::range::limits;
+use super::range::{Range, limits};
 use super::{Simplifier, Stage};
 use crate::passes::expression::{Expression, Order};
-use crate::{Comparison, Conversion, Type, UnaryOp, Value};
+use crate::{BinaryOp, Comparison, Conversion, Type, UnaryOp, Value};
 
 impl Simplifier<'_> {
     pub(super) fn rewrite_comparison(&mut self, op: Comparison, a: Value, b: Value) -> Option<Value> {
@@ -19,7 +19,7 @@ impl Simplifier<'_> {
             return Some(self.constant(Type::Bool, outcome.into()));
         }
         let rewritten = match order {
-            Some(order) => self.respell_order(order),
+            Some(order) => self.respell_order(order).or_else(|| self.move_constant_to_bound(order)),
             None if self.facts.ty(a) == Type::Bool => match self.facts.constant(b)? != 0 {
                 truth if truth == (op == Comparison::Equal) => return Some(a),
                 _ => Some(Expression::Unary(UnaryOp::Not, a)),
@@ -59,6 +59,27 @@ impl Simplifier<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// Turns `x + 16 < len` into `x < len - 16`, where `x < len` has been computed too and `len` is a
+    /// parameter. A thread then keeps one index for all the rows of its tile, and the bounds are the warp's.
+    fn move_constant_to_bound(&mut self, order: Order) -> Option<Expression> {
+        let Order { lesser, greater, .. } = order;
+        let ty = self.facts.ty(lesser);
+        let is_small = |range: Range| range.max() <= ty.mask() >> 2;
+        if self.stage != Stage::Final
+            || self.facts.constant(lesser).is_some()
+            || !self.function.parameters().contains(&greater)
+            || !is_small(self.facts.range(greater))
+        {
+            return None;
+        }
+        let (index, constant) = self.split_constant(lesser, |range, constant| {
+            is_small(range) && range.can_add(-i128::from(constant), false)
+        })?;
+        self.find(Order { lesser: index, ..order }.expression())?;
+        let bound = self.binary_constant(BinaryOp::Sub, greater, constant);
+        Some(Order { lesser: index, greater: bound, signed: true, ..order }.expression())
     }
 
     /// Compares a constant with each of the constants that a select chooses between.

@@ -3,6 +3,7 @@
 mod control;
 mod memory;
 mod themes;
+mod tiles;
 mod values;
 
 use rand::rngs::SmallRng;
@@ -40,6 +41,7 @@ pub fn module(seed: u64) -> Module {
         (Theme::Arithmetic, 6),
         (Theme::Loops, 3),
         (Theme::Loops, 3),
+        (Theme::Tiles, 4),
     ];
     let (theme, budget) = themes[seed as usize % themes.len()];
     for _ in 0..if theme == Theme::Anything { random.random_range(0..4) } else { 0 } {
@@ -167,6 +169,7 @@ impl<'a> Generator<'a> {
             Theme::Memory => self.memory_statement(),
             Theme::Arithmetic => self.arithmetic_statement(),
             Theme::Loops => self.counted_loop(),
+            Theme::Tiles => self.tile_statement(),
         }
     }
 

@@ -16,6 +16,8 @@ pub enum Theme {
     Arithmetic,
     /// Loops whose counters and indices come near their types' limits.
     Loops,
+    /// Runs of checks and of accesses to neighbouring elements.
+    Tiles,
 }
 
 impl Generator<'_> {
