@@ -1,6 +1,8 @@
 //! A matrix product in tiles. A block stages slabs of both factors in shared memory, and each of its
 //! threads keeps a patch of the result in registers.
 
+#![allow(clippy::needless_range_loop, reason = "the indices are those of the product's formula")]
+
 use std::array;
 
 use warpline::prelude::*;

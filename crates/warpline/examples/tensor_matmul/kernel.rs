@@ -7,6 +7,8 @@
 //! 2. Fragments are loaded from a stage into registers, one step ahead.
 //! 3. The tensor cores multiply the fragments.
 
+#![allow(clippy::needless_range_loop, reason = "the indices are those of the product's formula")]
+
 use std::array;
 
 use warpline::block::Shared;
