@@ -1,10 +1,12 @@
 //! Builds IR from Rust expressions: `(a >> 8) & 0xff` on a [`Term`] appends two instructions.
+//!
+//! The methods that every expression calls stay out of line, which keeps the crate quick to compile.
 
 use std::cell::{RefCell, RefMut};
 
 use warpline_ir::{
-    Access, BinaryOp, BlockId, Builder, Comparison, Conversion, Function, MessageId, Native, NativeBody, Op,
-    Space, Special, Terminator, Type, UnaryOp, Value,
+    Access, Axis, BinaryOp, BlockId, Builder, Comparison, Conversion, Function, MessageId, Native,
+    NativeBody, Op, Space, Special, Terminator, Type, UnaryOp, Value,
 };
 
 /// A function under construction.
@@ -55,6 +57,7 @@ impl Code {
         Term { code: self, value }
     }
 
+    #[inline(never)]
     pub fn constant(&self, ty: Type, bits: u64) -> Term<'_> {
         self.term(self.builder().constant(ty, bits))
     }
@@ -64,6 +67,7 @@ impl Code {
         self.constant(Type::I32, bits)
     }
 
+    #[inline(never)]
     pub fn emit(&self, op: Op, arguments: &[Term<'_>], results: &[Type]) -> Vec<Term<'_>> {
         self.builder()
             .emit(op, &values(arguments), results)
@@ -72,16 +76,24 @@ impl Code {
             .collect()
     }
 
+    #[inline(never)]
     pub fn value(&self, op: Op, arguments: &[Term<'_>], result: Type) -> Term<'_> {
         self.emit(op, arguments, &[result])[0]
     }
 
+    #[inline(never)]
     pub fn effect(&self, op: Op, arguments: &[Term<'_>]) {
         self.emit(op, arguments, &[]);
     }
 
     pub fn special(&self, special: Special) -> Term<'_> {
         self.value(Op::Special(special), &[], Type::I32)
+    }
+
+    /// The thread's place in its block, counted along all axes.
+    pub fn thread_rank(&self) -> Term<'_> {
+        let [x, y, z] = Axis::ALL.map(|axis| self.special(Special::ThreadIndex(axis)));
+        x + self.special(Special::BlockSize(Axis::X)) * (y + self.special(Special::BlockSize(Axis::Y)) * z)
     }
 
     pub fn load(&self, space: Space, ty: Type, address: Term<'_>) -> Term<'_> {
@@ -112,6 +124,7 @@ impl Code {
         placed.reduce(|low, high| low | high).unwrap_or(self.constant(ty, 0)).cast(ty)
     }
 
+    #[inline(never)]
     pub fn new_block(&self) -> BlockId {
         self.builder().new_block()
     }
@@ -121,6 +134,7 @@ impl Code {
     }
 
     /// Ends the block, and goes on in `next`.
+    #[inline(never)]
     pub fn end(&self, terminator: Terminator, next: BlockId) {
         let mut builder = self.builder();
         builder.terminate(terminator);
@@ -132,6 +146,7 @@ impl Code {
         self.end(terminator, self.new_block());
     }
 
+    #[inline(never)]
     pub fn jump(&self, target: BlockId, arguments: &[Term<'_>], next: BlockId) {
         let mut builder = self.builder();
         builder.jump(target, &values(arguments));
@@ -177,21 +192,28 @@ impl Code {
 }
 
 impl<'a> Term<'a> {
+    #[inline(never)]
     pub fn ty(self) -> Type {
         self.code.builder().type_of(self.value)
     }
 
+    #[inline(never)]
     pub fn as_constant(self) -> Option<u64> {
         self.code.builder().function.as_constant(self.value)
     }
 
+    #[inline(never)]
     pub fn unary(self, op: UnaryOp) -> Self {
         self.code.value(Op::Unary(op), &[self], self.ty())
     }
 
     pub fn binary(self, op: BinaryOp, other: impl Argument<'a>) -> Self {
+        self.combine(op, other.beside(self))
+    }
+
+    #[inline(never)]
+    fn combine(self, op: BinaryOp, other: Self) -> Self {
         use BinaryOp::*;
-        let other = other.beside(self);
         let is_neutral =
             matches!(op, Add | Sub | Or | Xor | ShiftLeft | ShiftRightSigned | ShiftRightUnsigned);
         if is_neutral && other.as_constant() == Some(0) && !self.ty().is_float() {
@@ -212,6 +234,7 @@ impl<'a> Term<'a> {
         self.binary(if signed { BinaryOp::ShiftRightSigned } else { BinaryOp::ShiftRightUnsigned }, amount)
     }
 
+    #[inline(never)]
     pub fn compare(self, comparison: Comparison, other: impl Argument<'a>) -> Self {
         self.code.value(Op::Compare(comparison), &[self, other.beside(self)], Type::Bool)
     }
@@ -236,6 +259,7 @@ impl<'a> Term<'a> {
         self.differs(self)
     }
 
+    #[inline(never)]
     pub fn select(self, if_true: Self, if_false: impl Argument<'a>) -> Self {
         self.code.value(Op::Select, &[self, if_true, if_false.beside(if_true)], if_true.ty())
     }
@@ -245,11 +269,13 @@ impl<'a> Term<'a> {
         condition.select(other.beside(self), self)
     }
 
+    #[inline(never)]
     pub fn convert(self, conversion: Conversion, to: Type) -> Self {
         self.code.value(Op::Convert(conversion), &[self], to)
     }
 
     /// Extends or truncates an integer or a `Bool`.
+    #[inline(never)]
     pub fn resize(self, to: Type, signed: bool) -> Self {
         match self.as_constant() {
             Some(bits) => self.code.constant(to, if signed { self.ty().signed(bits) as u64 } else { bits }),
@@ -263,6 +289,7 @@ impl<'a> Term<'a> {
     }
 
     /// The same bits as another type, cut or extended as PTX does for operands of another width.
+    #[inline(never)]
     pub fn coerce(self, to: Type, signed: bool) -> Self {
         match (self.ty(), to) {
             (from, to) if from == to => self,
@@ -279,6 +306,7 @@ impl<'a> Term<'a> {
     }
 
     /// The piece with this index, when the bits are cut into pieces of a type.
+    #[inline(never)]
     pub fn piece(self, index: u32, ty: Type) -> Self {
         if ty == self.ty() { self } else { (self.bits() >> u64::from(index * ty.bits())).cast(ty) }
     }

@@ -56,11 +56,13 @@ pub type Outcome<T = ()> = Result<T, Problem>;
 
 impl Problem {
     /// `what` is a noun phrase.
+    #[inline(never)]
     pub fn unsupported(what: impl std::fmt::Display) -> Self {
         let help = "run this kernel on a GPU; docs/ptx-on-cpu.md lists what the CPU leaves out";
         Self { kind: ErrorKind::Unsupported, message: format!("{what} cannot run on the CPU"), help }
     }
 
+    #[inline(never)]
     pub fn invalid(message: impl Into<String>) -> Self {
         Self {
             kind: ErrorKind::Invalid,

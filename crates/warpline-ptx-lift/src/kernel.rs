@@ -3,16 +3,14 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
-use warpline_ir::{
-    Function, FunctionId, Global, GlobalId, LaunchBounds, MessageId, Module, Space, Verified, verify,
-};
+use warpline_ir::{FunctionId, Global, GlobalId, LaunchBounds, MessageId, Module, Space, Verified, verify};
 use warpline_ptx_syntax::tree::{Linkage, OperandKind, StatementKind, Tree};
 
 use crate::error::{Error, Outcome, Problem};
 use crate::function::{self, word_types};
 use crate::host::texts::Texts;
-use crate::instructions::{barrier, special};
 use crate::link::{Linked, Symbol, extent};
+use crate::system_memory;
 
 /// The message of a print, whose value is a handle of [`Texts`].
 pub const PRINTED: MessageId = MessageId(0);
@@ -177,8 +175,8 @@ pub fn lift<'a>(
         survey: None,
     };
     unit.module.messages = vec![String::new(), "an assertion failed".into()].into();
-    unit.module.globals = vec![barrier::state(), special::reserved_memory()].into();
-    let mut entry = unit.function(kernel);
+    unit.module.globals = system_memory::variables().into();
+    let entry = unit.function(kernel);
     let mut lifted = Vec::new();
     while let Some(&symbol) = unit.symbols.get(lifted.len()) {
         lifted.push(function::lift(&mut unit, symbol));
@@ -196,9 +194,7 @@ pub fn lift<'a>(
 
     let Unit { mut module, texts, .. } = unit;
     module.functions = lifted.into_iter().map(|lifted| lifted.function).collect();
-    if module.functions.values().flat_map(Function::instructions).any(barrier::uses_state) {
-        entry = module.functions.push(barrier::starter(&module.functions[entry], entry));
-    }
+    let entry = system_memory::starter(&mut module, entry);
     module.functions[entry].kernel = Some(LaunchBounds::default());
     let name = trees[kernel.module].functions[kernel.index].name;
     let module = verify(module)

@@ -4,6 +4,7 @@
 //!
 //! 1. `link` resolves the names of several modules, and lays out their variables in [`Segment`]s.
 //! 2. `kernel` lifts one kernel and all that it can call, and refuses what it can reach but not run.
+//!    `system_memory` adds the shared memory that barriers and NVIDIA's libraries need.
 //! 3. `function` walks a body: scopes, labels, guards, operands, parameters and source lines.
 //! 4. `instructions` gives each opcode its meaning, as expressions over the terms of `code`.
 //! 5. `host` has what runs as a function of the host: exact rounding, tensor cores, `printf`, the heap.
@@ -24,6 +25,7 @@ mod instructions;
 mod kernel;
 mod link;
 mod mnemonic;
+mod system_memory;
 
 pub use error::{Error, ErrorKind};
 pub use kernel::Kernel;

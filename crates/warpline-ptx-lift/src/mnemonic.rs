@@ -37,6 +37,7 @@ impl Scalar {
     }
 
     /// Reads a word without its dot.
+    #[inline(never)]
     pub fn parse(word: &str) -> Option<Self> {
         let (word, lanes) = match word.split_once('x') {
             None => (word, 1),
@@ -77,6 +78,7 @@ impl Scalar {
     }
 
     /// The IR type of all its lanes together. Floats other than `.f32` and `.f64` are held as integers.
+    #[inline(never)]
     pub fn storage(self) -> Type {
         match (self.class, self.bits * self.lanes) {
             (Class::Predicate, _) => Type::Bool,
@@ -108,16 +110,19 @@ impl<'a> Mnemonic<'a> {
         Some(meaning)
     }
 
+    #[inline(never)]
     pub fn flag(&mut self, word: &str) -> bool {
         self.word(&[word]).is_some()
     }
 
     /// Takes one of these words.
+    #[inline(never)]
     pub fn word(&mut self, words: &[&str]) -> Option<&'a str> {
         self.take(|word| words.contains(&word).then_some(word))
     }
 
     /// Takes one of these words, without which the instruction has no meaning here.
+    #[inline(never)]
     pub fn required(&mut self, words: &[&str]) -> Outcome<&'a str> {
         self.word(words).ok_or_else(|| self.unsupported())
     }
@@ -127,15 +132,18 @@ impl<'a> Mnemonic<'a> {
     }
 
     /// Takes every one of these words, which change nothing on the CPU.
+    #[inline(never)]
     pub fn ignore(&mut self, words: &[&str]) {
         self.rest.retain(|word| !words.contains(word));
     }
 
+    #[inline(never)]
     pub fn scalar(&mut self) -> Outcome<Scalar> {
         self.take(Scalar::parse).ok_or_else(|| self.unsupported())
     }
 
     /// Takes a type whose lanes are integers of 16 to 64 bits.
+    #[inline(never)]
     pub fn integer(&mut self) -> Outcome<Scalar> {
         let ty = self.scalar()?;
         if ty.format().is_none() && (16..=64).contains(&ty.bits) { Ok(ty) } else { Err(self.unsupported()) }
@@ -156,6 +164,7 @@ impl<'a> Mnemonic<'a> {
         self.choice(&[("rn", Nearest), ("rna", NearestAway), ("rz", Zero), ("rm", Down), ("rp", Up)])
     }
 
+    #[inline(never)]
     pub fn unsupported(&self) -> Problem {
         Problem::unsupported(format_args!("`{}`", self.text))
     }

@@ -37,6 +37,11 @@ impl Update {
             match (op, ty) {
                 (AtomicOp::Add, Type::I32) => access.run(|old: u32, [value, _]| old.wrapping_add(value)),
                 (AtomicOp::Add, Type::I64) => access.run(|old: u64, [value, _]| old.wrapping_add(value)),
+                // A GPU flushes subnormals in global memory, but not in shared memory.
+                (AtomicOp::Add, Type::F32) if contended => {
+                    let flush = |value: f32| if value.is_subnormal() { 0f32.copysign(value) } else { value };
+                    access.run(|old: f32, [value, _]| flush(flush(old) + flush(value)))
+                }
                 (AtomicOp::Add, Type::F32) => access.run(|old: f32, [value, _]| old + value),
                 (AtomicOp::Add, Type::F64) => access.run(|old: f64, [value, _]| old + value),
                 (_, Type::I16 | Type::F16 | Type::BF16) => {

@@ -11,12 +11,14 @@ use crate::link::literal;
 use crate::mnemonic::Scalar;
 
 impl<'a, 'u> Lifter<'a, 'u> {
+    #[inline(never)]
     pub fn operand(&self, index: usize) -> Outcome<&'u Operand> {
         self.operands
             .get(index)
             .ok_or_else(|| Problem::invalid(format!("`{}` needs more operands", self.mnemonic.text)))
     }
 
+    #[inline(never)]
     pub fn misplaced(&self, operand: &Operand) -> Problem {
         Problem::invalid(format!(
             "`{}` cannot take `{}` there",
@@ -55,11 +57,13 @@ impl<'a, 'u> Lifter<'a, 'u> {
         }
     }
 
+    #[inline(never)]
     pub fn get(&mut self, register: Register) -> Term<'a> {
         self.code.term(self.registers.read(&mut self.code.builder(), register))
     }
 
     /// Writes a register, if the guard allows.
+    #[inline(never)]
     pub fn set(&mut self, register: Register, value: Term<'a>, signed: bool) {
         let mut value = value.coerce(self.registers.type_of(register), signed);
         if let Some(guard) = self.guard {
@@ -179,6 +183,7 @@ impl<'a, 'u> Lifter<'a, 'u> {
     }
 
     /// The operand at an index.
+    #[inline(never)]
     pub fn input(&mut self, index: usize, ty: Scalar) -> Outcome<Term<'a>> {
         self.read(self.operand(index)?, ty)
     }
@@ -193,6 +198,7 @@ impl<'a, 'u> Lifter<'a, 'u> {
     }
 
     /// Writes the destination.
+    #[inline(never)]
     pub fn output(&mut self, ty: Scalar, value: Term<'a>) -> Outcome {
         self.write(self.operand(0)?, ty, value)
     }

@@ -186,6 +186,11 @@ impl<'a, 'u> Lifter<'a, 'u> {
         }
     }
 
+    /// Whether a `.param` variable is read from registers. A kernel's never changes, so it always is.
+    fn is_in_registers(&self, name: Span) -> bool {
+        self.function().is_kernel || !self.addressed.contains(self.tree.text(name))
+    }
+
     /// Those of a `.param` variable's words that are in a range.
     fn words(
         &mut self,
@@ -194,11 +199,8 @@ impl<'a, 'u> Lifter<'a, 'u> {
         range: std::ops::Range<u32>,
     ) -> Outcome<Vec<Term<'a>>> {
         let types = word_types(extent(self.tree, &self.tree.variables[index])?.0);
-        let home = self
-            .addressed
-            .contains(self.tree.text(name))
-            .then(|| self.variable_address(index, number))
-            .transpose()?;
+        let home =
+            if self.is_in_registers(name) { None } else { Some(self.variable_address(index, number)?) };
         let word = |(word, ty): (u32, Type)| match home {
             Some(home) => self.code.load(Space::Local, ty, home.address.offset(u64::from(word * ty.size()))),
             None => {
@@ -217,21 +219,17 @@ impl<'a, 'u> Lifter<'a, 'u> {
         words: &[Term<'a>],
     ) -> Outcome {
         let types = word_types(extent(self.tree, &self.tree.variables[index])?.0);
-        let home = self
-            .addressed
-            .contains(self.tree.text(name))
-            .then(|| self.variable_address(index, number))
-            .transpose()?;
+        let is_addressed = self.addressed.contains(self.tree.text(name));
+        let home = if is_addressed { Some(self.variable_address(index, number)?) } else { None };
         for ((word, value), &ty) in (first..).zip(words).zip(&types[first as usize..]) {
+            let register = self.register((index, number, word), ty);
+            self.set(register, *value, false);
             if let Some(home) = home {
                 self.code.store(
                     Space::Local,
                     home.address.offset(u64::from(word * ty.size())),
                     value.cast(ty),
                 );
-            } else {
-                let register = self.register((index, number, word), ty);
-                self.set(register, *value, false);
             }
         }
         Ok(())
@@ -243,8 +241,7 @@ impl<'a, 'u> Lifter<'a, 'u> {
             return Ok(None);
         };
         let is_kept = |&(index, _): &(usize, u32)| {
-            self.tree.variables[index].space == tree::Space::Param
-                && !self.addressed.contains(self.tree.text(name))
+            self.tree.variables[index].space == tree::Space::Param && self.is_in_registers(name)
         };
         let Some(variable) = self.variable(name).filter(is_kept) else { return Ok(None) };
         let size = extent(self.tree, &self.tree.variables[variable.0])?.0;

@@ -5,7 +5,7 @@
 
 use warpline_ir::{WARP_SIZE, WarpValues};
 
-use super::float::{Format, Rounding, power_of_two};
+use super::float::{Exact, Format, Rounding, power_of_two};
 use crate::mnemonic::{Class, Scalar};
 
 const LANES: usize = WARP_SIZE as usize;
@@ -132,8 +132,9 @@ impl Product {
             matrix
         });
         let [(left, _), (right, _), (addend, _), (result, table)] = &self.operands;
+        let exponents =
+            |matrix: &[f64], ty| matrix.iter().map(|&value| exponent(value, ty)).collect::<Vec<_>>();
         let (left_exponents, right_exponents) = (exponents(&a, left.element), exponents(&b, right.element));
-        let addend_exponents = exponents(&c, addend.element);
         for &[lane, register, bit, index] in table {
             let (index, depth) = (usize::from(index), left.length);
             let (row, column) = (index / result.length, index % result.length);
@@ -145,16 +146,25 @@ impl Product {
                 Some(Format::F64) => terms.fold(c[index].to_bits(), |sum, (&a, &b)| {
                     let rounding = self.arithmetic.rounding;
                     Format::F64.encode(
-                        super::float::Exact::product(a, b).plus(f64::from_bits(sum), rounding),
+                        Exact::product(a, b).plus(f64::from_bits(sum), rounding),
                         rounding,
                         false,
                     )
                 }),
+                // Hopper has no tensor core for this shape, and adds in `f32`.
+                Some(format) if result.volta.is_some() => {
+                    let sum = terms.fold(0f32, |sum, (a, b)| sum + (a * b) as f32);
+                    format.nearest((sum + c[index] as f32).into())
+                }
                 Some(format) => {
                     let exponents =
                         left_exponents[rows].iter().zip(&right_exponents[columns]).map(|(a, b)| a + b);
-                    let greatest = exponents.fold(addend_exponents[index], i32::max);
-                    aligned_sum(terms.map(|(a, b)| a * b), c[index], greatest, format)
+                    let terms = terms.map(|(a, b)| a * b).zip(exponents);
+                    if left.element.bits == 8 {
+                        sum_in_halves(terms, c[index], format)
+                    } else {
+                        aligned_sum(terms, (c[index], exponent(c[index], addend.element)), format)
+                    }
                 }
             };
             results[usize::from(register)][usize::from(lane)] |= bits << bit;
@@ -178,23 +188,40 @@ fn value(ty: Scalar, bits: u64) -> f64 {
     }
 }
 
-/// The exponent that each float is stored with, and one below all others for a zero.
-fn exponents(matrix: &[f64], ty: Scalar) -> Vec<i32> {
-    let least = ty.format().map_or(0, Format::least_exponent);
-    let exponent = |value: &f64| ((value.abs().to_bits() >> 52) as i32 - 1023).clamp(least, 128);
-    matrix.iter().map(|value| if *value == 0.0 { -400 } else { exponent(value) }).collect()
+/// The exponent that a float is stored with, and one below all others for a zero. Bytes are widened to `.f16`.
+fn exponent(value: f64, ty: Scalar) -> i32 {
+    let least = ty.format().filter(|_| ty.bits > 8).unwrap_or(Format::F16).least_exponent();
+    if value == 0.0 { -400 } else { ((value.abs().to_bits() >> 52) as i32 - 1023).clamp(least, 128) }
 }
+
+/// A term of a sum, with its exponent before it is normalised.
+type Summand = (f64, i32);
 
 /// Adds as a tensor core does: each term is cut off at a fixed distance below the greatest exponent, and
 /// only their total is rounded.
-fn aligned_sum(products: impl Iterator<Item = f64>, addend: f64, greatest: i32, format: Format) -> u64 {
-    let (scale, mut total, mut plain) = (power_of_two(ADDER_BITS - greatest), 0, 0.0);
-    for term in products.chain([addend]) {
-        total += i64::from((term * scale) as i32);
-        plain += term;
-    }
+fn aligned_sum(products: impl Iterator<Item = Summand> + Clone, addend: Summand, format: Format) -> u64 {
+    let scale =
+        power_of_two(ADDER_BITS - products.clone().fold(addend.1, |greatest, term| greatest.max(term.1)));
+    let cut = |term: f64| (term * scale) as i64;
+    let (total, plain) = products.fold((cut(addend.0), addend.0), |(total, plain), (term, _)| {
+        (total.wrapping_add(cut(term)), plain + term)
+    });
     let sum = if plain.is_finite() { total as f64 / scale } else { plain };
     let overflows = sum.abs() >= power_of_two(128);
     let rounding = if format == Format::F32 && !overflows { Rounding::Zero } else { Rounding::Nearest };
-    format.encode(sum.into(), rounding, false)
+    Some(format.encode(sum.into(), rounding, false)).filter(|&bits| bits != format.sign()).unwrap_or(0)
+}
+
+/// Hopper multiplies 8-bit floats as two products of `.f16`, one for each half of the registers, and then
+/// adds `C`.
+fn sum_in_halves(products: impl Iterator<Item = Summand> + Clone, addend: f64, format: Format) -> u64 {
+    let sum = [0, 2].into_iter().fold(0.0, |sum, half| {
+        let own = products.clone().enumerate().filter(|(index, _)| index & 2 == half).map(|(_, term)| term);
+        format.decode(aligned_sum(
+            own,
+            (sum, exponent(sum, Scalar::new(Class::Float(format), format.room()))),
+            format,
+        ))
+    });
+    format.encode(Exact::from(sum).plus(addend, Rounding::Nearest), Rounding::Nearest, false)
 }

@@ -4,59 +4,14 @@
 //! which holds the threads that have come and the number of times that all have. One lane of each warp
 //! updates it and watches it, between fences, so the sanitizer sees the order that it gives.
 
-use warpline_ir::{
-    Access, AtomicOp, Axis, Function, FunctionId, Global, GlobalId, Instruction, Op, Scope, Space, Special,
-    Terminator, Type, VoteMode, WARP_SIZE,
-};
+use warpline_ir::{Access, AtomicOp, Axis, Op, Scope, Space, Special, Type, VoteMode, WARP_SIZE};
 
 use super::atomic::update;
-use crate::code::{Code, Term};
+use crate::code::Term;
 use crate::error::Outcome;
 use crate::function::{Lifter, Pointer};
 use crate::mnemonic::Scalar;
-
-const BARRIERS: u64 = 16;
-
-/// For each barrier, its word and the tally of a reduction. It comes before the kernel's own variables, so
-/// that running off their end is still a fault.
-const STATE: GlobalId = GlobalId(0);
-
-/// The variable that must be the module's first.
-pub fn state() -> Global {
-    Global {
-        name: "the barriers".into(),
-        space: Space::Shared,
-        size: Some(8 * BARRIERS as u32),
-        align: 128,
-        data: Vec::new(),
-    }
-}
-
-pub fn uses_state(instruction: &Instruction) -> bool {
-    instruction.op == Op::GlobalAddress(STATE)
-}
-
-/// A kernel that clears the barriers, and then calls the function that was lifted as the kernel.
-pub fn starter(body: &Function, id: FunctionId) -> Function {
-    let code = Code::new(&body.name);
-    let arguments: Vec<_> =
-        body.parameters().iter().map(|&value| code.parameter(Function::ENTRY, body.type_of(value))).collect();
-    code.when(thread_rank(&code).equals(0), || {
-        let state = code.value(Op::GlobalAddress(STATE), &[], Type::I64);
-        (0..BARRIERS).for_each(|index| {
-            code.store(Space::Shared, state.offset(8 * index), code.constant(Type::I64, 0))
-        });
-    });
-    code.effect(Op::Barrier, &[]);
-    code.effect(Op::Call(id), &arguments);
-    code.builder().terminate(Terminator::Exit);
-    code.finish()
-}
-
-pub(super) fn thread_rank(code: &Code) -> Term<'_> {
-    let [x, y, z] = Axis::ALL.map(|axis| code.special(Special::ThreadIndex(axis)));
-    x + code.special(Special::BlockSize(Axis::X)) * (y + code.special(Special::BlockSize(Axis::Y)) * z)
-}
+use crate::system_memory::{BARRIER_COUNT, BARRIERS};
 
 /// One use of a barrier.
 #[derive(Clone, Copy)]
@@ -108,8 +63,8 @@ impl<'a> Lifter<'a, '_> {
 
     fn barrier_word(&self, number: Term<'a>) -> Term<'a> {
         self.code
-            .value(Op::GlobalAddress(STATE), &[], Type::I64)
-            .offset((number & (BARRIERS - 1)).cast(Type::I64) * 8)
+            .value(Op::GlobalAddress(BARRIERS), &[], Type::I64)
+            .offset((number & (BARRIER_COUNT - 1)).cast(Type::I64) * 8)
     }
 
     fn meet(&mut self, meeting: Meeting<'a>) {

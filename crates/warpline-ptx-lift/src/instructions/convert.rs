@@ -94,7 +94,8 @@ impl<'a> Lifter<'a, '_> {
     }
 
     fn convert_lane(&mut self, mut value: Term<'a>, from: Scalar, to: Scalar, modes: Modes) -> Term<'a> {
-        if from.format() == Some(Format::F32) {
+        // Rounding away from zero to `.f16`, a GPU does not flush first.
+        if from.format() == Some(Format::F32) && to.format() != Some(Format::F16) {
             value = self.flush(value, Format::F32, modes.ftz);
         }
         let result = match (from.format(), to.format()) {
@@ -119,11 +120,13 @@ impl<'a> Lifter<'a, '_> {
         rounding: Rounding,
     ) -> Term<'a> {
         let (ty, signed) = (value.ty(), from.is_signed());
+        let conversion = if signed { Conversion::SignedToFloat } else { Conversion::UnsignedToFloat };
         if to.storage().is_float() && (rounding == Rounding::Nearest || from.bits < to.bits) {
-            return value.convert(
-                if signed { Conversion::SignedToFloat } else { Conversion::UnsignedToFloat },
-                to.storage(),
-            );
+            return value.convert(conversion, to.storage());
+        }
+        // What `f32` has to round is beyond the range of `f16`.
+        if format == Format::F16 && rounding == Rounding::Nearest {
+            return narrow(value.convert(conversion, Type::F32), format);
         }
         self.code.host(self.mnemonic.text, &[value], to.storage(), move |inputs| {
             let value = if signed { ty.signed(inputs[0]).into() } else { inputs[0].into() };

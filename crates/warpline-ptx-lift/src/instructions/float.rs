@@ -1,11 +1,11 @@
 //! Floating-point arithmetic of every width, with its rounding, flush and saturation modes.
 //!
 //! Rounding to nearest is the IR's own, and half precision goes through `f32` where that rounds the same.
-//! The rest is computed exactly by the host.
+//! Other sums and products of up to 32 bits go through `f64`. The rest is computed exactly by the host.
 
 use warpline_ir::{Approximation, BinaryOp, Conversion, Op, Type, UnaryOp};
 
-use crate::code::Term;
+use crate::code::{Argument, Term};
 use crate::error::Outcome;
 use crate::function::Lifter;
 use crate::host::float::{Exact, Format, Rounding};
@@ -38,6 +38,43 @@ fn is_nan(value: Term<'_>, format: Format) -> Term<'_> {
     }
 }
 
+/// The value, or a zero of its sign if the magnitude of `tested` is below these bits.
+fn zero_if_below<'a>(value: Term<'a>, tested: Term<'a>, limit: u64, format: Format) -> Term<'a> {
+    if value.ty().is_float() {
+        value.unless(
+            tested.unary(UnaryOp::Abs).below(limit),
+            0.beside(value).binary(BinaryOp::CopySign, value),
+        )
+    } else {
+        value.unless((tested & (format.sign() - 1)).below(limit), value & format.sign())
+    }
+}
+
+/// The exact sum of `F64`s as an `F32`. For rounding to nearest it is rounded to odd, so that it can be
+/// narrowed again without a second error.
+fn rounded_sum<'a>(a: Term<'a>, b: Option<Term<'a>>, rounding: Rounding) -> Term<'a> {
+    if rounding == Rounding::Down {
+        return -rounded_sum(-a, b.map(|b| -b), Rounding::Up);
+    }
+    let (sum, zero) = (b.map_or(a, |b| a + b), 0.beside(a));
+    let near = sum.convert(Conversion::FloatToFloat, Type::F32);
+    let mut error = sum - near.convert(Conversion::FloatToFloat, Type::F64);
+    if let Some(b) = b {
+        // Knuth's two-sum gives what the addition lost.
+        let share = sum - a;
+        error = error + ((a - (sum - share)) + (b - share));
+    }
+    let (is_above, is_positive) = (error.below(zero), near.bits().below(Format::F32.sign()));
+    let is_inexact = is_above | zero.below(error);
+    let truncated = near.bits() - (is_inexact & is_above.equals(is_positive)).cast(Type::I32);
+    let bits = match rounding {
+        Rounding::Zero => truncated,
+        Rounding::Up => truncated + (is_inexact & is_positive).cast(Type::I32),
+        _ => truncated | is_inexact.cast(Type::I32),
+    };
+    bits.unless(near.is_nan(), Format::F32.nan()).cast(Type::F32)
+}
+
 /// `.sat`: into `[+0, 1]`, with zero for a NaN.
 pub(super) fn saturate(value: Term<'_>, format: Format) -> Term<'_> {
     value.bits().max(0, true).min(format.one(), true).unless(is_nan(value, format), 0).cast(value.ty())
@@ -61,12 +98,7 @@ impl<'a> Lifter<'a, '_> {
         if !ftz || self.flushed.contains(&value.value) {
             return value;
         }
-        let flushed = if value.ty().is_float() {
-            let zero = self.code.constant(value.ty(), 0).binary(BinaryOp::CopySign, value);
-            value.unless(value.unary(UnaryOp::Abs).below(format.least_normal()), zero)
-        } else {
-            value.unless((value & (format.sign() - 1)).below(format.least_normal()), value & format.sign())
-        };
+        let flushed = zero_if_below(value, value, format.least_normal(), format);
         self.flushed.insert(flushed.value);
         flushed
     }
@@ -113,8 +145,9 @@ impl<'a> Lifter<'a, '_> {
             && format == Format::F32
             && self.mnemonic.word(&["approx", "full"]) == Some("approx");
         let is_ordinary = rounding == Rounding::Nearest && (count < 3 || ty.bits > 16);
-        self.map_floats(ty, format, &inputs, |this, lane| {
-            if !is_ordinary {
+        let compute = |this: &Self, lane: &[Term<'a>]| {
+            let is_sum_or_product = !matches!(opcode, "div" | "rcp" | "sqrt") && format != Format::F64;
+            if !is_ordinary && !is_sum_or_product {
                 return this.code.host(
                     this.mnemonic.text,
                     lane,
@@ -125,6 +158,15 @@ impl<'a> Lifter<'a, '_> {
             let wide: Vec<_> = lane.iter().map(|&input| widen(input, format)).collect();
             let (a, b) = (wide[0], wide[wide.len() - 1]);
             let result = match opcode {
+                _ if !is_ordinary => {
+                    let double = |index: usize| wide[index].convert(Conversion::FloatToFloat, Type::F64);
+                    let (product, addend) = match opcode {
+                        "add" => (double(0), Some(double(1))),
+                        "sub" => (double(0), Some(-double(1))),
+                        _ => (double(0) * double(1), (count == 3).then(|| double(2))),
+                    };
+                    rounded_sum(product, addend, rounding)
+                }
                 "add" => a + b,
                 "sub" => a - b,
                 "mul" => a * b,
@@ -139,6 +181,25 @@ impl<'a> Lifter<'a, '_> {
                 _ => this.code.value(Op::MulAdd, &wide, a.ty()),
             };
             narrow(result, format)
+        };
+        let can_round_up =
+            self.mnemonic.rest.contains(&"ftz") && matches!(opcode, "mul" | "div" | "fma" | "mad");
+        self.map_floats(ty, format, &inputs, |this, lane| {
+            let result = compute(this, lane);
+            if !can_round_up {
+                return result;
+            }
+            // A GPU flushes what is below the least normal number at full precision, even if it would round up
+            // to it as a subnormal. Twice the result has that precision.
+            let twice =
+                |index: usize| narrow(widen(lane[index], format) + widen(lane[index], format), format);
+            let doubled: Vec<_> =
+                (0..count).map(|index| if index == 1 { lane[1] } else { twice(index) }).collect();
+            let result = zero_if_below(result, compute(this, &doubled), 2 * format.least_normal(), format);
+            if format == Format::F32 {
+                this.flushed.insert(result.value);
+            }
+            result
         })
     }
 

@@ -75,7 +75,7 @@ impl<'a> Lifter<'a, '_> {
         self.output(ty, total)
     }
 
-    /// Where the manual leaves the result open, it is what an H100 gives.
+    /// Where the manual leaves the result open, it is what a Hopper GPU gives.
     pub(super) fn divide(&mut self) -> Outcome {
         let ty = self.mnemonic.integer()?;
         let ([a, b], ones) = (self.inputs(ty)?, ty.storage().mask());

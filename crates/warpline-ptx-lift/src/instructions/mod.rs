@@ -1,7 +1,7 @@
 //! The meaning of each opcode, in a file for each family.
 
 mod atomic;
-pub mod barrier;
+mod barrier;
 mod bits;
 mod compare;
 mod control;
@@ -13,7 +13,7 @@ mod library;
 mod matrix;
 mod mbarrier;
 mod memory;
-pub mod special;
+mod special;
 mod video;
 mod warp;
 

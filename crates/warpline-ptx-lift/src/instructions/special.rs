@@ -1,26 +1,11 @@
 //! Special registers. The CPU counts as one multiprocessor, and each block as a cluster of its own.
 
-use warpline_ir::{Axis, Global, GlobalId, Op, Space, Special, Type, WARP_SIZE};
+use warpline_ir::{Axis, Op, Special, Type, WARP_SIZE};
 
-use super::barrier::thread_rank;
 use crate::code::Term;
 use crate::error::{Outcome, Problem};
 use crate::function::Lifter;
-
-/// The shared memory that the driver sets aside for NVIDIA's libraries, such as cooperative groups.
-const RESERVED: GlobalId = GlobalId(1);
-const RESERVED_BYTES: u32 = 1024;
-
-/// The variable that must be the module's second.
-pub fn reserved_memory() -> Global {
-    Global {
-        name: "reserved memory".into(),
-        space: Space::Shared,
-        size: Some(RESERVED_BYTES),
-        align: 128,
-        data: Vec::new(),
-    }
-}
+use crate::system_memory::{RESERVED, RESERVED_BYTES};
 
 impl<'a> Lifter<'a, '_> {
     pub fn special_register(&self, name: &str, component: Option<&str>) -> Outcome<Term<'a>> {
@@ -42,7 +27,7 @@ impl<'a> Lifter<'a, '_> {
             "%ctaid" | "%clusterid" => along(Special::BlockIndex),
             "%nctaid" | "%nclusterid" => along(Special::GridSize),
             "%laneid" => code.special(Special::Lane),
-            "%warpid" => thread_rank(code) >> u64::from(WARP_SIZE.ilog2()),
+            "%warpid" => code.thread_rank() >> u64::from(WARP_SIZE.ilog2()),
             "%nwarpid" => code.word(64),
             "%lanemask_eq" => own_bit(),
             "%lanemask_lt" => own_bit() - 1,
@@ -62,8 +47,8 @@ impl<'a> Lifter<'a, '_> {
             "%reserved_smem_offset_begin" | "%reserved_smem_offset_0" | "%reserved_smem_offset_1" => {
                 reserved()
             }
-            "%reserved_smem_offset_end" => reserved() + u64::from(RESERVED_BYTES),
-            "%reserved_smem_offset_cap" => code.word(RESERVED_BYTES.into()),
+            "%reserved_smem_offset_end" => reserved() + RESERVED_BYTES,
+            "%reserved_smem_offset_cap" => code.word(RESERVED_BYTES),
             "%total_smem_size" | "%aggr_smem_size" => {
                 return Err(Problem::unsupported(format_args!("the special register `{name}`")));
             }

@@ -89,7 +89,7 @@ impl<'a, 'u> Lifter<'a, 'u> {
             "vmax" => i64::max,
             "vset" => self.mnemonic.choice(&COMPARISONS).ok_or_else(|| self.mnemonic.unsupported())?,
             opcode => match (opcode, self.mnemonic.required(&["clamp", "wrap"])?) {
-                ("vshl", "clamp") => |a, b| a << b.min(32),
+                ("vshl", "clamp") => |a, b| if b < 32 { a << b } else { a.signum() << 32 },
                 ("vshl", _) => |a, b| a << (b & 31),
                 (_, "clamp") => |a, b| a >> b.min(32),
                 _ => |a, b| a >> (b & 31),

@@ -74,25 +74,11 @@ impl Image {
             return Ok(());
         };
         let size = (ty.bits * ty.lanes).div_ceil(8) as usize;
-        let lengths =
-            variable.dimensions.iter().map(|length| length.unwrap_or(1)).chain([variable.lanes.into()]);
-        let lengths: Vec<u64> = lengths.collect();
-        // Each part that is left, last first, with its depth of braces and its offset in elements.
-        let mut pending = vec![(&tree[initializer], 0, 0u64)];
-        while let Some((operand, depth, index)) = pending.pop() {
+        // Whatever the manual says, `ptxas` does not pad a short inner list: the elements follow each other.
+        let (mut pending, mut index) = (vec![&tree[initializer]], 0);
+        while let Some(operand) = pending.pop() {
             if let OperandKind::Vector(parts) = operand.kind {
-                let inner = lengths
-                    .iter()
-                    .skip(depth + 1)
-                    .fold(1u64, |product, &length| product.saturating_mul(length));
-                for (position, part) in tree[parts].iter().enumerate().rev() {
-                    let stride = if matches!(part.kind, OperandKind::Vector(_)) { inner } else { 1 };
-                    pending.push((
-                        part,
-                        depth + 1,
-                        index.saturating_add(stride.saturating_mul(position as u64)),
-                    ));
-                }
+                pending.extend(tree[parts].iter().rev());
                 continue;
             }
             if index >= place.size / size as u64 {
@@ -100,6 +86,7 @@ impl Image {
             }
             let (offset, element) =
                 (place.offset as usize + index as usize * size, element(tree, names, operand, ty)?);
+            index += 1;
             if element.segment.is_some() {
                 self.addresses.push((offset, size, element));
                 continue;

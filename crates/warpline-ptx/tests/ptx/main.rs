@@ -3,6 +3,7 @@
 mod assembler;
 mod cases;
 mod gpu;
+mod lifted;
 mod lowering;
 mod ptxas;
 mod snapshots;
