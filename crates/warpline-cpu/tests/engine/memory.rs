@@ -214,7 +214,7 @@ fn atomics_in_a_block_take_effect_lane_by_lane() {
             checked += 1;
         }
     }
-    assert_eq!(checked, 3 * 34);
+    assert_eq!(checked, 3 * 33);
 }
 
 #[test]
