@@ -47,7 +47,7 @@ impl Function {
     #[inline]
     pub unsafe fn launch(&self, stream: &Stream, config: &LaunchConfig, parameters: &[u64]) -> Result<()> {
         // SAFETY: the caller vouches for the kernel and its parameters.
-        unsafe { self.queue(stream, config, parameters, Residency::Any) }
+        unsafe { self.queue(stream, config, parameters.iter().map(std::ptr::from_ref), Residency::Any) }
     }
 
     /// Queues the kernel with all its blocks resident at once, so that they may wait for each other.
@@ -61,7 +61,24 @@ impl Function {
         parameters: &[u64],
     ) -> Result<()> {
         // SAFETY: the caller vouches for the kernel and its parameters.
-        unsafe { self.queue(stream, config, parameters, Residency::AllBlocks) }
+        unsafe { self.queue(stream, config, parameters.iter().map(std::ptr::from_ref), Residency::AllBlocks) }
+    }
+
+    /// Queues a kernel whose parameters may be larger than a word. Each begins at its word in `starts`.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch), with all the bytes of each parameter in `words`.
+    pub unsafe fn launch_packed(
+        &self,
+        stream: &Stream,
+        config: &LaunchConfig,
+        words: &[u64],
+        starts: &[usize],
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the kernel and its parameters.
+        unsafe {
+            self.queue(stream, config, starts.iter().map(|&start| words[start..].as_ptr()), Residency::Any)
+        }
     }
 
     #[inline]
@@ -69,21 +86,22 @@ impl Function {
         &self,
         stream: &Stream,
         config: &LaunchConfig,
-        parameters: &[u64],
+        parameters: impl ExactSizeIterator<Item = *const u64>,
         residency: Residency,
     ) -> Result<()> {
+        let count = parameters.len();
         let mut inline = [MaybeUninit::uninit(); INLINE_PARAMETERS];
         let mut spilled;
-        let pointers = if parameters.len() <= INLINE_PARAMETERS {
+        let pointers = if count <= INLINE_PARAMETERS {
             &mut inline[..]
         } else {
-            spilled = vec![MaybeUninit::uninit(); parameters.len()];
+            spilled = vec![MaybeUninit::uninit(); count];
             &mut spilled[..]
         };
         for (pointer, word) in pointers.iter_mut().zip(parameters) {
-            pointer.write(std::ptr::from_ref(word));
+            pointer.write(word);
         }
-        let pointers = if parameters.is_empty() { null_mut() } else { pointers.as_mut_ptr().cast() };
+        let pointers = if count == 0 { null_mut() } else { pointers.as_mut_ptr().cast() };
 
         let context = self.context();
         let &LaunchConfig { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: shared } = config;

@@ -113,6 +113,16 @@ impl Mock {
         self.set("compile error", log)
     }
 
+    /// The same, but only for PTX that has this word in it.
+    pub fn fail_to_compile_when(self, word: &str, log: &str) -> Self {
+        self.fail_to_compile(log).set("refused word", word)
+    }
+
+    /// Makes every call after a launch of this kernel return a sticky `status`.
+    pub fn fault_in(self, kernel: &str, status: i32) -> Self {
+        self.set(format_args!("fault {kernel}"), status)
+    }
+
     /// Makes the first `count` loads of a cubin fail as an invalid image.
     pub fn reject_cubins(self, count: u64) -> Self {
         self.set("rejected cubins", count)

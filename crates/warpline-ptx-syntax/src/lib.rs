@@ -29,3 +29,4 @@ pub use finding::{Finding, Label, Severity};
 pub use parse::{Parsed, parse};
 pub use scopes::Scopes;
 pub use source::{DecodeError, Position, Source, Span};
+pub use suggest::nearest;

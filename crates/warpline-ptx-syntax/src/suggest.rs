@@ -4,7 +4,7 @@
 const LONGEST: usize = 200;
 
 /// The candidate nearest to `word`, if one is near enough to be a slip. Case is ignored, and ties go by the alphabet.
-pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     nearest_of(word, &mut candidates.into_iter())
 }
 

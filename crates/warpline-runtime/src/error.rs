@@ -35,11 +35,13 @@ pub enum ErrorKind {
     Unavailable,
     /// This process cannot use the GPU any more: a fault has stopped it, or the process is a fork.
     DeviceLost,
-    /// The driver's compiler refused PTX that Warpline did not write.
+    /// PTX that Warpline did not write has an error, or the driver refused it.
     Compile,
+    /// A file cannot be read, is of the wrong kind, or is truncated or damaged.
+    File,
     /// A call to the driver failed.
     Driver,
-    /// A program of the CUDA toolkit is missing, or failed.
+    /// A program or a library of the CUDA toolkit is missing, or a program failed.
     Tool,
     /// A bug in Warpline.
     Internal,
@@ -105,7 +107,7 @@ impl Error {
             _ if error.is_sticky() => ErrorKind::DeviceLost,
             _ if error.is_out_of_memory() => ErrorKind::OutOfMemory,
             Theirs::Poisoned | Theirs::Forked => ErrorKind::DeviceLost,
-            Theirs::NoDriver | Theirs::NoGpu | Theirs::Unusable | Theirs::NoSuchDevice => {
+            Theirs::NoDriver | Theirs::NoGpu | Theirs::Unusable | Theirs::NoSuchDevice | Theirs::Library => {
                 ErrorKind::Unavailable
             }
             Theirs::MissingSymbol => ErrorKind::Unsupported,

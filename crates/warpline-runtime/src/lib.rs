@@ -10,6 +10,8 @@
 //! 4. `stream` orders the work after what other streams did to the same `memory`, and carries a
 //!    kernel's panic to the thread that launched it and to all that was computed from its outputs.
 //!
+//! `ptx` loads other compilers' code and joins that way at step 3, and `doctor` reports on the installation.
+//!
 //! Locks are taken in this order: a queue's, a graph's, the pool's, a block's, an outcome's, a report's.
 //!
 //! The items at the root are public in `warpline`. [`backend`] is for Warpline's other crates, and has
@@ -17,6 +19,7 @@
 
 mod compile;
 mod device;
+pub mod doctor;
 mod error;
 mod finding;
 mod graph;
@@ -25,6 +28,7 @@ mod lock;
 mod memory;
 mod options;
 mod panic;
+pub mod ptx;
 mod stream;
 mod target;
 
@@ -37,10 +41,11 @@ pub use memory::{MemoryStatistics, Pinned};
 pub use panic::Panic;
 pub use stream::{Event, Stream};
 pub use target::Target;
+pub use warpline_cuda::{Explanation, explain};
 
 /// What Warpline's other crates build on.
 pub mod backend {
-    pub use crate::compile::{Compiled, reflect};
+    pub use crate::compile::{CacheFile, Compiled, cache_files, reflect};
     pub use crate::device::ShapeHints;
     pub use crate::error::error;
     pub use crate::graph::{is_capturing, without_capture};

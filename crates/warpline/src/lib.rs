@@ -164,10 +164,46 @@ pub use warpline_macros::kernel;
 /// ```
 pub use warpline_runtime::ChildLaunch;
 pub use warpline_runtime::{
-    Attribute, CachePreference, Code, Device, DeviceFn, Error, ErrorKind, Event, Extent, Graph, Grid,
-    KernelInfo, Launch, LaunchSize, Limit, MemoryStatistics, Panic, Pinned, Result, SharedBankSize, Stream,
-    Target,
+    Attribute, CachePreference, Code, Device, DeviceFn, Error, ErrorKind, Event, Explanation, Extent, Graph,
+    Grid, KernelInfo, Launch, LaunchSize, Limit, MemoryStatistics, Panic, Pinned, Result, SharedBankSize,
+    Stream, Target, doctor, explain,
 };
+
+/// Code from other compilers: checks, loads and launches PTX, cubins and fatbins, on any device.
+///
+/// ```
+/// use warpline::prelude::*;
+/// use warpline::ptx;
+///
+/// let text = "
+///     .version 6.0
+///     .target sm_50
+///     .address_size 64
+///     .visible .entry fill(.param .u64 out, .param .f32 value) {
+///         .reg .b32 %index, %value;
+///         .reg .b64 %address;
+///         ld.param.u64 %address, [out];
+///         ld.param.f32 %value, [value];
+///         mov.u32 %index, %tid.x;
+///         mad.wide.u32 %address, %index, 4, %address;
+///         st.f32 [%address], %value;
+///     }";
+/// assert!(ptx::check("fill.ptx", text, None)?.is_empty());
+///
+/// let device = Device::auto()?;
+/// let fill = ptx::Module::from_bytes("fill.ptx", text, &device)?.kernel("fill")?;
+/// let mut out = Array::<f32>::zeros([4], &device);
+/// // SAFETY: each of the four threads writes one element.
+/// unsafe { fill.call().arg(&mut out).arg(1.5f32).launch(Grid::new(1, 4))? };
+/// assert_eq!(out.to_vec()?, [1.5; 4]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+pub mod ptx {
+    pub use warpline_runtime::ptx::{
+        Argument, Finding, Format, Global, Image, Kernel, Launch, Module, Parameter, Part, Signature, Struct,
+        check, check_file,
+    };
+}
 
 /// What most programs need. It has no name that `std`'s prelude or `rand`'s has.
 pub mod prelude {

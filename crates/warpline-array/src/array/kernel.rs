@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use warpline_lang::Element;
 use warpline_runtime::backend::{Capture, Captured, Input, Output, Region, Sink, Source};
-use warpline_runtime::{Device, Result};
+use warpline_runtime::{Device, Result, ptx};
 
 use super::Array;
 use crate::graph::Stored;
@@ -65,6 +65,18 @@ impl<'a, T: Element> Input<'a, T> for &'a mut Array<T> {
 impl<'a, T: Element> Output<'a, T> for &'a mut Array<T> {
     fn into_sink(self) -> &'a mut dyn Sink {
         self
+    }
+}
+
+impl<'a, T: Element> ptx::Argument<'a> for &'a Array<T> {
+    fn into_value(self) -> ptx::Value<'a> {
+        ptx::Value::source(self)
+    }
+}
+
+impl<'a, T: Element> ptx::Argument<'a> for &'a mut Array<T> {
+    fn into_value(self) -> ptx::Value<'a> {
+        ptx::Value::sink(self)
     }
 }
 

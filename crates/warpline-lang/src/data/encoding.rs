@@ -95,7 +95,7 @@ fn write_word(bytes: &mut [u8], word: u64, size: usize) {
 
 impl Ty {
     /// Lays a value's words out in memory.
-    pub(crate) fn write(&self, words: &[u64], bytes: &mut [u8]) {
+    pub fn write(&self, words: &[u64], bytes: &mut [u8]) {
         let (fields, words) = match self {
             Self::Record(record) => (&record.fields, words),
             Self::Enum(enumeration) => {

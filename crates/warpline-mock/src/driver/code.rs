@@ -75,7 +75,8 @@ fn variable_size(ptx: &str, name: &str) -> Option<usize> {
 impl Call<'_> {
     unsafe fn compile(&mut self, ptx: &str, logs: Logs) -> Outcome {
         let not_ptx = (!ptx.contains(".version")).then_some("ptxas fatal   : Missing .version directive");
-        let error = SETTINGS.text("compile error").or(not_ptx);
+        let is_refused = ptx.contains(SETTINGS.text("refused word").unwrap_or_default());
+        let error = SETTINGS.text("compile error").filter(|_| is_refused).or(not_ptx);
         let (address, capacity) = if error.is_some() { logs.errors } else { logs.info };
         let text = error.unwrap_or("ptxas info    : compiled by the mock");
         // SAFETY: the driver's caller keeps the buffer alive. If it gave none, nothing is written.
@@ -113,6 +114,7 @@ impl Call<'_> {
         let threads = block.iter().product::<u32>() as i32;
         require(threads <= 1024 && shared <= kernel.max_dynamic_shared as u32, INVALID_VALUE)?;
         require(threads <= max_threads(), 701)?;
+        self.gpu().sticky = SETTINGS.number(&format!("fault {}", kernel.name));
         // SAFETY: a launch touches no memory.
         unsafe { self.queue(stream, Work::Launch) }
     }

@@ -96,19 +96,11 @@ impl DiskCache<'_> {
     fn evict(&self) {
         let _ = fs::remove_file(self.folder.join(LEDGER));
         let mut entries = Vec::new();
-        for file in fs::read_dir(self.folder).into_iter().flatten().flatten() {
-            let name = file.file_name();
-            let Some((key, rest)) = name.to_str().and_then(|name| name.split_once('.')) else { continue };
-            let Ok((bytes, Ok(used))) = file.metadata().map(|data| (data.len(), data.modified())) else {
-                continue;
-            };
-            if key.len() != 32 || !key.bytes().all(|digit| digit.is_ascii_hexdigit()) {
-                continue;
-            }
-            if rest == ENTRY {
-                entries.push((used, bytes.div_ceil(PAGE).saturating_mul(PAGE), file.path()));
-            } else if rest.ends_with(PARTIAL) && used.elapsed().is_ok_and(|age| age > ABANDONED) {
-                let _ = fs::remove_file(file.path());
+        for CacheFile { path, bytes, is_kernel, used } in cache_files(self.folder).unwrap_or_default() {
+            if is_kernel {
+                entries.push((used, bytes.div_ceil(PAGE).saturating_mul(PAGE), path));
+            } else if used.elapsed().is_ok_and(|age| age > ABANDONED) {
+                let _ = fs::remove_file(path);
             }
         }
         entries.sort_unstable();
@@ -120,6 +112,46 @@ impl DiskCache<'_> {
             }
         }
     }
+}
+
+/// A file that the disk cache wrote.
+#[derive(Debug)]
+pub struct CacheFile {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its size.
+    pub bytes: u64,
+    /// Whether it is a whole entry, and not a partial one or the ledger.
+    pub is_kernel: bool,
+    used: SystemTime,
+}
+
+/// The cache's own files in a folder, which may hold others too. A folder that does not exist has none.
+pub fn cache_files(folder: &Path) -> io::Result<Vec<CacheFile>> {
+    let describe = |file: fs::DirEntry| {
+        let name = file.file_name().into_string().ok()?;
+        let is_key = |key: &str| key.len() == 32 && key.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let kind = name.split_once('.').filter(|(key, _)| is_key(key)).map_or("", |(_, kind)| kind);
+        let data =
+            file.metadata().ok().filter(|_| kind == ENTRY || kind.ends_with(PARTIAL) || name == LEDGER)?;
+        Some(CacheFile {
+            path: file.path(),
+            bytes: data.len(),
+            is_kernel: kind == ENTRY,
+            used: data.modified().ok()?,
+        })
+    };
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        files => Ok(files?.flatten().filter_map(describe).collect()),
+    }
+}
+
+/// Fails unless an entry can be written in a folder.
+pub(crate) fn probe_cache(folder: &Path) -> io::Result<()> {
+    let cache = DiskCache { folder, limit: 0 };
+    let path = cache.path(Key(0), &format!("{}.{PARTIAL}", std::process::id()));
+    cache.create_folder().and_then(|()| File::create(&path)).and_then(|_| fs::remove_file(&path))
 }
 
 #[cfg(test)]

@@ -16,7 +16,10 @@ use warpline_lang::lower::Refusal;
 use warpline_lang::program::{DEFAULT_MAX_RECURSION, Input, Program, Settings};
 
 pub use self::compiled::Compiled;
-pub(crate) use self::optimized::{Optimized, STATIC_SHARED_BYTES};
+pub(crate) use self::compiled::Resources;
+pub(crate) use self::disk_cache::probe_cache;
+pub use self::disk_cache::{CacheFile, cache_files};
+pub(crate) use self::optimized::{Optimized, STATIC_SHARED_BYTES, guarded};
 pub use self::reflection::{Code, reflect};
 use crate::{Device, Result};
 

@@ -1,12 +1,14 @@
 //! The part of compiling that all devices share: lowering, verifying, optimising, and common limits.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use warpline_cpu::MAX_LOCAL_BYTES;
 use warpline_ir::{self as ir, Function, FunctionId, Location, MessageId, Op, Space, Verified};
 use warpline_lang::lower::{Message, Refusal};
 use warpline_lang::program::{ChildSite, Program};
 use warpline_ptx::{self as ptx, Ptx, Requirement};
+use warpline_ptx_lift as lift;
 
 use super::dump;
 use crate::options::Options;
@@ -23,7 +25,7 @@ const PARAMETER_BYTES: u32 = 4096 - 16;
 pub(crate) struct Optimized {
     pub module: Verified,
     pub kernel: FunctionId,
-    messages: Vec<Message>,
+    messages: Messages,
     pub axes_used: usize,
     pub uses_grid_barrier: bool,
     pub children: Vec<ChildSite>,
@@ -32,8 +34,14 @@ pub(crate) struct Optimized {
     pub is_foreign: bool,
 }
 
+/// What turns the values of a panic or a print into text.
+enum Messages {
+    Rust(Vec<Message>),
+    Ptx(Arc<lift::Kernel>),
+}
+
 /// Runs a stage of our own compiler, in which a panic is a bug to report and not the caller's to handle.
-pub(super) fn guarded<T>(stage: &str, evidence: Option<&ir::Module>, run: impl FnOnce() -> T) -> Result<T> {
+pub(crate) fn guarded<T>(stage: &str, evidence: Option<&ir::Module>, run: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(run)).map_err(|payload| {
         let text =
             payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
@@ -77,7 +85,7 @@ impl Optimized {
         let optimized = Self {
             module,
             kernel,
-            messages,
+            messages: Messages::Rust(messages),
             axes_used,
             uses_grid_barrier,
             children,
@@ -90,15 +98,24 @@ impl Optimized {
     /// One of the runtime's own kernels, from the IR's text form.
     pub fn from_text(text: &str) -> Self {
         let module = ir::verify(text.parse().expect("our own IR parses")).expect("our own IR is valid");
+        Self::bare(module, FunctionId(0), Messages::Rust(Vec::new()))
+    }
+
+    /// A kernel of another compiler's PTX, for the lane engine. The optimiser would assume Rust's rules.
+    pub fn foreign(lifted: Arc<lift::Kernel>) -> Self {
+        Self::bare(lifted.module.clone(), lifted.entry, Messages::Ptx(lifted))
+    }
+
+    fn bare(module: Verified, kernel: FunctionId, messages: Messages) -> Self {
         Self {
             module,
-            kernel: FunctionId(0),
-            messages: Vec::new(),
+            kernel,
+            is_foreign: matches!(messages, Messages::Ptx(_)),
+            messages,
             axes_used: 1,
             uses_grid_barrier: false,
             children: Vec::new(),
             max_recursion: 0,
-            is_foreign: false,
         }
     }
 
@@ -112,7 +129,11 @@ impl Optimized {
 
     /// The text of a panic or a print.
     pub fn render(&self, message: MessageId, values: &[u64]) -> String {
-        match self.messages.get(usize::from(message)) {
+        let messages = match &self.messages {
+            Messages::Rust(messages) => messages,
+            Messages::Ptx(lifted) => return lifted.text(message, values),
+        };
+        match messages.get(usize::from(message)) {
             Some(message) => message.render(values),
             None => self.module.messages.get(message).cloned().unwrap_or_default(),
         }

@@ -8,6 +8,7 @@ use warpline_cuda as cuda;
 use crate::compile::Compiled;
 use crate::launch::Geometry;
 use crate::memory::{Access, Use};
+use crate::ptx::GpuKernel;
 use crate::stream::{self, Outcome, Outputs};
 use crate::{Device, Result, graph};
 
@@ -25,6 +26,12 @@ pub(crate) enum Work<Words> {
         geometry: Geometry,
         words: Words,
         arrays: Arc<[cpu::Argument]>,
+    },
+    /// A launch of a kernel that the driver loaded from another compiler's code.
+    Foreign {
+        kernel: Arc<GpuKernel>,
+        config: cuda::LaunchConfig,
+        words: Words,
     },
     Fill {
         to: u64,
@@ -50,6 +57,9 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 words: words.as_ref().to_vec(),
                 arrays: arrays.clone(),
             },
+            Self::Foreign { ref kernel, config, ref words } => {
+                Work::Foreign { kernel: kernel.clone(), config, words: words.as_ref().to_vec() }
+            }
             Self::Fill { to, byte, bytes } => Work::Fill { to, byte, bytes },
             Self::Copy { to, from, bytes } => Work::Copy { to, from, bytes },
         }
@@ -78,6 +88,9 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                     kernel.queue(stream, geometry, words.as_ref(), mailbox)
                 }
                 Self::Checked { .. } => unreachable!("a GPU checks no accesses"),
+                Self::Foreign { ref kernel, ref config, ref words } => {
+                    kernel.queue(stream, config, words.as_ref())
+                }
                 Self::Fill { to, byte, bytes } => stream.fill_u8(to, byte, bytes),
                 Self::Copy { to, from, bytes } => stream.copy_on_device(to, from, bytes),
             }
@@ -101,6 +114,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 Self::Checked { ref kernel, ref geometry, ref words, ref arrays } => {
                     kernel.perform(geometry, words.as_ref(), arrays)?
                 }
+                Self::Foreign { .. } => unreachable!("only a driver loads such a kernel"),
                 Self::Fill { to, byte, bytes } => {
                     pointer(to).write_bytes(byte, bytes);
                     device.heap().inspect(|heap| heap.write(to, bytes as u64));

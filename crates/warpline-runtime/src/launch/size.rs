@@ -104,6 +104,11 @@ impl Grid {
         let ((blocks, grid_rank), (threads, block_rank)) = (blocks.axes(), threads.axes());
         Self { blocks, threads, rank: grid_rank.max(block_rank) }
     }
+
+    /// The blocks, and the threads in each, in x, y and z.
+    pub(crate) fn extents(self) -> ([usize; 3], [usize; 3]) {
+        (self.blocks, self.threads)
+    }
 }
 
 impl sealed::LaunchSize for Grid {

@@ -1,5 +1,7 @@
 //! Running a kernel on the host: trusted, guarded or sanitized.
 
+use std::io::Write;
+
 use rustc_hash::FxHashSet;
 use warpline_cpu::{self as cpu, FaultKind};
 use warpline_ir::LocationId;
@@ -67,7 +69,7 @@ impl Compiled {
             let mut printed = printed.lock();
             printed.push_str(&text);
             if printed.len() > PRINT_BATCH_BYTES {
-                print!("{}", std::mem::take(&mut *printed));
+                self.print(&std::mem::take(&mut *printed));
             }
         };
         let launch = cpu::Launch {
@@ -101,9 +103,19 @@ impl Compiled {
         };
         let text = std::mem::take(&mut *printed.lock());
         if !text.is_empty() {
-            print!("{text}");
+            self.print(&text);
         }
         result.map_err(|fault| self.explain_fault(fault, geometry))
+    }
+
+    /// Rust's `print!` is captured by tests and panics on a closed pipe. C's `printf` does neither.
+    fn print(&self, text: &str) {
+        if self.code.is_foreign {
+            let mut output = std::io::stdout().lock();
+            let _ = output.write_all(text.as_bytes()).and_then(|()| output.flush());
+        } else {
+            print!("{text}");
+        }
     }
 
     #[cold]

@@ -36,6 +36,17 @@ pub(crate) struct Resources {
     pub max_threads: u32,
 }
 
+impl From<cuda::FunctionAttributes> for Resources {
+    fn from(attributes: cuda::FunctionAttributes) -> Self {
+        Self {
+            registers: Some(attributes.registers),
+            local_bytes: attributes.local_bytes,
+            static_shared_bytes: attributes.static_shared_bytes,
+            max_threads: attributes.max_threads_per_block,
+        }
+    }
+}
+
 enum Backend {
     Cpu(Box<Host>),
     Gpu(Loaded),
@@ -200,12 +211,6 @@ impl Loaded {
                 "lower `#[kernel(max_recursion = ..)]`, or give the recursive function fewer local variables";
             return Err(code.too_large(&what, stack_bytes, format_args!("{MAX_LOCAL_BYTES} bytes"), help));
         }
-        let resources = Resources {
-            registers: Some(attributes.registers),
-            local_bytes: attributes.local_bytes,
-            static_shared_bytes: attributes.static_shared_bytes,
-            max_threads: attributes.max_threads_per_block,
-        };
         let loaded = Self {
             gpu,
             function: Box::leak(Box::new(function)),
@@ -216,7 +221,7 @@ impl Loaded {
             plain_shared_bytes: attributes.max_dynamic_shared_bytes,
             has_opted_in: AtomicBool::new(false),
         };
-        Ok((Backend::Gpu(loaded), resources))
+        Ok((Backend::Gpu(loaded), attributes.into()))
     }
 }
 

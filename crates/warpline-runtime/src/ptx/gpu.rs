@@ -1,0 +1,188 @@
+//! A module that the driver has loaded.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use warpline_cuda::{self as cuda, InputKind, JitOptions, LinkInput};
+
+use super::image::{Code, Image, Part};
+use super::{Signature, refusal, selection};
+use crate::compile::Resources;
+use crate::device::{Gpu, Work};
+use crate::memory::{Access, Buffer, Use};
+use crate::stream::Outputs;
+use crate::{Device, Error, ErrorKind, Result};
+
+pub(super) struct GpuModule {
+    module: cuda::Module,
+    /// Stands for the module's code and variables in the order of work. A launch reads it, and the host's
+    /// access to a variable writes it, so launches may overlap each other but not such an access.
+    token: Arc<Buffer>,
+}
+
+/// A kernel of a [`GpuModule`], which it keeps loaded.
+pub(crate) struct GpuKernel {
+    module: Arc<GpuModule>,
+    function: cuda::Function,
+    /// The word at which each parameter starts.
+    starts: Vec<usize>,
+    pub(super) resources: Resources,
+    /// The dynamic shared memory that needs no opting in.
+    plain_shared_bytes: u32,
+    has_opted_in: AtomicBool,
+}
+
+impl GpuModule {
+    /// Loads the best part of each image, and says which those were.
+    pub fn load<'a>(images: &'a [Image], device: &Device, gpu: &Gpu) -> Result<(Arc<Self>, Vec<&'a Part>)> {
+        let choices = images.iter().map(|image| selection::for_gpu(image, device, gpu, images.len() > 1));
+        let choices = choices.collect::<Result<Vec<_>>>()?;
+        let attempt = |parts: Vec<&'a Part>| -> Result<_> {
+            parts.iter().try_for_each(|part| part.require_parsed())?;
+            Ok((load(&images.iter().zip(parts.iter().copied()).collect::<Vec<_>>(), device, gpu)?, parts))
+        };
+        let mut loaded = attempt(choices.iter().map(|parts| parts[0]).collect());
+        // An older driver may refuse a cubin's format, and yet compile the PTX beside it.
+        if let (Err(first), [parts]) = (&loaded, &choices[..])
+            && matches!(first.kind(), ErrorKind::Compile | ErrorKind::Unsupported)
+            && let Some(&ptx) = parts[1..].iter().find(|part| part.source().is_some())
+        {
+            loaded = attempt(vec![ptx]).or(loaded);
+        }
+        let (module, parts) = loaded?;
+        // SAFETY: nothing reads its bytes.
+        Ok((Arc::new(Self { module, token: unsafe { Buffer::uninitialized(device, 1)? } }), parts))
+    }
+
+    pub fn kernel(self: &Arc<Self>, signature: &Signature) -> Result<Arc<GpuKernel>> {
+        let function =
+            self.token.device().with_room(|| self.module.function(&signature.name)).map_err(Error::driver)?;
+        let attributes = function.attributes().map_err(Error::driver)?;
+        let mut end = 0;
+        let starts = signature.parameters.iter().map(|parameter| {
+            let start = end;
+            end += words_of(parameter.size);
+            start
+        });
+        Ok(Arc::new(GpuKernel {
+            module: self.clone(),
+            function,
+            starts: starts.collect(),
+            resources: Resources::from(attributes),
+            plain_shared_bytes: attributes.max_dynamic_shared_bytes,
+            has_opted_in: AtomicBool::new(false),
+        }))
+    }
+
+    /// Copies a whole variable to a buffer of its size, or if `is_write` from it.
+    pub fn copy(&self, name: &str, buffer: &Buffer, is_write: bool) -> Result<()> {
+        let (device, bytes) = (self.token.device(), buffer.bytes());
+        let global = device.with_room(|| self.module.global(name)).map_err(Error::driver)?;
+        if global.bytes < bytes {
+            return Err(super::module::declared_twice(name));
+        }
+        let (to, from, access) = match is_write {
+            true => (global.address, buffer.address(), Access::Read),
+            false => (buffer.address(), global.address, Access::Replace),
+        };
+        let uses = [(&self.token.lease, Access::Update), (&buffer.lease, access)];
+        // SAFETY: both ranges have `bytes`, and the token keeps the module loaded until the copy has run.
+        unsafe { device.submit(Work::Copy { to, from, bytes }, &uses, Outputs::Mutated) }
+    }
+}
+
+impl Drop for GpuModule {
+    fn drop(&mut self) {
+        // The code must outlive its launches. After a sticky error or a fork none is running.
+        if self.token.device().check().is_ok() {
+            let _ = self.token.lease.wait(Access::Update);
+        }
+    }
+}
+
+/// The words that a parameter takes in a launch. Even an empty one has an address.
+pub(super) fn words_of(bytes: usize) -> usize {
+    bytes.div_ceil(8).max(1)
+}
+
+fn load(inputs: &[(&Image, &Part)], device: &Device, gpu: &Gpu) -> Result<cuda::Module> {
+    let options = JitOptions { line_info: device.options().line_info, ..JitOptions::default() };
+    let texts: Vec<_> = inputs
+        .iter()
+        .map(|(_, part)| part.source().map(|source| source.to_ascii()).unwrap_or_default())
+        .collect();
+    // Kernels that launch kernels call into a library of the toolkit.
+    let is_parent = |text: &String| text.contains("__cudaCDP") || text.contains("cudaLaunchDevice");
+    let runtime = texts
+        .iter()
+        .any(is_parent)
+        .then(|| std::fs::read(cuda::find_toolkit_file("libcudadevrt.a").ok()?).ok())
+        .flatten();
+
+    let mut pieces: Vec<_> = (inputs.iter().zip(&texts))
+        .map(|((image, part), text)| match &part.code {
+            Code::Ptx { .. } => LinkInput::ptx(image.name(), text),
+            Code::Cubin { bytes, .. } => LinkInput { kind: InputKind::Cubin, name: image.name(), bytes },
+        })
+        .collect();
+    pieces.extend(runtime.as_deref().map(|bytes| LinkInput {
+        kind: InputKind::Library,
+        name: "libcudadevrt.a",
+        bytes,
+    }));
+    // SAFETY: every cubin has passed `Cubin::read` or is the driver's own, and the library is the toolkit's.
+    let load = || unsafe {
+        match (pieces.len(), &inputs[0].1.code) {
+            (1, Code::Ptx { .. }) => cuda::Module::from_ptx(&gpu.context, &texts[0], &options),
+            (1, Code::Cubin { bytes, is_relocatable: false, .. }) => {
+                cuda::Module::from_cubin(&gpu.context, bytes)
+            }
+            _ => cuda::Module::from_cubin(&gpu.context, &gpu.context.link(&pieces, &options)?.cubin),
+        }
+    };
+    device.with_room(load).map_err(|error| refusal::explain(error, inputs, gpu))
+}
+
+impl GpuKernel {
+    /// Queues or captures a launch that has passed its checks. Each parameter starts at a new word.
+    ///
+    /// # Safety
+    ///
+    /// The launch must be sound, and touch only the module's own memory and `uses`.
+    pub(super) unsafe fn launch(
+        self: &Arc<Self>,
+        config: cuda::LaunchConfig,
+        words: &[u64],
+        uses: &[Use<'_>],
+    ) -> Result<()> {
+        let (token, device) = (&self.module.token, self.module.token.device());
+        if config.shared_bytes > self.plain_shared_bytes && !self.has_opted_in.load(Ordering::Acquire) {
+            let most = device.capacity().shared_bytes.saturating_sub(self.resources.static_shared_bytes);
+            self.function.set_max_dynamic_shared_bytes(most).map_err(Error::driver)?;
+            self.has_opted_in.store(true, Ordering::Release);
+        }
+        let uses = [uses, &[(&token.lease, Access::Read)]].concat();
+        // SAFETY: the contract is the caller's.
+        unsafe {
+            device.submit(Work::Foreign { kernel: self.clone(), config, words }, &uses, Outputs::Mutated)
+        }
+    }
+
+    /// Gives a launch to the driver.
+    ///
+    /// # Safety
+    ///
+    /// The launch must be sound, and its memory must stay allocated until it has run.
+    pub(crate) unsafe fn queue(
+        &self,
+        stream: &cuda::Stream,
+        config: &cuda::LaunchConfig,
+        words: &[u64],
+    ) -> cuda::Result<()> {
+        // SAFETY: the contract is the caller's, and dropping the module waits for its launches.
+        self.module
+            .token
+            .device()
+            .with_room(|| unsafe { self.function.launch_packed(stream, config, words, &self.starts) })
+    }
+}
