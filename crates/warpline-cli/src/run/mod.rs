@@ -1,0 +1,161 @@
+//! `warpline run`
+
+mod argument;
+mod output;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use warpline::{Array, Device, Grid, ptx};
+
+use self::argument::{Argument, FORMS, Start};
+use self::output::Output;
+use crate::npy::{self, Defect, Form};
+use crate::outcome::{Failure, Outcome, Status};
+
+#[derive(clap::Args)]
+#[command(after_help = FORMS)]
+pub struct Run {
+    /// A .ptx, .cubin or .fatbin file
+    file: PathBuf,
+    /// The kernel's symbol, or its name in C++ or Rust; needed if the file has several
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// The blocks in the grid
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
+    grid: [usize; 3],
+    /// The threads in each block
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
+    block: [usize; 3],
+    /// The dynamic shared memory of each block
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    shared: usize,
+    /// Where to run it; auto takes WARPLINE_DEVICE, else a GPU, else the CPU
+    #[arg(long, value_name = "auto|cpu|sanitizer|cuda[:N]", default_value = "auto")]
+    device: String,
+    /// The kernel's arguments; see below
+    #[arg(value_name = "ARG")]
+    arguments: Vec<Argument>,
+}
+
+/// `X[,Y[,Z]]` in the library's order, where x is last.
+fn extents(text: &str) -> Result<[usize; 3], String> {
+    let mut extents = [1; 3];
+    let mut slots = extents.iter_mut().rev();
+    for part in text.split(',') {
+        let extent = part.trim().parse().ok().filter(|&extent| extent > 0);
+        *slots.next().ok_or("there are at most three axes")? =
+            extent.ok_or("give whole numbers from 1, as in 256 or 16,16")?;
+    }
+    Ok(extents)
+}
+
+/// An array argument, on the device as bytes.
+struct Loaded {
+    name: String,
+    form: Form,
+    array: Array<u8>,
+}
+
+impl Run {
+    pub fn run(self) -> Outcome {
+        let image = ptx::Image::read(&self.file)?;
+        let outputs = self.outputs()?;
+        let device: Device = self.device.parse()?;
+        let module = ptx::Module::link(std::slice::from_ref(&image), &device)?;
+        let kernel =
+            module.kernel(self.kernel.as_deref().map_or_else(|| only_kernel(&image, &module), Ok)?)?;
+
+        let mut arrays = Vec::new();
+        for argument in &self.arguments {
+            if let Argument::Array { start, saved_to } = argument {
+                arrays.push(load(start, saved_to.as_deref(), &device)?);
+            }
+        }
+        let (mut launch, mut unused) = (kernel.call().shared_bytes(self.shared), arrays.iter_mut());
+        for argument in self.arguments {
+            launch = match argument {
+                Argument::Value(value) => value.pass(launch),
+                // `in` only means that it is not saved: kernels use such arrays as scratch space too.
+                Argument::Array { .. } => unused
+                    .next()
+                    .into_iter()
+                    .fold(launch, |launch, loaded| launch.named_arg(&loaded.name, &mut loaded.array)),
+            };
+        }
+        // SAFETY: running this kernel is what the user asked for. The CPU checks each of its accesses, and
+        // on a GPU it can spoil only the arrays' bytes, which are saved and not interpreted.
+        unsafe { launch.launch(Grid::new(self.grid, self.block))? };
+        let name = kernel.signature().demangled().unwrap_or_else(|| kernel.signature().name.clone());
+        device.synchronize().map_err(|error| {
+            Failure::from(error).under(format_args!("kernel `{name:.160}` failed on {device}:"))
+        })?;
+
+        // All are complete before any takes its name.
+        let saved =
+            arrays.iter().zip(&outputs).filter_map(|(loaded, output)| Some((loaded, output.as_ref()?)));
+        let staged = saved.map(|(loaded, output)| output.stage(&loaded.form, &loaded.array.to_vec()?));
+        staged.collect::<Outcome<Vec<_>>>()?.into_iter().try_for_each(output::Staged::commit)?;
+        Ok(Status::Success)
+    }
+
+    /// Where each array is to be saved, if anywhere.
+    fn outputs(&self) -> Outcome<Vec<Option<Output>>> {
+        let mut outputs = Vec::<Option<Output>>::new();
+        for argument in &self.arguments {
+            let Argument::Array { saved_to, .. } = argument else { continue };
+            let output = saved_to.as_deref().map(Output::new).transpose()?;
+            if let Some((path, output)) = saved_to.as_ref().zip(output.as_ref())
+                && outputs.iter().flatten().any(|other| other.real == output.real && !other.is_stream)
+            {
+                return Err(Failure::usage(
+                    format_args!("two arrays would be saved to {}", path.display()),
+                    "give each a file of its own",
+                ));
+            }
+            outputs.push(output);
+        }
+        Ok(outputs)
+    }
+}
+
+fn only_kernel<'a>(image: &ptx::Image, module: &'a ptx::Module) -> Outcome<&'a str> {
+    const LISTED: usize = 12;
+    match module.kernels() {
+        // The module says that it has none.
+        [] => Ok(""),
+        [only] => Ok(&only.name),
+        several => {
+            let name = |kernel: &ptx::Signature| {
+                format!("\n    {:.160}", kernel.demangled().unwrap_or_else(|| kernel.name.clone()))
+            };
+            let names: String = several.iter().take(LISTED).map(name).collect();
+            let rest = if several.len() > LISTED { "; `warpline inspect` lists them all" } else { "" };
+            let headline = format!("{} has {} kernels:{names}", image.name(), several.len());
+            Err(Failure::usage(headline, format_args!("choose one with --kernel{rest}")))
+        }
+    }
+}
+
+fn load(start: &Start, saved_to: Option<&Path>, device: &Device) -> Outcome<Loaded> {
+    let (path, form, array) = match start {
+        Start::File(path) => {
+            let (form, bytes) =
+                File::open(path).map_err(Defect::Unreadable).and_then(npy::read).map_err(|defect| {
+                    let help = match defect {
+                        Defect::Unreadable(_) => "check the path",
+                        Defect::Other(_) | Defect::Unsupported(_) => {
+                            "save one array of numbers with `numpy.save`"
+                        }
+                        Defect::Truncated(_) | Defect::Damaged(_) => {
+                            "save or copy it again, as a binary file"
+                        }
+                    };
+                    Failure::usage(format_args!("{} {defect}", path.display()), help)
+                })?;
+            (Some(path.as_path()), form, Array::from_slice(&bytes, [bytes.len()], device)?)
+        }
+        Start::Zeros(form) => (saved_to, form.clone(), Array::zeros([form.bytes().unwrap_or(0)], device)),
+    };
+    Ok(Loaded { name: path.map(|path| path.display().to_string()).unwrap_or_default(), form, array })
+}
