@@ -8,11 +8,13 @@ use super::version::can_have_versions;
 use super::{Nest, View};
 use crate::passes::copy::Copies;
 use crate::passes::expression::{Expression, Order};
-use crate::{BinaryOp, Comparison, Conversion, Edge, Function, Terminator, Unroll, Value};
+use crate::{BinaryOp, Comparison, Conversion, Edge, Function, Terminator, Type, Unroll, Value};
 
 /// Returns whether it changed any innermost loop.
 pub(in crate::passes) fn make_exclusive(function: &mut Function) -> bool {
-    let Some(nest) = Nest::new(function) else { return false };
+    let mut parameters = function.blocks.values().skip(1).flat_map(|block| &block.parameters);
+    let may_have_flag = parameters.any(|&parameter| function.type_of(parameter) == Type::I8);
+    let Some(nest) = may_have_flag.then(|| Nest::new(function)).flatten() else { return false };
     let mut copies = None;
     for view in nest.iter() {
         let Some(test) = inclusive_test(function, view).filter(|_| can_have_versions(function, view)) else {

@@ -14,7 +14,7 @@ use crate::{BlockId, Conversion, Function, Op, Table, Type, Value};
 /// The most counters that a loop gains, since each takes registers.
 const MOST_COUNTERS: usize = 8;
 
-/// Reduces the products in innermost loops, leaving dead code behind. Returns whether there were any.
+/// Reduces the products in loops, leaving dead code behind. Returns whether there were any.
 pub(in crate::passes) fn reduce(function: &mut Function) -> bool {
     let is_product =
         |op: &Op, results: &[Value]| *op == Op::Binary(Mul) && function.type_of(results[0]) == Type::I64;
@@ -28,8 +28,8 @@ pub(in crate::passes) fn reduce(function: &mut Function) -> bool {
         arguments.chain(block.terminator.uses()).for_each(|value| uses[value] += 1);
     }
     let mut replaced = None;
-    for view in nest.iter().filter(|view| view.is_innermost()) {
-        let plan = Plan::new(function, view, &uses);
+    let plans: Vec<Plan> = nest.iter().map(|view| Plan::new(function, view, &uses)).collect();
+    for (view, plan) in nest.iter().zip(plans) {
         if !plan.chosen.is_empty() {
             plan.carry_out(function, view, replaced.get_or_insert_default());
         }
@@ -73,9 +73,8 @@ impl Plan {
         let mut has_product: FxHashMap<Value, bool> =
             plan.counters.keys().map(|&value| (value, false)).collect();
         // The header is left out, since it also sees the value that ends the loop.
-        for instruction in
-            view.shape.blocks[1..].iter().flat_map(|&block| &function.blocks[block].instructions)
-        {
+        let blocks = view.shape.blocks[1..].iter().filter(|&&block| view.owns(block));
+        for instruction in blocks.flat_map(|&block| &function.blocks[block].instructions) {
             let is_input =
                 |value| has_product.get(&value).is_some_and(|&product| !product || uses[value] == 1);
             let is_term = |value| is_input(value) || view.is_invariant(value);

@@ -29,6 +29,8 @@ const LARGEST_SLOT: u32 = 1024;
 /// A loop up to this size that loads is unrolled `AUTOMATIC_COUNT` times, to overlap the loads.
 const SHORT_LOOP: usize = 64;
 const AUTOMATIC_COUNT: u32 = 4;
+/// In a loop up to this size counting outweighs the work, so the iterations left over are unrolled too.
+const TINY_LOOP: usize = 20;
 /// No unrolling takes a function beyond this size.
 const LARGEST_FUNCTION: usize = 500_000;
 
@@ -152,6 +154,7 @@ pub(in crate::passes) fn partly(function: &mut Function) -> bool {
             }
             _ => continue,
         };
+        let is_automatic = function.blocks[view.header].unroll == Unroll::Auto;
         let growth = view.size(function).saturating_mul(count as usize);
         if has_changed[view.index] || growth > room {
             continue;
@@ -165,8 +168,12 @@ pub(in crate::passes) fn partly(function: &mut Function) -> bool {
         redirect(function, view.preheader, view.header, header);
         (function.blocks[header].unroll, function.blocks[view.header].unroll) =
             (Unroll::By(1), Unroll::By(1));
-        if let Some(counted) = counted {
-            test_once(function, view, counted, &chain);
+        if let Some(counted) = counted
+            && test_once(function, view, counted, &chain)
+            && is_automatic
+            && view.size(function) <= TINY_LOOP
+        {
+            unroll_remainder(function, view, copies.get_or_insert_default(), count as usize - 1);
         }
     }
     copies.map(|copies| copies.repair(function)).is_some()
@@ -185,19 +192,20 @@ fn is_short_and_loads(function: &Function, view: View<'_>, counted: Counted) -> 
 }
 
 /// Makes the first copy test that all the copies will run, and leaves any rest to the original loop.
+/// Returns whether there can be a rest.
 fn test_once(
     function: &mut Function,
     view: View<'_>,
     Counted { counter, test, stay }: Counted,
     chain: &[Copy],
-) {
+) -> bool {
     chain[1..].iter().for_each(|copy| always_take(function, copy.block(view.header), stay));
     let ty = function.type_of(counter.value);
     if let [Some(start), Some(step), Some(end)] =
         [counter.start, counter.step, test.greater].map(|it| function.as_constant(it))
         && u128::from(end.wrapping_sub(start) & ty.mask()) % (u128::from(step) * chain.len() as u128) == 0
     {
-        return;
+        return false;
     }
     let (least, greatest) = if test.signed { (!(ty.mask() >> 1), ty.mask() >> 1) } else { (0, ty.mask()) };
     let steps = chain.len() as u64 - 1;
@@ -218,4 +226,12 @@ fn test_once(
     let block = &mut function.blocks[header];
     let remainder = Edge { block: view.header, arguments: Values::from_slice(&block.parameters) };
     block.terminator = Terminator::Branch(condition, [block.terminator.edges()[stay].clone(), remainder]);
+    true
+}
+
+/// Makes the original loop run this many iterations at a time, each with its own test.
+fn unroll_remainder(function: &mut Function, view: View<'_>, copies: &mut Copies, count: usize) {
+    let rest = chain(function, view, copies, count - 1);
+    view.continue_at(function, &rest[count - 2], view.header);
+    redirect(function, view.latch, view.header, rest[0].block(view.header));
 }
