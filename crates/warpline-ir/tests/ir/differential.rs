@@ -9,6 +9,8 @@ use crate::interpreter::{self, End, Launch};
 
 const STEPS: usize = 2_000;
 const LAUNCHES: usize = 16;
+/// In 4110, the header of a loop leads straight into another that gets two versions.
+const RARE_SEEDS: [u64; 1] = [4110];
 
 pub fn checked(module: Module) -> Verified {
     verify(module.clone()).unwrap_or_else(|error| panic!("{error}\n{module}"))
@@ -39,7 +41,7 @@ fn optimising_changes_nothing_observable() {
     let seeds = std::env::var("WARPLINE_TEST_SEEDS").unwrap_or("0..600".into());
     let (first, end) = seeds.split_once("..").expect("the seeds are a range");
     let mut ends = Vec::new();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in (first.parse().unwrap()..end.parse().unwrap()).chain(RARE_SEEDS) {
         let launches = std::panic::catch_unwind(|| {
             let original = generator::module(seed);
             let (plain, fast) =

@@ -17,9 +17,11 @@ pub(in crate::passes) fn make_exclusive(function: &mut Function) -> bool {
     let Some(nest) = may_have_flag.then(|| Nest::new(function)).flatten() else { return false };
     let mut copies = None;
     for view in nest.iter() {
-        let Some(test) = inclusive_test(function, view).filter(|_| can_have_versions(function, view)) else {
+        // This comes first, since the header of an outer loop may have changed with an inner one.
+        if !can_have_versions(function, view) {
             continue;
-        };
+        }
+        let Some(test) = inclusive_test(function, view) else { continue };
         let ty = function.type_of(test.greater);
         let [one, greatest] =
             [1, ty.mask() >> u32::from(test.signed)].map(|bits| function.constant(ty, bits));

@@ -26,9 +26,11 @@ pub(in crate::passes) fn checked_loops(function: &mut Function) -> bool {
     let Some(nest) = Nest::new(function) else { return false };
     let mut copies = None;
     for view in nest.iter() {
-        let Some(counted) = view.counted(function).filter(|_| can_have_versions(function, view)) else {
+        // This comes first, since the header of an outer loop may have changed with an inner one.
+        if !can_have_versions(function, view) {
             continue;
-        };
+        }
+        let Some(counted) = view.counted(function) else { continue };
         let checks = find_checks(function, view, counted);
         if checks.is_empty() {
             continue;
