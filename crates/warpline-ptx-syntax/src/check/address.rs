@@ -34,7 +34,16 @@ impl Checker<'_> {
             {
                 self.narrow(site, name)
             }
-            (_, Some((ty, 1))) if ty.is_integer() => Ok(()),
+            (_, Some(_)) if space == Some(Space::Param) && site.expected.is_written && self.is_in_kernel => {
+                let checked = fault_with_help(
+                    "a kernel cannot write a `.param` through a register",
+                    name,
+                    "name the `.param` of the call",
+                );
+                // CUDA 11 compiles it, and later versions crash.
+                if self.has("8.0") { checked } else { tolerated(checked) }
+            }
+            (_, Some((ty, 1))) if ty.is_integer() && ty != Type::B128 => Ok(()),
             (Symbol::Memory(variable, place), _) if self.tree[variable].ty.bits().is_some() => {
                 let own = self.tree[variable].space;
                 match space {

@@ -52,6 +52,7 @@ impl<'a> Checker<'a> {
         self.signature(function);
         if let Some(body) = function.body {
             self.reported_names = Default::default();
+            self.is_in_kernel = function.is_kernel;
             self.body(body);
         }
         self.scopes.leave();

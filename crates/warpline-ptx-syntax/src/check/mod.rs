@@ -36,6 +36,7 @@ pub fn check(source: &Source, target: Option<Target>) -> Parsed<'_> {
         reported_names: FxHashSet::default(),
         suggestion_budget: names::SUGGESTION_BUDGET,
         constant_bytes: 0,
+        is_in_kernel: false,
         is_whole: skipped.is_empty(),
     };
     checker.header(gpu.as_ref().map(|(target, name)| (*target, name.as_str())));
@@ -59,6 +60,7 @@ struct Checker<'a> {
     reported_names: FxHashSet<&'a str>,
     suggestion_budget: usize,
     constant_bytes: u64,
+    is_in_kernel: bool,
     /// Whether every declaration could be read, so that what is not in the tree is not in the file.
     is_whole: bool,
 }
@@ -124,6 +126,6 @@ fn fault_with_help<T>(
 /// Makes a warning of a fault that `ptxas` lets through.
 fn tolerated(checked: Checked) -> Checked {
     checked.map_err(|finding| {
-        Box::new(Finding { severity: Severity::Warning, ..finding.note("`ptxas` lets this through") })
+        Box::new(Finding { severity: Severity::Warning, ..finding.note("`ptxas` may let this through") })
     })
 }

@@ -128,7 +128,9 @@ impl<'a> Checker<'a> {
                 self.declared(name, "").is_none() | self.has_undeclared(&tree[index], "")
             }
             OperandKind::Indexed(list) | OperandKind::Vector(list) | OperandKind::Arguments(list) => {
-                tree[list].iter().filter(|element| self.has_undeclared(element, "")).count() > 0
+                let named =
+                    tree[list].iter().filter(|element| !matches!(element.kind, OperandKind::Constant(_)));
+                named.filter(|element| self.has_undeclared(element, "")).count() > 0
             }
             OperandKind::Pair(first, second) => {
                 self.has_undeclared(&tree[first], "") | self.has_undeclared(&tree[second], "")

@@ -223,6 +223,12 @@ impl Checker<'_> {
                 );
                 Err(finding.also(variable.span, "declared here").into())
             }
+            [_] if variable.lanes == 1
+                && variable.ty.is_bits()
+                && elements.iter().all(|element| matches!(element.kind, OperandKind::Constant(_))) =>
+            {
+                Ok(())
+            }
             [_, inner @ ..] => {
                 elements.iter().try_for_each(|element| self.elements(variable, inner, element))
             }

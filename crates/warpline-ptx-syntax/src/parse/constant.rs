@@ -4,6 +4,7 @@ use super::{Parse, Parser};
 use crate::Finding;
 use crate::lexer::Kind;
 use crate::tree::Constant::{self, Double, Signed, Single, Unsigned};
+use crate::tree::{Operand, OperandKind};
 
 impl Parser<'_> {
     /// A plain integer, with no sign or operator.
@@ -13,6 +14,21 @@ impl Parser<'_> {
             _ => (self.word() == "WARP_SZ").then_some(32),
         };
         value.inspect(|_| _ = self.advance()).ok_or_else(|| self.expected(what))
+    }
+
+    /// A short decimal number right before a comma, which is nearly all of a large initialiser.
+    #[inline]
+    pub(super) fn plain_number(&mut self) -> Option<Operand> {
+        let (bytes, span) = (self.tree.text.as_bytes(), self.token.span);
+        let digits = &bytes[span.range()];
+        let is_plain = bytes.get(span.end as usize) == Some(&b',')
+            && matches!(digits, [b'0'] | [b'1'..=b'9', ..])
+            && digits.len() < 19;
+        if !is_plain || !digits.iter().all(u8::is_ascii_digit) {
+            return None;
+        }
+        let value = digits.iter().fold(0, |value, digit| value * 10 + i64::from(digit - b'0'));
+        Some(Operand { span: self.advance(), kind: OperandKind::Constant(Signed(value)) })
     }
 
     /// A plain integer of 32 bits.

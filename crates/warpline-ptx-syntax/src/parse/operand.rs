@@ -9,20 +9,34 @@ impl Parser<'_> {
     /// One or more of `element`, with commas between them.
     #[inline]
     pub(super) fn list(&mut self, element: &impl Fn(&mut Self) -> Parse<Operand>) -> Parse<List<Operand>> {
+        // Elements go straight to the tree until one of them puts children there first.
+        let first = self.tree.operands.len();
         let pending = self.pending.len();
         loop {
+            let end = self.tree.operands.len();
             let operand = element(self)?;
-            self.pending.push(operand);
+            if self.tree.operands.len() > end {
+                self.pending.extend_from_slice(&self.tree.operands[first..end]);
+                self.pending.push(operand);
+                break;
+            }
+            self.tree.operands.push(operand);
             if !self.eat(b',') {
-                return Ok(self.finish_list(pending));
+                return Ok(List::since(first, &self.tree.operands));
             }
         }
+        while self.eat(b',') {
+            let operand = element(self)?;
+            self.pending.push(operand);
+        }
+        Ok(self.finish_list(pending))
     }
 
     #[inline]
     fn finish_list(&mut self, pending: usize) -> List<Operand> {
         let first = self.tree.operands.len();
-        self.tree.operands.extend(self.pending.drain(pending..));
+        self.tree.operands.extend_from_slice(&self.pending[pending..]);
+        self.pending.truncate(pending);
         List::since(first, &self.tree.operands)
     }
 
@@ -167,7 +181,9 @@ impl Parser<'_> {
             let elements = if self.at(b'}') {
                 List::default()
             } else {
-                self.nested(|parser| parser.list(&Self::initializer))?
+                self.nested(|parser| {
+                    parser.list(&|parser| parser.plain_number().map_or_else(|| parser.initializer(), Ok))
+                })?
             };
             self.close(b'}')?;
             OperandKind::Vector(elements)

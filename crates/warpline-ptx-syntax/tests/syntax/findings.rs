@@ -111,7 +111,8 @@ fn declarations() {
 
 #[test]
 fn every_fault_is_reported_once_with_its_source_line() {
-    let body = ".loc 1 7 3\nadd.s32 %r0, , 1;\nmov.u32 %r9, 0;\n.loc 1 8 3\nmov.u32 %r9, 1\nadd.f32 %rd0, %f0, %rd1;\nadd.f32 %r0, %f0, %rd1;";
+    let body = ".loc 1 7 3\nadd.s32 %r0, , 1;\nmov.u32 %r9, 0;\n.loc 1 8 3\n\
+        mov.u32 %r9, 1\nadd.f32 %rd0, %f0, %rd1;\nadd.f32 %r0, %f0, %rd1;";
     insta::assert_snapshot!(rendered(&(kernel(body) + ".file 1 \"saxpy.cu\"")));
 }
 

@@ -26,7 +26,8 @@ const MODIFIERS: &str = ".rn .rz .rm .rni .rzi .ftz .sat .approx .full .lo .hi .
     .satfinite .L2::128B .L1::evict_last .all .ballot .down .wrap .row .trans .x2 .fast .u33";
 const TARGETS: &str =
     "30 32 35 50 52 53 60 61 70 72 75 80 86 87 89 90 90a 100 100a 100f 103a 110a 120 120a 121f 25 74";
-const VERSIONS: &str = "3.2 4.0 4.3 5.0 6.0 6.1 6.2 6.3 6.4 6.5 6.7 7.0 7.1 7.2 7.3 7.4 7.5 7.6 7.7 7.8 7.9 8.0 8.1 8.2 8.3 8.4 8.5 8.6 8.7 8.8 9.0";
+const VERSIONS: &str = "3.2 4.0 4.3 5.0 6.0 6.1 6.2 6.3 6.4 6.5 6.7 7.0 7.1 7.2 7.3 7.4 7.5 7.6 \
+    7.7 7.8 7.9 8.0 8.1 8.2 8.3 8.4 8.5 8.6 8.7 8.8 9.0";
 
 fn is_in(set: &str, word: &str) -> bool {
     set.split_whitespace().any(|member| member == word)

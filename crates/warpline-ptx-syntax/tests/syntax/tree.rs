@@ -1,6 +1,6 @@
 //! What the parser hands to those who walk its tree.
 
-use warpline_ptx_syntax::tree::{Constant, OperandKind, StatementKind};
+use warpline_ptx_syntax::tree::{Constant, Operand, OperandKind, StatementKind, Tree};
 use warpline_ptx_syntax::{Scopes, parse};
 
 use crate::{HEADER, kernel, source};
@@ -33,6 +33,28 @@ fn constants_follow_the_rules_of_c_in_64_bits() {
         let found = parsed.tree[parsed.tree.variables[0].initializer.unwrap()].kind;
         assert!(matches!(found, OperandKind::Constant(value) if value == expected), "{text}: {found:?}");
     }
+}
+
+#[test]
+fn nested_initialisers_keep_their_order() {
+    fn flatten(tree: &Tree<'_>, operand: &Operand) -> String {
+        match operand.kind {
+            OperandKind::Vector(list) => format!(
+                "[{}]",
+                tree[list].iter().map(|element| flatten(tree, element)).collect::<Vec<_>>().join(" ")
+            ),
+            OperandKind::Constant(value) => value.integer().unwrap().to_string(),
+            _ => tree.text(operand.span).to_owned(),
+        }
+    }
+    let source = source(&format!(
+        "{HEADER}.global .u8 a[][6] = {{{{0, 10, 010, 0xFF(b), 1 + 2, 0x10}}, {{}}, {{7U, 99}}}};"
+    ));
+    let tree = parse(&source).tree;
+    assert_eq!(
+        flatten(&tree, &tree[tree.variables[0].initializer.unwrap()]),
+        "[[0 10 8 0xFF(b) 3 16] [] [7 99]]"
+    );
 }
 
 #[test]
