@@ -35,13 +35,8 @@ impl Checker<'_> {
                 self.narrow(site, name)
             }
             (_, Some(_)) if space == Some(Space::Param) && site.expected.is_written && self.is_in_kernel => {
-                let checked = fault_with_help(
-                    "a kernel cannot write a `.param` through a register",
-                    name,
-                    "name the `.param` of the call",
-                );
-                // CUDA 11 compiles it, and later versions crash.
-                if self.has("8.0") { checked } else { tolerated(checked) }
+                let help = "name the `.param` of a call; `ptxas` often crashes on this";
+                tolerated(fault_with_help("a kernel cannot write a `.param` through a register", name, help))
             }
             (_, Some((ty, 1))) if ty.is_integer() && ty != Type::B128 => Ok(()),
             (Symbol::Memory(variable, place), _) if self.tree[variable].ty.bits().is_some() => {

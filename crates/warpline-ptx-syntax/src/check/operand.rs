@@ -354,7 +354,7 @@ impl Checker<'_> {
             if let Symbol::Special(index) = symbol {
                 self.has_special(index, element.span)?;
             }
-            if !ty.is_bits() && ty != Type::F16x2 {
+            if !ty.is_bits() && ty != Type::F16x2 && !matches!(symbol, Symbol::Special(_)) {
                 kinds[usize::from(ty.is_integer() || ty == Type::Pred)] = Some(element.span);
             }
             // A predicate takes a whole register.

@@ -129,6 +129,20 @@ fn what_may_be_valid_is_only_a_warning() {
 }
 
 #[test]
+fn what_ptxas_lets_through_is_not_refused() {
+    let statements = [
+        "st.param.u32 [%rd0], %r0;",
+        "ldmatrix.sync.aligned.m8n8.x1.b16 {%r0}, [%r1];",
+        "mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32 {%f0, %f1, %f2, %f3}, {%r0, %r1}, {%r2}, {%f0, %f1, %f2, %tid.x};",
+        "add.s64 %rd0, %rd1, %r0+1;",
+        "abs.f32 %f0|_, %f1;",
+    ];
+    for statement in statements {
+        assert!(!check(&source(&kernel(statement)), None).has_errors(), "{}", rendered(&kernel(statement)));
+    }
+}
+
+#[test]
 fn a_given_target_must_be_able_to_run_the_module() {
     let source = source(&kernel("redux.sync.add.s32 %r0, %r1, -1;"));
     let against = |target: &str| check(&source, Some(target.parse().unwrap())).findings;
