@@ -346,6 +346,9 @@ impl Checker<'_> {
             };
             let symbol = self.known(name)?;
             selector.map_or(Ok(()), |selector| self.lane(symbol, name, selector))?;
+            if matches!(symbol, Symbol::Memory(variable, _) if self.tree[variable].dimensions.is_empty()) {
+                return tolerated(self.mismatch(site, symbol, element.span));
+            }
             let Some((ty, _)) =
                 self.register_type(symbol).filter(|&(_, lanes)| lanes == 1 || selector.is_some())
             else {

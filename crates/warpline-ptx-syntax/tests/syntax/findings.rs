@@ -136,6 +136,7 @@ fn what_ptxas_lets_through_is_not_refused() {
         "mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32 {%f0, %f1, %f2, %f3}, {%r0, %r1}, {%r2}, {%f0, %f1, %f2, %tid.x};",
         "add.s64 %rd0, %rd1, %r0+1;",
         "abs.f32 %f0|_, %f1;",
+        ".shared .u32 word; ld.global.v2.u32 {word, word}, [%rd0];",
     ];
     for statement in statements {
         assert!(!check(&source(&kernel(statement)), None).has_errors(), "{}", rendered(&kernel(statement)));
