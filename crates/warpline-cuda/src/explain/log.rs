@@ -59,7 +59,18 @@ impl Log {
 
     pub fn speaks_of_cuda(&self, offset: usize) -> bool {
         let marks = [
-            "cuda", "gpu", "ptx", "curesult", "cuinit", "culaunch", "cumem", "cumodule", "cuctx", "custream",
+            "cuda",
+            "gpu",
+            "ptx",
+            "driver error",
+            "drivererror",
+            "curesult",
+            "cuinit",
+            "culaunch",
+            "cumem",
+            "cumodule",
+            "cuctx",
+            "custream",
         ];
         let around = self.around(offset);
         marks.iter().any(|mark| around.contains(mark))

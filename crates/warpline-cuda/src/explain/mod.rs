@@ -160,12 +160,14 @@ fn names(log: &Log) -> Vec<Sighting> {
 
 /// A status without its prefix, as Rust's bindings print it and people type it.
 fn bare_name(log: &Log) -> Option<Sighting> {
-    let is_alone = |word: &str| word.len() == log.text().len();
-    let mut words = log.words().take(1000).filter(|&(_, word)| is_alone(word) || word.len() >= 10);
+    let whole: Vec<_> = log.words().take(8).map(|(_, word)| word).collect();
+    if let Some(explanation) = named(&format!("cuda_error_{}", whole.concat())) {
+        return Some((0..log.text().len(), explanation));
+    }
+    let mut words = log.words().take(1000).filter(|(_, word)| word.len() >= 10);
     words.find_map(|(place, word)| {
         let explanation = named(&format!("cuda_error_{word}"))?;
-        (is_alone(word) || log.speaks_of_cuda(place.start) || log.text().contains("err"))
-            .then_some((place, explanation))
+        (log.speaks_of_cuda(place.start) || log.text().contains("err")).then_some((place, explanation))
     })
 }
 
