@@ -14,10 +14,13 @@ use warpline_lang::Element;
 use warpline_lang::definition::Callee;
 use warpline_lang::program::TypeHandle;
 use warpline_runtime::Error;
-use warpline_runtime::backend::{Buffer, Closure};
+use warpline_runtime::backend::{Buffer, CaptureId, Closure};
 
 use crate::layout::Layout;
 use crate::strategy::Reducer;
+
+/// An expansion that has been extended after a read this many times is a loop's state, and worth storing.
+const MOST_REGROWTHS: u8 = 3;
 
 /// The type of an array's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,8 +46,8 @@ pub(crate) enum Operation {
     Copy,
     /// One of our functions of the inputs' elements. If it can panic, this line of the user's takes the blame.
     Library(Callee, Option<&'static Location<'static>>),
-    /// A `device_fn!` of the inputs' elements.
-    User(Arc<Closure>),
+    /// A `device_fn!` of the inputs' elements, and the memory of the arrays that it captured.
+    User(Arc<Closure>, Vec<Arc<Buffer>>),
     /// The input's elements at these of its row-major positions.
     View(Arc<Layout>),
     /// All the input's elements, combined with each other and with this identity.
@@ -105,8 +108,10 @@ pub(crate) struct Node {
     pub was_fused: bool,
     /// Whether it is cheaper to compute again than to store: it is pending, and larger than its sources.
     pub is_expansion: bool,
-    /// Whether it was made while a CUDA graph was being captured, and so is part of what that replays.
-    pub is_captured: bool,
+    /// How often the expansion that ends here was fused into a kernel, and then extended.
+    regrowths: u8,
+    /// The capture during which it was made. It is part of what that one's CUDA graph replays, and no other's.
+    pub capture: Option<CaptureId>,
     /// Its position in [`Graph::pending`].
     pending_position: usize,
 }
@@ -126,7 +131,8 @@ impl Node {
             is_running: false,
             was_fused: false,
             is_expansion: false,
-            is_captured: false,
+            regrowths: 0,
+            capture: None,
             pending_position: 0,
         }
     }
@@ -139,11 +145,19 @@ impl Node {
     pub fn is_pending(&self) -> bool {
         matches!(self.state, State::Pending(_))
     }
+
+    /// Whether a capture is in progress that it is no part of, however late it is evaluated.
+    #[inline]
+    pub fn is_outside(&self, capture: Option<CaptureId>) -> bool {
+        capture.is_some() && self.capture != capture
+    }
 }
 
 /// States that the graph is done with. They are dropped after its lock is released, since freeing memory
 /// can wait for the device, and a closure holds arrays.
 pub(crate) type Discarded = SmallVec<[State; 2]>;
+
+type Test<'a> = &'a dyn Fn(&Node) -> bool;
 
 #[derive(Default)]
 pub(crate) struct Graph {
@@ -177,18 +191,22 @@ impl Graph {
         shape: &[usize],
         state: State,
         inputs: &[NodeId],
-        is_captured: bool,
+        capture: Option<CaptureId>,
     ) -> NodeId {
         let id = self.vacant.pop().unwrap_or_else(|| self.grow(element));
         let (len, is_pending) = (shape.iter().product(), matches!(state, State::Pending(_)));
-        let (mut depth, mut held_bytes, mut is_expansion) = (0, 0usize, is_pending);
+        let (mut depth, mut held_bytes, mut is_expansion, mut regrowths) = (0, 0usize, is_pending, 0);
         for &input in inputs {
             let input = &mut self[input];
             input.uses += 1;
             depth = depth.max(input.depth + 1);
             held_bytes = held_bytes.saturating_add(input.held_bytes);
             is_expansion &= input.len < len || input.is_expansion;
+            if input.is_expansion {
+                regrowths = regrowths.max(input.regrowths + u8::from(input.was_fused));
+            }
         }
+        is_expansion &= regrowths < MOST_REGROWTHS;
         let pending_position = self.pending.len();
         if is_pending {
             self.pending.push(id);
@@ -200,7 +218,8 @@ impl Graph {
         inputs.iter().for_each(|&input| node.inputs.push(input));
         (node.element, node.len, node.state, node.depth) = (element, len, state, depth);
         node.held_bytes = if is_pending { held_bytes } else { node.bytes() };
-        (node.was_fused, node.is_expansion, node.is_captured) = (false, is_expansion, is_captured);
+        (node.was_fused, node.is_expansion, node.regrowths, node.capture) =
+            (false, is_expansion, regrowths, capture);
         node.pending_position = pending_position;
         id
     }
@@ -226,7 +245,7 @@ impl Graph {
         match std::mem::replace(&mut self[id].state, outcome) {
             // The commonest by far, and it owns nothing.
             library @ State::Pending(Operation::Library(..)) => std::mem::forget(library),
-            old @ (State::Ready(_) | State::Pending(Operation::User(_))) => discarded.push(old),
+            old @ (State::Ready(_) | State::Pending(Operation::User(..))) => discarded.push(old),
             _ => {}
         }
         while let Some(input) = self[id].inputs.pop() {
@@ -246,20 +265,40 @@ impl Graph {
     /// The nearest pending nodes above this one that have handles. Evaluating those frees all that lies
     /// between.
     pub fn named_readers(&self, id: NodeId) -> Vec<NodeId> {
-        fn reads(graph: &Graph, reader: NodeId, id: NodeId, known: &mut FxHashMap<NodeId, bool>) -> bool {
-            if let Some(&answer) = known.get(&reader) {
+        self.named_above(&|node| node.inputs.contains(&id), &|node| node.handles == 0)
+    }
+
+    /// All the pending nodes with handles whose values depend on some buffers.
+    pub fn named_dependants(&self, is_wanted: &dyn Fn(&Buffer) -> bool) -> Vec<NodeId> {
+        let reads = |node: &Node| match &node.state {
+            State::Ready(stored) => is_wanted(&stored.buffer),
+            State::Pending(Operation::User(_, captured)) => captured.iter().any(|buffer| is_wanted(buffer)),
+            _ => false,
+        };
+        self.named_above(&reads, &|_| true)
+    }
+
+    /// The pending nodes with handles that are targets, or that reach one through inputs that are all open.
+    fn named_above(&self, is_target: Test<'_>, is_open: Test<'_>) -> Vec<NodeId> {
+        fn reaches(
+            graph: &Graph,
+            id: NodeId,
+            tests: [Test<'_>; 2],
+            known: &mut FxHashMap<NodeId, bool>,
+        ) -> bool {
+            if let Some(&answer) = known.get(&id) {
                 return answer;
             }
-            let leads = |&input: &NodeId| {
-                input == id || (graph[input].handles == 0 && reads(graph, input, id, known))
-            };
-            let answer = graph[reader].inputs.iter().any(leads);
-            known.insert(reader, answer);
+            let [is_target, is_open] = tests;
+            let leads = |&input: &NodeId| is_open(&graph[input]) && reaches(graph, input, tests, known);
+            let answer = is_target(&graph[id]) || graph[id].inputs.iter().any(leads);
+            known.insert(id, answer);
             answer
         }
         let mut known = FxHashMap::default();
-        let is_reader = |&reader: &NodeId| self[reader].handles > 0 && reads(self, reader, id, &mut known);
-        self.pending.iter().copied().filter(is_reader).collect()
+        let is_found =
+            |&id: &NodeId| self[id].handles > 0 && reaches(self, id, [is_target, is_open], &mut known);
+        self.pending.iter().copied().filter(is_found).collect()
     }
 
     /// Corrects a pending node's `held_bytes`, and gives the part of them that no handle keeps.

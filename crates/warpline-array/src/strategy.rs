@@ -17,6 +17,9 @@ const PACKET_BYTES: usize = 16;
 /// Where the blocks' results start in a reduction's scratch memory, after the count of finished blocks.
 const PARTIALS_OFFSET: usize = 256;
 
+/// The most values that a thread combines one after another, in a reduction of up to 2^36 packets.
+const LONGEST_RUN: usize = 1024;
+
 /// What the strategies need to know of a device.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Machine {
@@ -51,7 +54,9 @@ impl Machine {
             Self::Gpu { multiprocessors } => (multiprocessors * 8, 4),
         };
         let tiles = len / (BLOCK * width);
-        let each = tiles.div_ceil(most_blocks).max(fewest_tiles);
+        // Rounding errors grow with what one thread adds up in a row: its tiles, and at last the blocks' results.
+        let most_tiles = (tiles / BLOCK).isqrt().max(LONGEST_RUN);
+        let each = tiles.div_ceil(most_blocks).clamp(fewest_tiles, most_tiles);
         (tiles.div_ceil(each).max(1), each)
     }
 }
@@ -190,6 +195,28 @@ unsafe fn reduce<I: Integer, T: Element, C: Combine<T>, P: Fn(I) -> T, S: Fn(I) 
             #[unroll(1)]
             for other in (thread..grid::blocks()).step_by(BLOCK) {
                 total = C::combine(total, *partials.add(other));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_sum_stays_accurate_on_any_machine() {
+        let in_a_row = |term: f32, count: usize| (0..count).fold(0.0, |sum, _| sum + term);
+        for machine in
+            [Machine::Cpu, Machine::Gpu { multiprocessors: 2 }, Machine::Gpu { multiprocessors: 132 }]
+        {
+            for len in [1 << 24, 1 << 30, 1 << 36] {
+                // One thread's additions, for equal elements. The trees between them are exact.
+                let (blocks, tiles) = machine.reduce_blocks(len, 1);
+                let rounds = blocks.div_ceil(BLOCK);
+                let mean = f64::from(in_a_row(in_a_row(0.1, tiles), rounds)) / (tiles * rounds) as f64;
+                assert!((mean / 0.1 - 1.0).abs() < 3e-5, "{mean} for {len} on {machine:?}");
+                assert!(blocks * tiles * BLOCK >= len);
             }
         }
     }

@@ -46,9 +46,9 @@ pub use warpline_cuda::{Explanation, explain};
 /// What Warpline's other crates build on.
 pub mod backend {
     pub use crate::compile::{CacheFile, Compiled, cache_files, reflect};
-    pub use crate::device::ShapeHints;
+    pub use crate::device::{Attachment, ShapeHints};
     pub use crate::error::error;
-    pub use crate::graph::{is_capturing, without_capture};
+    pub use crate::graph::{CaptureId, current_capture, is_capturing, without_capture};
     pub use crate::launch::{Bindings, Capture, Captured, Closure, Input, Output, Region, Sink, Source};
     pub use crate::memory::Buffer;
     pub use crate::options::Options;

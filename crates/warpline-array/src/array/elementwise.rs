@@ -114,7 +114,8 @@ pub(super) fn fallible(callee: Callee) -> Operation {
 }
 
 impl<T: Element> Array<T> {
-    /// A closure applied to each element. It fuses with the operations around it.
+    /// A closure applied to each element. It fuses with the operations around it. The arrays that it
+    /// captures are evaluated now.
     ///
     /// ```
     /// use warpline::prelude::*;
@@ -133,9 +134,14 @@ impl<T: Element> Array<T> {
             expect_one_device("map", self.device(), captured.device());
         }
         // A captured array is no input of the node, so it would escape the limit on a chain's length.
-        // Any failure comes back when the closure is bound.
-        closure.arrays().for_each(|captured| drop(captured.read(true)));
-        apply("map", Operation::User(Arc::new(closure)), &mut [input(&mut &*self)])
+        match closure.arrays().map(|captured| Ok(captured.read(false)?.buffer)).collect() {
+            Ok(buffers) => {
+                apply("map", Operation::User(Arc::new(closure), buffers), &mut [input(&mut &*self)])
+            }
+            Err(error) => {
+                Array::new(self.handle.scheduler().failed(ElementType::of::<U>(), self.shape(), error))
+            }
+        }
     }
 }
 

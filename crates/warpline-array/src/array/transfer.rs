@@ -123,7 +123,7 @@ impl<T: Element> Array<T> {
 
     /// A copy in unified memory, which the host can use in place through [`as_slice`](Self::as_slice)
     /// and [`as_mut_slice`](Self::as_mut_slice) while the driver moves pages as they are touched.
-    /// Kernels write it in place; the results of operations on it are ordinary arrays.
+    /// Kernels write it in place; the results of operations on it need not be unified.
     ///
     /// # Errors
     ///

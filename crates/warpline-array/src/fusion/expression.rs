@@ -2,6 +2,7 @@
 
 use std::panic::Location;
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
 use warpline_lang::definition::Callee;
 use warpline_lang::program::{Input, TypeHandle};
@@ -151,7 +152,7 @@ impl<'a> Gatherer<'a> {
     fn is_stored(&self, id: NodeId, node: &Node, operation: &Operation) -> bool {
         let is_apart = match self.purpose {
             // The capture is to read the array, which may be changed in place between launches.
-            Purpose::Run { is_capturing } => is_capturing && !node.is_captured,
+            Purpose::Run { capture } => node.is_outside(capture),
             Purpose::Show { done } => done.contains(&id),
         };
         // What an earlier kernel has computed along the way is being used again, so it is stored this
@@ -217,7 +218,7 @@ impl<'a> Gatherer<'a> {
                 let operands = self.operands(node, access)?;
                 self.push(Step::Call { callee, operands, blame })
             }
-            Operation::User(closure) => {
+            Operation::User(closure, _) => {
                 let operands = self.operands(node, access)?;
                 self.structure.closures.push(closure.input());
                 self.fused.closures.push(Arc::clone(closure));
@@ -265,6 +266,8 @@ impl<'a> Gatherer<'a> {
                 && !stored.buffer.is_captured()
             {
                 if self.visits.iter().filter(|visit| graph[visit.node].is_pending()).all(is_private) {
+                    // What the buffer's other owners did comes before the write.
+                    fence(Ordering::Acquire);
                     *read_only = false;
                     self.fused.donated = Some(Arc::clone(&stored.buffer));
                 }

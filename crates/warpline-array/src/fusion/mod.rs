@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpline_lang::lower::Refusal;
 use warpline_lang::program::Program;
-use warpline_runtime::backend::{Bindings, Buffer, Closure, Compiled, Outputs, error};
+use warpline_runtime::backend::{Bindings, Buffer, CaptureId, Closure, Compiled, Outputs, error};
 use warpline_runtime::{Device, Error, ErrorKind, Result};
 
 use self::expression::{Gatherer, Scratch};
@@ -26,7 +26,7 @@ use crate::strategy::{self, Machine, Reducer};
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose<'a> {
     Run {
-        is_capturing: bool,
+        capture: Option<CaptureId>,
     },
     /// To look at its code, as if the nodes that are `done` had values. The graph stays as it is.
     Show {
@@ -137,7 +137,7 @@ impl Fuser {
             Err(Some(error)) => return Err(Obstacle::Failed(error)),
             Err(None) => return Err(too_large(graph, root, purpose)),
         }
-        if reduction.is_none() && matches!(purpose, Purpose::Run { is_capturing: false }) {
+        if reduction.is_none() && matches!(purpose, Purpose::Run { capture: None }) {
             gatherer.donate(node);
         }
         let (geometry, width) =
@@ -209,7 +209,9 @@ impl Fused {
                 remember(*structure, kernel)
             }
         };
-        let output = self.donated.take().map_or_else(|| allocate(self.output_bytes), Ok)?;
+        // A launch that fails is tried again, and must then find its inputs as they were.
+        let donated = self.donated.take().filter(|_| !kernel.has_children());
+        let output = donated.map_or_else(|| allocate(self.output_bytes), Ok)?;
         let scratch = self.scratch_bytes.filter(|&bytes| bytes > 0).map(allocate).transpose()?;
         let (bindings, mut writes) = (&mut self.bindings, SmallVec::<[_; 2]>::new());
         bindings.words.push(output.address());

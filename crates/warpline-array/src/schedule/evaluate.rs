@@ -4,10 +4,10 @@ use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, PoisonError};
 
 use warpline_lang::program::Program;
-use warpline_runtime::backend::{error, is_capturing, without_capture};
+use warpline_runtime::backend::{Attachment, Buffer, current_capture, error, without_capture};
 use warpline_runtime::{ErrorKind, Result};
 
-use super::{Handle, Locked, Shared};
+use super::{Handle, Locked, Scheduler, Shared};
 use crate::fusion::{Fused, Purpose};
 use crate::graph::{Graph, NodeId, Operation, State, Stored};
 use crate::layout::Layout;
@@ -53,7 +53,7 @@ impl Handle {
 
     /// Starts the kernels that compute the value, and gives the lock with the node ready.
     pub(super) fn evaluate(&self) -> Result<Locked> {
-        let (id, is_capturing) = (self.id(), is_capturing(self.device()));
+        let (id, capture) = (self.id(), current_capture(self.device()));
         loop {
             let mut locked = self.when_stopped();
             let Shared { graph, fuser, .. } = &mut *locked.shared;
@@ -62,8 +62,7 @@ impl Handle {
                 State::Failed(error) => return Err(error.clone()),
                 _ => return Ok(locked),
             }
-            // What was made before a capture began is no part of it, however late it is evaluated.
-            if is_capturing && !graph[id].is_captured {
+            if graph[id].is_outside(capture) {
                 drop(locked);
                 return without_capture(|| self.evaluate());
             }
@@ -72,20 +71,15 @@ impl Handle {
                 return Ok(locked);
             }
             let mut fused = Fused::default();
-            let needs = match fuser.plan(
-                graph,
-                id,
-                self.scheduler.machine,
-                Purpose::Run { is_capturing },
-                &mut fused,
-            ) {
-                Ok(()) => {
-                    graph[id].is_running = true;
-                    drop(locked);
-                    return self.run(&mut fused);
-                }
-                Err(obstacle) => self.handles(graph, obstacle.needs()?),
-            };
+            let needs =
+                match fuser.plan(graph, id, self.scheduler.machine, Purpose::Run { capture }, &mut fused) {
+                    Ok(()) => {
+                        graph[id].is_running = true;
+                        drop(locked);
+                        return self.run(&mut fused);
+                    }
+                    Err(obstacle) => self.scheduler.handles(graph, obstacle.needs()?),
+                };
             drop(locked);
             // Its references to the inputs' memory would keep that from being reused.
             drop(fused);
@@ -114,10 +108,6 @@ impl Handle {
         Ok(locked)
     }
 
-    fn handles(&self, graph: &mut Graph, ids: Vec<NodeId>) -> Vec<Self> {
-        ids.into_iter().map(|id| self.scheduler.handle(graph, id)).collect()
-    }
-
     /// The value's memory, with the kernels that fill it started.
     pub fn stored(&self) -> Result<Stored> {
         match &self.evaluate()?.shared.graph[self.id()].state {
@@ -128,8 +118,8 @@ impl Handle {
 
     /// Runs work that stands in for this value, outside any capture that began after the value was made.
     pub fn in_its_capture<R>(&self, work: impl FnOnce() -> R) -> R {
-        let predates = is_capturing(self.device()) && !self.scheduler.shared().graph[self.id()].is_captured;
-        if predates { without_capture(work) } else { work() }
+        let is_outside = self.scheduler.shared().graph[self.id()].is_outside(current_capture(self.device()));
+        if is_outside { without_capture(work) } else { work() }
     }
 
     /// The value's memory, if this handle is the only way to it, which makes it safe to write.
@@ -140,8 +130,10 @@ impl Handle {
         if graph[id].handles == 1 && graph[id].uses > 0 {
             let readers = graph.named_readers(id);
             let bytes = readers.iter().fold(0, |bytes, &reader| graph[reader].bytes().saturating_add(bytes));
-            if bytes / 2 <= graph[id].bytes() {
-                let readers = self.handles(graph, readers);
+            // A CUDA graph would go on using the memory that a copy left behind.
+            let is_captured = matches!(&graph[id].state, State::Ready(stored) if stored.buffer.is_captured());
+            if is_captured || bytes / 2 <= graph[id].bytes() {
+                let readers = self.scheduler.handles(graph, readers);
                 drop(locked);
                 // A reader that fails keeps its error, or stays pending and so forces a copy.
                 readers.into_iter().for_each(|reader| drop(reader.evaluate()));
@@ -187,6 +179,26 @@ impl Handle {
         programs
             .map(|program| program.map_err(|refusal| error(ErrorKind::Unsupported, refusal.reason, &[])))
             .collect()
+    }
+}
+
+impl Scheduler {
+    fn handles(&'static self, graph: &mut Graph, ids: Vec<NodeId>) -> Vec<Handle> {
+        ids.into_iter().map(|id| self.handle(graph, id)).collect()
+    }
+}
+
+impl Attachment for Scheduler {
+    fn run_readers(&'static self, is_written: &dyn Fn(&Buffer) -> bool) -> Result<()> {
+        let mut shared = self.shared();
+        let mut readers = shared.graph.named_dependants(is_written);
+        // What a capture left pending was written to follow that capture's work.
+        readers.retain(|&reader| shared.graph[reader].capture.is_none());
+        let readers = self.handles(&mut shared.graph, readers);
+        drop(shared);
+        // Any other failure is the reader's own, or says that there is no value to overwrite yet.
+        let mut failures = readers.into_iter().filter_map(|reader| reader.evaluate().err());
+        failures.find(|error| error.kind() == ErrorKind::OutOfMemory).map_or(Ok(()), Err)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use warpline_runtime::backend::{Buffer, is_capturing};
-use warpline_runtime::{Device, Result};
+use warpline_runtime::backend::{Buffer, current_capture};
+use warpline_runtime::{Device, Error, Result};
 
 use super::{Locked, Scheduler, Shared};
 use crate::graph::{ElementType, Graph, Node, NodeId, Operation, State, Stored, Words};
@@ -50,8 +50,17 @@ impl Input<'_> {
 impl Scheduler {
     /// A value whose elements fill a buffer in row-major order.
     pub fn adopt(&'static self, element: ElementType, shape: &[usize], buffer: Arc<Buffer>) -> Handle {
+        self.settled(element, shape, State::Ready(Stored { buffer, layout: None }))
+    }
+
+    /// A value that is an error for good.
+    pub fn failed(&'static self, element: ElementType, shape: &[usize], error: Error) -> Handle {
+        self.settled(element, shape, State::Failed(error))
+    }
+
+    fn settled(&'static self, element: ElementType, shape: &[usize], state: State) -> Handle {
         let graph = &mut self.shared().graph;
-        let id = graph.add(element, shape, State::Ready(Stored { buffer, layout: None }), &[], false);
+        let id = graph.add(element, shape, state, &[], None);
         self.handle(graph, id)
     }
 
@@ -63,7 +72,7 @@ impl Scheduler {
         operation: Operation,
         inputs: &mut [Input<'_>],
     ) -> Handle {
-        let is_captured = is_capturing(&self.device);
+        let capture = current_capture(&self.device);
         let mut shared = self.shared();
         for input in inputs.iter().filter_map(Input::handle) {
             let node = &shared.graph[input.id()];
@@ -86,11 +95,11 @@ impl Scheduler {
                 }
                 Input::Scalar(element, words) => {
                     let constant = State::Pending(Operation::Constant(std::mem::take(words)));
-                    graph.add(*element, &[], constant, &[], is_captured)
+                    graph.add(*element, &[], constant, &[], capture)
                 }
             });
         }
-        let id = graph.add(element, &shape, State::Pending(operation), ids, is_captured);
+        let id = graph.add(element, &shape, State::Pending(operation), ids, capture);
         graph[id].handles = 1;
         Handle { scheduler: self, node: Some(id), shape }
     }

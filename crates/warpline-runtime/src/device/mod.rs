@@ -18,7 +18,7 @@ pub use self::settings::{Attribute, CachePreference, Limit, SharedBankSize};
 pub(crate) use self::work::Work;
 use crate::compile::Kernels;
 use crate::lock::Lock;
-use crate::memory::Pool;
+use crate::memory::{Buffer, Pool};
 use crate::options::Options;
 use crate::{Error, Result, Target, graph};
 
@@ -42,7 +42,13 @@ struct State {
     kernels: Kernels,
     /// A graph writes buffers that others share. On the CPU, it holds this, as does other work on them.
     replay: Lock<()>,
-    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+    attachment: OnceLock<Box<dyn Attachment>>,
+}
+
+/// The state that the arrays, which are defined above this crate, keep for each device.
+pub trait Attachment: Any + Send + Sync {
+    /// Starts the pending operations that read these buffers, which are about to be overwritten.
+    fn run_readers(&'static self, is_written: &dyn Fn(&Buffer) -> bool) -> Result<()>;
 }
 
 /// What decides the shape of a kernel that is to fill a device.
@@ -115,14 +121,14 @@ impl Device {
         self.gpu().map_or(Ok(()), |gpu| gpu.queues.synchronize())
     }
 
-    /// The state that the arrays, which are defined above this crate, keep for each device.
     #[doc(hidden)]
-    pub fn attachment<T: Any + Send + Sync>(&self, new: impl FnOnce() -> T) -> &'static T {
-        self.0
-            .attachment
-            .get_or_init(|| Box::new(new()))
-            .downcast_ref()
-            .expect("there is one kind of attachment")
+    pub fn attachment<T: Attachment>(&self, new: impl FnOnce() -> T) -> &'static T {
+        let attachment: &dyn Any = &**self.0.attachment.get_or_init(|| Box::new(new()));
+        attachment.downcast_ref().expect("there is one kind of attachment")
+    }
+
+    pub(crate) fn attached(&self) -> Option<&'static dyn Attachment> {
+        self.0.attachment.get().map(|attachment| &**attachment)
     }
 
     #[doc(hidden)]

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use self::recording::Recording;
-pub use self::recording::{is_capturing, without_capture};
+pub use self::recording::{CaptureId, current_capture, is_capturing, without_capture};
 pub(crate) use self::recording::{record, refuse_in_capture};
 use self::replay::Executable;
 pub(crate) use self::replay::Replay;
@@ -24,8 +24,12 @@ use crate::{Device, Result};
 /// Recorded work, from [`Device::capture`], that is launched for a fraction of the cost of its parts.
 ///
 /// Each launch repeats the same kernels, with the same scalars, on the same memory. To give it new
-/// input, change the arrays that it reads in place. It keeps that memory alive, so the graph and its
-/// arrays can be dropped in any order, also while it runs.
+/// input, write the arrays that it reads with a kernel; `x += 1` makes a new value, which it does not
+/// see. It keeps that memory alive, so the graph and its arrays can be dropped in any order, also while
+/// it runs.
+///
+/// Clones and reshapes of an array that it writes share the memory, and change with each launch. To keep
+/// one launch's result, take a `copy`.
 pub struct Graph {
     recording: Recording,
     executable: Option<Executable>,
@@ -50,9 +54,16 @@ impl Graph {
     /// Queues the recorded work on the current stream.
     ///
     /// It is ordered with other work on its arrays, and reports a panic, as the launch of a kernel does.
+    /// Pending operations on the arrays that it writes are run first.
     pub fn launch(&self) -> Result<()> {
         let Recording { device, steps, blocks, .. } = &self.recording;
         refuse_in_capture(device, "launching a graph")?;
+        if let Some(arrays) = device.attached() {
+            let why = "a graph's launch first computes the pending arrays that read what it overwrites";
+            arrays
+                .run_readers(&|buffer| self.recording.writes(buffer))
+                .map_err(|error| error.note("note", why))?;
+        }
         let uses: SmallVec<[Use<'_>; 16]> = blocks.iter().map(|(lease, access)| (lease, *access)).collect();
         // What the graph computes from nothing has no value if it fails, until the next launch.
         let made = || {

@@ -2,15 +2,22 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::FxHashMap;
 
 use crate::device::Work;
-use crate::memory::{Access, Lease, Use};
+use crate::memory::{Access, Buffer, Lease, Use};
 use crate::stream::Outputs;
 use crate::{Device, Error, ErrorKind, Result};
 
+/// Tells one call of [`Device::capture`] from every other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CaptureId(NonZeroU64);
+
 pub(super) struct Recording {
+    id: CaptureId,
     pub device: Device,
     pub steps: Vec<Work<Vec<u64>>>,
     /// Each block that the steps use, with what they do to it in all.
@@ -48,7 +55,9 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 
 impl Recording {
     pub fn of(device: &Device, work: impl FnOnce() -> Result<()>) -> Result<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
         let empty = Self {
+            id: CaptureId(NonZeroU64::MIN.saturating_add(COUNT.fetch_add(1, Ordering::Relaxed))),
             device: device.clone(),
             steps: Vec::new(),
             blocks: Vec::new(),
@@ -61,6 +70,12 @@ impl Recording {
         work()?;
         drop(finish);
         recorded.ok_or_else(ending)
+    }
+
+    pub fn writes(&self, buffer: &Buffer) -> bool {
+        self.positions
+            .get(&buffer.lease.address)
+            .is_some_and(|&position| self.blocks[position].1 != Access::Read)
     }
 
     fn note(&mut self, (lease, access): Use<'_>, outputs: Outputs) {
@@ -84,8 +99,16 @@ impl Recording {
 /// Whether this thread's work on the device is being recorded, and not run.
 #[inline]
 pub fn is_capturing(device: &Device) -> bool {
-    IS_RECORDING.get()
-        && edit(|recordings| recordings.iter().any(|recording| recording.device == *device)) == Some(true)
+    current_capture(device).is_some()
+}
+
+/// The capture that is recording this thread's work on the device.
+#[inline]
+pub fn current_capture(device: &Device) -> Option<CaptureId> {
+    let find = |recordings: &mut Vec<Recording>| {
+        recordings.iter().find(|recording| recording.device == *device).map(|recording| recording.id)
+    };
+    if IS_RECORDING.get() { edit(find).flatten() } else { None }
 }
 
 /// Calls `work` with this thread's captures set aside, so that what it queues runs now, and only once.

@@ -305,10 +305,15 @@ impl Queue {
         let watch = issue(&mut state, stamp);
         // Also after a failure: a part of a graph may have been queued, and its blocks must be kept.
         self.issued.store(stamp.count, Ordering::Release);
-        let is_written = uses.iter().any(|&(_, access)| access != Access::Read);
+        // A whole copy is worth what its source is, except in pinned memory, which the host goes on using.
+        let only_copies = || {
+            uses.iter().all(|&(block, access)| {
+                access == Access::Read || (access == Access::Replace && !block.is_pinned())
+            })
+        };
         let outcome = watch.map(|watch| match (watch, inputs.as_slice()) {
             (Watch::Nothing, []) => None,
-            (Watch::Nothing, [only]) if only.outputs == outputs || !is_written => inputs.pop(),
+            (Watch::Nothing, [only]) if only.outputs == outputs || only_copies() => inputs.pop(),
             (watch, _) => {
                 let outcome = Outcome::running(stamp, inputs, outputs);
                 let launcher = ThreadId::current();

@@ -95,6 +95,10 @@ mod mock {
             with(Mock::new().device_count(0), &[("WARPLINE_DEVICE", "auto")]),
             "on cpu for None, of 1"
         );
+        for unusable in [Mock::new().stub(), Mock::new().without_symbol("cuInit"), Mock::new().version(6, 0)]
+        {
+            assert!(with(unusable, &[]).ends_with("on cpu for None, of 1"));
+        }
         assert!(with(two(), &[("WARPLINE_TARGET", "sm_120")]).starts_with("error: the target sm_120"));
 
         let second = with(two().fail_at("cuLaunchKernel", 1, 719), &[]);

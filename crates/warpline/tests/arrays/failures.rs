@@ -1,8 +1,9 @@
 //! Panics inside array expressions.
 
 use warpline::ErrorKind;
+use warpline::prelude::*;
 
-use crate::devices::vector;
+use crate::devices::{counting, own_device, vector};
 
 #[test]
 fn a_division_by_zero_names_the_line_that_asked_for_it() {
@@ -11,13 +12,14 @@ fn a_division_by_zero_names_the_line_that_asked_for_it() {
     let panic = error.panic().unwrap();
     assert_eq!(panic.message(), "attempt to divide by zero");
     assert_eq!(panic.location().map(|(file, line, _)| (file, line)), Some((file!(), line)));
-    assert_eq!((vector(&[6, 7]) / 2).to_vec().unwrap(), [3, 3]);
+    let x = vector(&[7, -7]);
+    assert_eq!([&x / 2, &x % 2].map(|result| result.to_vec().unwrap()), [[3, -3], [1, -1]]);
 }
 
 #[test]
 fn nothing_that_was_computed_from_a_panic_can_be_read() {
     let table = vector(&[1u32, 2]);
-    let looked_up = vector(&[0u32, 5]).map(warpline::device_fn!(|i: u32| table[i as usize]));
+    let looked_up = vector(&[0u32, 5]).map(device_fn!(|i: u32| table[i as usize]));
     let error = looked_up.to_vec().unwrap_err();
     assert_eq!(error.panic().unwrap().message(), "index out of bounds: the len is 2 but the index is 5");
     for array in [looked_up.clone(), looked_up.sum(), &looked_up + &table, looked_up.reshape([1, 2])] {
@@ -33,4 +35,47 @@ fn a_panic_deep_in_a_chain_that_was_never_read_is_not_lost() {
         x += 1;
     }
     assert_eq!(x.item().unwrap_err().panic().unwrap().message(), "attempt to divide with overflow");
+}
+
+#[test]
+fn a_moved_copy_of_a_failed_array_has_no_value() {
+    for by_moving in [false, true] {
+        let quotient = vector(&[6, 7]) / vector(&[3, 0]);
+        // The CPU fails at once, and a GPU at the first read.
+        let copy = if by_moving { quotient.to_device(&own_device(|_| {})) } else { quotient.to_unified() };
+        for _ in 0..2 {
+            assert_eq!(copy.clone().and_then(|copy| copy.to_vec()).unwrap_err().kind(), ErrorKind::Panic);
+        }
+    }
+}
+
+#[test]
+fn a_chain_of_closures_that_cannot_run_stays_short() {
+    let run = || {
+        let device = own_device(|_| {});
+        device.set_memory_limit(Some(0)).unwrap();
+        let zero = Array::<u32>::zeros([1], &device);
+        let mut x = zero.clone();
+        for _ in 0..5000 {
+            x = zero.map(device_fn!(|i: u32| x[i as usize] + 1));
+        }
+        x.item().unwrap_err().kind()
+    };
+    let kind = std::thread::Builder::new().stack_size(1 << 20).spawn(run).unwrap().join().unwrap();
+    assert_eq!(kind, ErrorKind::OutOfMemory);
+}
+
+#[kernel(child)]
+fn idle() {}
+
+#[test]
+fn an_input_that_a_failed_kernel_overwrote_is_not_used_again() {
+    // The first round asks for a block that no device has, and a second round would not.
+    let stepped = counting(1, &own_device(|_| {})).map(device_fn!(|value: u32| {
+        idle::as_child().launch(Grid::new(1, if value == 0 { 4096 } else { 1 }));
+        value + 1
+    }));
+    for _ in 0..2 {
+        assert_eq!(stepped.item().unwrap_err().kind(), ErrorKind::LaunchLimit);
+    }
 }

@@ -85,13 +85,26 @@ fn an_expression_too_large_for_one_kernel_is_split() {
 
 #[test]
 fn a_loop_that_reads_its_state_redoes_no_chain() {
-    let mut x = counting(8, &device());
-    let round = |step: u32| {
-        x += 1;
-        let ir = x.sum().code().unwrap().ir();
-        assert_eq!(x.sum().item().unwrap(), 28 + 8 * step);
-        ir
-    };
-    let codes: Vec<_> = (1..20).map(round).collect();
-    assert_eq!(codes[2], codes[18]);
+    let one = vector(&[1u32]);
+    for mut x in [vector(&[1; 8]), Array::ones([8], &device()), one.broadcast_to([8])] {
+        let round = |step: u32| {
+            x += &one;
+            let ir = x.sum().code().unwrap().ir();
+            assert_eq!(x.sum().item().unwrap(), 8 + 8 * step);
+            ir
+        };
+        let codes: Vec<_> = (1..20).map(round).collect();
+        assert!(codes[8..].iter().all(|code| codes[..8].contains(code)));
+    }
+}
+
+#[test]
+fn a_broadcast_that_is_read_again_is_computed_again() {
+    let x = counting(100, &device());
+    let differences = x.reshape([100, 1]) - &x;
+    let squares = &differences * &differences;
+    for _ in 0..5 {
+        assert_eq!(kernels(&squares.sum()), ["array_reduce"]);
+        assert_eq!((differences.sum().item().unwrap(), squares.sum().item().unwrap()), (0, 16_665_000));
+    }
 }

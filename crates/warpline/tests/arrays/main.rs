@@ -8,6 +8,7 @@ mod fusion;
 mod memory;
 mod nvdisasm;
 mod random_graphs;
+mod safety;
 mod shapes;
 mod threads;
 mod transfers;

@@ -116,6 +116,12 @@ impl Compiled {
         self.resources.max_threads
     }
 
+    /// Whether it launches kernels. Its launch can then fail in any way after it has written its outputs.
+    #[inline]
+    pub fn has_children(&self) -> bool {
+        !self.code.children.is_empty()
+    }
+
     pub(crate) fn code(&self) -> &Optimized {
         &self.code
     }

@@ -58,7 +58,7 @@ impl Compiled {
         uses: &[Use<'_>],
         outputs: Outputs,
     ) -> Result<()> {
-        let takes_scratch = self.code.uses_grid_barrier || !self.code.children.is_empty();
+        let takes_scratch = self.code.uses_grid_barrier || self.has_children();
         let expected = self.code.function().parameters().len() - usize::from(takes_scratch);
         assert_eq!(words.len(), expected, "kernel `{}` got the wrong number of words", self.code.name());
         assert!(uses.iter().all(|(lease, _)| lease.device == self.device), "a buffer is on another device");
@@ -70,7 +70,7 @@ impl Compiled {
             // SAFETY: the contract is the caller's.
             return unsafe { self.device.submit(self.work(geometry, words, arrays), uses, outputs) };
         }
-        if !self.code.children.is_empty() {
+        if self.has_children() {
             // SAFETY: the contract is the caller's.
             return unsafe { launch_family(self, geometry, words, arrays, uses, outputs) };
         }

@@ -66,9 +66,9 @@ pub(crate) unsafe fn launch_family(
         // SAFETY: the words are those of the inputs that it was compiled for, and its arrays lie within
         // `uses`, as `prepare` checked. The parent's code answers for an `unsafe` kernel.
         unsafe {
-            match kernel.code().children.is_empty() {
-                true => kernel.launch_named(geometry, words, arrays, uses, outputs)?,
-                false => family.run_parent(&kernel, geometry, words, arrays, child.depth)?,
+            match kernel.has_children() {
+                false => kernel.launch_named(geometry, words, arrays, uses, outputs)?,
+                true => family.run_parent(&kernel, geometry, words, arrays, child.depth)?,
             }
         }
     }

@@ -192,3 +192,21 @@ pub fn recursion_has_its_stack(device: &Device) {
     let deep = fibonaccis(&mut Tensor::new(&[18], device)).launch(1).and_then(|()| device.synchronize());
     assert!(deep.unwrap_err().panic().unwrap().message().contains("over 16 calls deep"));
 }
+
+pub fn a_kernel_tells_its_local_memory_and_occupancy(device: &Device) {
+    #[kernel]
+    fn count_first(values: &mut [u32]) {
+        let mut counts = [0_u32; 512];
+        for i in 0..values.len() {
+            counts[values[i] as usize] += 1;
+        }
+        values[0] = counts[values[0] as usize];
+    }
+    let mut values = Tensor::<u32>::zeros(8, device);
+    assert!(count_first(&mut values).info().unwrap().local_bytes() >= 2048);
+    let plain = crate::kernels::add(&mut values, 1).info().unwrap();
+    assert_eq!((plain.local_bytes(), plain.registers().is_some()), (0, device.is_gpu()));
+    let crowded = crate::kernels::add(&mut values, 1).shared_bytes(40 << 10).info().unwrap();
+    assert_eq!((plain.occupancy(256).unwrap(), plain.occupancy(2048).unwrap()), (1.0, 0.0));
+    assert!((0.1..1.0).contains(&crowded.occupancy(256).unwrap()));
+}

@@ -25,6 +25,7 @@ macro_rules! scenarios {
             launches::dynamic_shared_memory_goes_to_the_limit
             launches::a_grid_barrier_makes_a_launch_cooperative
             launches::recursion_has_its_stack
+            launches::a_kernel_tells_its_local_memory_and_occupancy
             memory::live_buffers_never_overlap
             memory::a_shortage_releases_the_cache_and_then_explains_itself
             memory::the_host_may_reuse_what_it_uploaded_at_once

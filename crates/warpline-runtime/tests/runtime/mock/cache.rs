@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use warpline_macros::kernel;
+use warpline_macros::{device, kernel};
 use warpline_mock::{Mock, MockDriver, is_child, rerun_test};
 use warpline_runtime::backend::Options;
 use warpline_runtime::{Device, Target};
@@ -52,6 +52,32 @@ fn an_entry_serves_only_the_same_code_target_and_driver() {
     };
     assert_eq!(compilations(&driver, options(), edited), 1);
     assert_eq!(entries(folder.path()).len(), 4);
+}
+
+#[test]
+fn an_edit_to_a_helper_alone_gives_new_code() {
+    /// Both versions have the same names and source lines.
+    macro_rules! version {
+        ($operator:tt) => {
+            |values: &mut Tensor<u32>| {
+                #[device]
+                fn helper(value: u32) -> u32 {
+                    value $operator 3
+                }
+                #[kernel]
+                fn caller(values: &mut [u32]) {
+                    values[0] = helper(values[0]);
+                }
+                caller(values).launch(1).unwrap();
+            }
+        };
+    }
+    let (driver, folder) = (Mock::new().build(), tempfile::tempdir().unwrap());
+    let versions: [fn(&mut Tensor<u32>); 3] = [version!(+), version!(+), version!(*)];
+    assert_eq!(
+        versions.map(|launch| compilations(&driver, cached(&driver, folder.path()), launch)),
+        [1, 0, 1]
+    );
 }
 
 #[test]

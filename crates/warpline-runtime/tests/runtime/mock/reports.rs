@@ -78,6 +78,19 @@ fn a_failure_spoils_exactly_what_depends_on_it() {
 }
 
 #[test]
+fn a_copy_of_a_failed_value_stays_an_error() {
+    let (driver, device) = open(Mock::new().device_count(2));
+    for destination in [device.clone(), super::on(&driver).cuda(1).unwrap()] {
+        let ([input], [copy]) = (zeros(&device), zeros(&destination));
+        let value = computed(&input, 0).0;
+        fail_last_launch(&driver, 9);
+        copy.buffer().copy_from(0, value.buffer(), 0, 32).unwrap();
+        fails(copy.to_vec(), Panic, &["the index is 9"]);
+        fails(copy.to_vec(), Panic, &["has no value"]);
+    }
+}
+
+#[test]
 fn an_ended_threads_report_goes_to_the_next_who_asks() {
     let (driver, device) = open(Mock::new());
     let [input, mut output] = zeros(&device);
