@@ -89,7 +89,7 @@ impl Buffer {
             graph::refuse_in_capture(device, "copying between devices, or to or from the host")?;
         }
         let gpus = self.device().gpu().zip(source.device().gpu()).filter(|(ours, theirs)| {
-            std::ptr::eq(ours.context.device().driver(), theirs.context.device().driver())
+            ours.context.device().driver().path() == theirs.context.device().driver().path()
                 && !(to_pinned && from_pinned)
         });
         let Some((ours, theirs)) = gpus else { return self.relay(offset, source, source_offset, bytes) };

@@ -81,7 +81,9 @@ fn copies_between_gpus_and_pinned_memory_do_not_wait() {
         pinned.copy_from_buffer(from.buffer(), 0).unwrap();
     });
     assert_eq!((to.to_vec().unwrap(), pinned.as_slice().unwrap()), (vec![1, 2], &[1, 2][..]), "{calls:?}");
-    assert!(calls.ends_with(&["cuMemcpyDtoHAsync".to_owned()]), "{calls:?}");
+    let transfers: Vec<_> =
+        calls.iter().filter(|call| call.contains("Memcpy") || call.contains("Synchronize")).collect();
+    assert_eq!(transfers, ["cuMemcpyPeerAsync", "cuMemcpyDtoHAsync"]);
 }
 
 #[test]
