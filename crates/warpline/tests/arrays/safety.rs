@@ -15,8 +15,8 @@ fn reverse_twice(from: &[u32], first: &mut [u32], second: &mut [u32]) {
 
 #[test]
 fn arguments_that_share_memory_are_separate_values() {
-    let sources: [fn(&Array<u32>) -> Array<u32>; 3] =
-        [Array::clone, |x| x.reshape([1, 3]).eval().unwrap(), |x| x + 0];
+    type Source = fn(&Array<u32>) -> Array<u32>;
+    let sources: [Source; 3] = [Array::clone, |x| x.reshape([1, 3]).eval().unwrap(), |x| x + 0];
     for source in sources {
         let mut first = counting(3, &device());
         let (from, mut second) = (source(&first), source(&first));
