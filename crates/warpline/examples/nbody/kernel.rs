@@ -29,7 +29,8 @@ impl Body {
     }
 }
 
-#[kernel(max_threads = 256)]
+// Asking for only four blocks on a multiprocessor leaves the registers to work on several bodies at once.
+#[kernel(max_threads = 256, min_blocks = 4)]
 fn attract(bodies: &[Body], softening_squared: f32, accelerations: &mut [[f32; 3]]) {
     let mut tile = block::shared::<Body, TILE>();
     let (i, slot) = (grid::index(), block::thread_index());
