@@ -102,9 +102,9 @@ const PROGRAMS: &[Program] = &[
         "a spin lock that lanes of one warp compete for",
         ".shared .u32 lock; .shared .u32 total;",
         "setp.eq.u32 %p0, %thread, 0; @%p0 st.shared.u32 [lock], 0; @%p0 st.shared.u32 [total], 0; bar.sync 0;
-        spin: atom.acquire.cta.shared.cas.b32 %r1, [lock], 0, 1; setp.ne.u32 %p0, %r1, 0; @%p0 bra spin;
+        spin: atom.acquire.cta.shared.cas.b32 %r1, [lock], 0, 1; setp.ne.u32 %p0, %r1, 0; @%p0 bra retry;
         ld.shared.u32 %r1, [total]; add.u32 %r1, %r1, %thread; st.shared.u32 [total], %r1; st.release.cta.shared.u32 [lock], 0;
-        barrier.sync 0; ld.shared.u32 %out, [total];",
+        retry: @%p0 bra spin; barrier.sync 0; ld.shared.u32 %out, [total];",
         |_| (0..128).sum(),
     ),
     (
@@ -194,4 +194,15 @@ fn the_sanitizer_sees_through_counted_barriers() {
         bar.sync %r1, 64; ld.shared.u32 %out, [word];";
     assert!(verdict(halves).to_lowercase().contains("race"), "{}", verdict(halves));
     assert!(verdict("bar.sync 1, 160;").contains("the barriers"), "{}", verdict("bar.sync 1, 160;"));
+}
+
+/// Not for a GPU, whose compiler may make the lock's holder wait for the rest of its warp after the loop.
+#[test]
+fn a_lock_is_released_while_the_rest_of_the_warp_spins() {
+    let body = "spin: atom.acquire.gpu.global.cas.b32 %r1, [lock], 0, 1; setp.ne.u32 %p0, %r1, 0; @%p0 bra spin;
+        ld.global.u32 %out, [count]; add.u32 %r1, %out, 1; st.global.u32 [count], %r1; st.release.gpu.global.u32 [lock], 0;";
+    let table = cpu(&module(".global .u32 lock; .global .u32 count;", body), [2, 128], &[0; 1024]).unwrap();
+    let mut turns: Vec<_> = table.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect();
+    turns.sort_unstable();
+    assert!(turns.into_iter().eq(0..256));
 }

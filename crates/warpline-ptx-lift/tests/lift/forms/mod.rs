@@ -5,7 +5,7 @@
 
 mod operands;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use crate::harness::{Device, HEADER, complaints, cpu};
@@ -37,7 +37,7 @@ fn expand(pattern: &str) -> Vec<String> {
 pub fn all() -> Vec<Form> {
     let list = include_str!("list.txt").replace("\n    ", " ");
     let patterns = list.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
-    patterns.flat_map(expand).map(|text| Form::new(&text)).collect()
+    patterns.flat_map(expand).collect::<BTreeSet<_>>().iter().map(|text| Form::new(text)).collect()
 }
 
 impl Form {
