@@ -32,7 +32,7 @@ impl Explain {
                 "give a code, a name or a message, or pipe a log in",
             ));
         }
-        let explanations = warpline::explain(&text);
+        let explanations = warpline_explain::explain(&text);
         if explanations.is_empty() {
             return Err(unknown(text.trim()));
         }

@@ -1,4 +1,4 @@
-//! The `warpline` command. Each subcommand has a module, and all of them use the public library.
+//! The `warpline` command. Each subcommand has a module.
 //!
 //! `npy` reads and writes NumPy's files and knows nothing of the rest. `outcome` has the exit statuses,
 //! and printing that survives a closed pipe.

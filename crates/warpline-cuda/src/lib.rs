@@ -22,8 +22,7 @@
 //! 2. makes the context current, and afterwards restores a foreign one;
 //! 3. turns a status or a missing symbol into an [`Error`], and remembers a sticky one.
 //!
-//! [`LibraryKind::load`] finds one consistent set of NVIDIA's libraries, and [`explain`] reads other
-//! stacks' logs with the table of statuses that these errors use.
+//! [`LibraryKind::load`] finds one consistent set of NVIDIA's libraries.
 //!
 //! Nothing panics on what a driver answers. To use another driver function, add a row to `api.rs`,
 //! where the `headers` tests find it, and a function to the mock in `warpline-mock`.
@@ -34,7 +33,6 @@ mod context;
 mod device;
 mod driver;
 mod error;
-mod explain;
 mod fork;
 mod function;
 mod graph;
@@ -59,7 +57,6 @@ pub use context::{Context, Current};
 pub use device::{Device, Uuid};
 pub use driver::Driver;
 pub use error::{Error, ErrorKind, Result};
-pub use explain::{Explanation, explain};
 pub use function::{Function, FunctionAttributes, Occupancy};
 pub use graph::{Capture, CaptureMode, ExecutableGraph, Graph};
 pub use jit::{Compiled, InputKind, JitOptions, LinkInput};

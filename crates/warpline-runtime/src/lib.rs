@@ -41,7 +41,6 @@ pub use memory::{MemoryStatistics, Pinned};
 pub use panic::Panic;
 pub use stream::{Event, Stream};
 pub use target::Target;
-pub use warpline_cuda::{Explanation, explain};
 
 /// What Warpline's other crates build on.
 pub mod backend {

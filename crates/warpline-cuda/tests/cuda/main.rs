@@ -2,7 +2,6 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each test waits for its work before its memory goes")]
 
 mod any_driver;
-mod explain;
 mod gpu;
 mod mock;
 mod statuses;

@@ -1,6 +1,9 @@
 //! Explaining codes, names and logs.
 
-use warpline_cuda::{Status, explain};
+mod headers;
+
+use warpline_cuda::Status;
+use warpline_explain::explain;
 
 fn titles(text: &str) -> Vec<String> {
     explain(text).iter().map(|explanation| explanation.title().to_owned()).collect()

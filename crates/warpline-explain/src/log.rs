@@ -5,7 +5,7 @@ use std::ops::Range;
 /// How far a `*` or the context of a word reaches, so that one huge line takes linear time.
 const REACH: usize = 400;
 
-pub(super) struct Log {
+pub struct Log {
     /// All lines joined by spaces, so that a message is found even where a terminal has wrapped it.
     text: String,
     line_starts: Vec<usize>,

@@ -1,7 +1,10 @@
 //! Finds the CUDA failures in a code, a name or a log, and gives the cause of each and the next step.
 //!
-//! The driver's statuses come from the table that this crate's own errors use. To teach it another
+//! The driver's statuses come from the table that Warpline's own errors use. To teach it another
 //! message, add a row to `symptoms.rs`.
+//!
+//! This crate is an implementation detail of the `warpline` command and has no stable interface. It is
+//! apart so that programs that use the library need not build it.
 
 mod libraries;
 mod log;
@@ -11,10 +14,11 @@ mod symptoms;
 use std::fmt;
 use std::ops::Range;
 
+use warpline_cuda::Status;
+
 use self::libraries::{FAMILIES, Family, LibraryStatus};
 use self::log::Log;
 use self::symptoms::{ALIASES, Meaning, SYMPTOMS};
-use crate::Status;
 
 /// The cause of one CUDA failure, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]

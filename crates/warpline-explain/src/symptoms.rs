@@ -1,14 +1,14 @@
 //! What compilers, loaders and frameworks print in words of their own, with no status in it.
 
-use crate::Status;
+use warpline_cuda::Status;
 
-pub(super) struct Symptom {
+pub struct Symptom {
     /// In lower case. A `*` stands for any text within the line.
     pub patterns: &'static [&'static str],
     pub meaning: Meaning,
 }
 
-pub(super) enum Meaning {
+pub enum Meaning {
     /// It is another way to say this.
     Status(Status),
     Own {
@@ -169,7 +169,7 @@ symptoms! {
 }
 
 /// Other words for a library's status.
-pub(super) static ALIASES: &[(&str, &str)] = &[
+pub static ALIASES: &[(&str, &str)] = &[
     ("nccl*unhandled cuda error", "ncclUnhandledCudaError"),
     ("nccl*unhandled system error", "ncclSystemError"),
     ("nccl*internal error", "ncclInternalError"),

@@ -2,7 +2,7 @@
 //! cause and the remedy are those of its table.
 
 /// A `cudaError_t`.
-pub(super) struct RuntimeStatus {
+pub struct RuntimeStatus {
     pub code: i32,
     pub name: &'static str,
     /// The telling part of what `cudaGetErrorString` gives, in lower case.

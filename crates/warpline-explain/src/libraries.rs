@@ -1,7 +1,7 @@
 //! The statuses of NVIDIA's libraries, and the kernel module's Xid events.
 
 /// One library's statuses.
-pub(super) struct Family {
+pub struct Family {
     /// Its name in a log, in lower case.
     pub word: &'static str,
     /// What the name of each status starts with.
@@ -9,7 +9,7 @@ pub(super) struct Family {
     pub statuses: &'static [LibraryStatus],
 }
 
-pub(super) struct LibraryStatus {
+pub struct LibraryStatus {
     /// The second, if there is one, is the code in older releases.
     pub codes: &'static [i32],
     pub name: &'static str,
