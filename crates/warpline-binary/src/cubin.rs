@@ -123,12 +123,9 @@ impl Cubin {
                             _ => {}
                         }
                     }
-                    require!(
-                        section.info < of_code.len(),
-                        "`{}` describes a section that does not exist",
-                        section.name
-                    );
-                    of_code[section.info] = Some(list);
+                    if let Some(slot) = of_code.get_mut(section.info) {
+                        *slot = Some(list);
+                    }
                 }
                 _ => {}
             }

@@ -17,8 +17,11 @@ const EXTENDED_INDICES: u32 = 18;
 /// shared and reserved shared memory in a cubin that is yet to be linked.
 const WITHOUT_BYTES: [u32; 6] = [0, 8, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
 
-/// The flag of a section whose `info` is the number of another.
-const INFO_IS_LINK: u64 = 0x40;
+/// The second form of the code, and its symbols, that cubins for `sm_100` and later carry.
+const SECOND_CODE: u32 = 0x7000_0016;
+const SECOND_SYMBOLS: u32 = 0x7000_0085;
+
+const IS_CODE: u64 = 0x4;
 
 /// Section numbers from here on have special meanings.
 const RESERVED_INDICES: usize = 0xff00;
@@ -117,6 +120,9 @@ fn sections<'a>(file: &'a [u8], header: &[u8], names: &mut Names) -> Result<Vec<
     let count = Some(field(header, 60, 2)).filter(|&count| count != 0).unwrap_or(field(first, 32, 8));
     let of_names = Some(field(header, 62, 2)).filter(|&index| index != 0xffff).unwrap_or(field(first, 40, 4));
 
+    let is_blank = first[..32].iter().chain(&first[48..]).all(|&byte| byte == 0);
+    require!(is_blank && field(first, 32, 8) <= count, "its first section is not the empty one");
+
     let (mut sections, mut total) = (Vec::new(), 0);
     for header in part(file, start, count.saturating_mul(64), TABLE)?.chunks_exact(64) {
         let (kind, offset, size) = (field(header, 4, 4) as u32, field(header, 24, 8), field(header, 32, 8));
@@ -128,8 +134,7 @@ fn sections<'a>(file: &'a [u8], header: &[u8], names: &mut Names) -> Result<Vec<
         require!(total / 4 <= file.len() && (bytes.is_empty() || offset >= 64), "its sections overlap");
         require!((number == 0) == (kind == 0), "section {number} is of the wrong kind");
         require!(link < count, "section {number} refers to section {link}, of {count}");
-        let is_link = field(header, 8, 8) & INFO_IS_LINK != 0;
-        require!(!is_link || info < count, "section {number} refers to section {info}, of {count}");
+        require!(offset <= file.len() as u64, "section {number} starts after the file's end");
         let alignment = field(header, 48, 8);
         require!(
             alignment.count_ones() <= 1 && alignment < 1 << 32,
@@ -208,12 +213,21 @@ fn symbols<'a>(sections: &[Section<'a>], names: &mut Names) -> Result<Vec<Symbol
         require!(holder.is_none_or(is_inside), "symbol `{name}` ends after its section");
         symbols.push(Symbol { name, kind, other: record[5], section, size });
     }
-    require!(table.info <= symbols.len(), "it counts more local symbols than it has");
     Ok(symbols)
 }
 
 fn check_contents(section: &Section<'_>, sections: &[Section<'_>], symbols: usize) -> Result<(), Defect> {
     let name = section.name;
+    // The driver follows `info` whether or not a flag says that it is a link.
+    let is_in_range = match section.kind {
+        SYMBOLS | SECOND_SYMBOLS => section.info <= section.bytes.len() / 24,
+        // Its top byte may hold a count of registers.
+        kind if kind == SECOND_CODE || field(section.header, 8, 8) & IS_CODE != 0 => {
+            section.info & 0xff_ffff < symbols
+        }
+        _ => section.info < sections.len(),
+    };
+    require!(is_in_range, "`{name}` refers to a section or a symbol that does not exist");
     match section.kind {
         RELOCATIONS | RELOCATIONS_WITH_ADDENDS => {
             let target = sections.get(section.info).filter(|_| section.info != 0);

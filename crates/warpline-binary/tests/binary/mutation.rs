@@ -33,10 +33,11 @@ fn every_truncation_is_called_one() {
 fn no_offset_or_index_of_a_section_can_point_outside() {
     for file in CUBINS {
         let table = u64::from_le_bytes(file[40..48].try_into().unwrap()) as usize;
-        for header in (1..file[60].into()).map(|number: usize| table + 64 * number) {
+        for header in (0..file[60].into()).map(|number: usize| table + 64 * number) {
             let has_bytes = file[header + 4] != 8;
-            // The third byte of its name, its offset, its size and its link.
-            for (field, applies) in [(2, true), (26, has_bytes), (34, has_bytes), (42, true)] {
+            // The third byte of its name, its offset, its size, its link and its info. Driver 580 dies of
+            // the first section's offset, and of the info of sections that have no use for one.
+            for (field, applies) in [(2, true), (26, true), (34, has_bytes), (42, true), (46, true)] {
                 let mut damaged = file.to_vec();
                 damaged[header + field] = 1;
                 assert!(!applies || read(&damaged).is_err(), "byte {field} of the header at {header}");
