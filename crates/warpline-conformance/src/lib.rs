@@ -8,7 +8,8 @@ use std::ops::{Add, AddAssign, Mul, Neg};
 use warpline::prelude::*;
 
 /// A point of the plane.
-#[derive(Clone, Copy, Debug, Default, DeviceType, DevicePartialEq)]
+#[device]
+#[derive(Clone, Copy, Debug, Default, PartialEq, DeviceType)]
 #[allow(missing_docs)]
 pub struct Point {
     pub x: i32,
@@ -83,7 +84,8 @@ impl From<(i32, i32)> for Point {
 }
 
 /// A figure, with a variant of each form.
-#[derive(Clone, Copy, Debug, DeviceType, DevicePartialEq)]
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, DeviceType)]
 #[repr(u8)]
 #[allow(missing_docs)]
 pub enum Shape {

@@ -27,7 +27,7 @@ pub use library::vector::{Vector, VectorElement};
 pub use library::view::{View, ViewMut};
 pub use library::{atomic, block, grid, tensor, thread, warp};
 pub use num_complex::Complex;
-pub use number::{Float, Integer, Number, Scalar};
+pub use number::{Float, Integer, Number, Real, Scalar};
 use warpline_macros::device;
 
 /// What the macros' output refers to.
@@ -53,7 +53,7 @@ pub mod __private {
     };
     pub use crate::ty::Ty;
     pub use crate::{compare_by_tags, syntax};
-    pub use warpline_macros::{definition, device, device_fn};
+    pub use warpline_macros::{OrdTwin, PartialEqTwin, PartialOrdTwin, definition, device, device_fn};
 
     /// The traits that hold twins for the methods that need no import on the host.
     pub mod twins {

@@ -179,6 +179,8 @@ pub enum Pattern {
     Reference(&'static Pattern),
     /// `a | b`
     Either(&'static [Pattern]),
+    /// `Name`: a variant or a struct with no fields.
+    Unit(&'static str),
     /// `Name { field: pattern, .. }`
     Record(&'static str, &'static [(&'static str, Pattern)]),
     /// `Name(a, b)`, `(a, b)` or `[a, b]`, and which of the items is `..`.

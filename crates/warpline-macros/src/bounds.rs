@@ -215,5 +215,11 @@ impl<F: FnMut(&mut Type)> VisitMut for ImplTraits<F> {
         if matches!(ty, Type::ImplTrait(_)) {
             self.0(ty);
         }
+        // Bounds may have been added, and `&impl A + B` does not parse.
+        if let Type::Reference(syn::TypeReference { elem, .. }) | Type::Ptr(syn::TypePtr { elem, .. }) = ty
+            && matches!(&**elem, Type::ImplTrait(inner) if inner.bounds.len() > 1)
+        {
+            **elem = parse_quote!((#elem));
+        }
     }
 }

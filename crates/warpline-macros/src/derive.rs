@@ -1,26 +1,26 @@
-//! `#[derive(DeviceType)]` and `#[derive(DevicePartialEq)]`.
+//! `#[derive(DeviceType)]`.
 
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Data, DataEnum, DeriveInput, Error, Fields, Generics, Ident, Result, Type, parse_quote};
 
+use crate::names;
 use crate::options::Options;
-use crate::{bounds, item, names};
 
-fn options(input: &DeriveInput) -> Result<Options> {
+pub fn options(input: &DeriveInput) -> Result<Options> {
     let attribute = input.attrs.iter().find(|attribute| attribute.path().is_ident("warpline"));
     attribute.map_or_else(|| Ok(Options::default()), syn::Attribute::parse_args)
 }
 
 /// A struct, or one variant of an enum.
-struct Shape<'a> {
-    path: TokenStream,
-    fields: &'a Fields,
+pub struct Shape<'a> {
+    pub path: TokenStream,
+    pub fields: &'a Fields,
 }
 
 impl Shape<'_> {
-    fn bindings(&self, prefix: &str) -> Vec<Ident> {
+    pub fn bindings(&self, prefix: &str) -> Vec<Ident> {
         let place = |field: &syn::Field| proc_macro2::Span::call_site().located_at(field.ty.span());
         self.fields
             .iter()
@@ -29,7 +29,7 @@ impl Shape<'_> {
             .collect()
     }
 
-    fn pattern(&self, prefix: &str) -> TokenStream {
+    pub fn pattern(&self, prefix: &str) -> TokenStream {
         let (path, members, bindings) = (&self.path, self.fields.members(), self.bindings(prefix));
         quote!(#path { #(#members: #bindings),* })
     }
@@ -45,7 +45,7 @@ impl Shape<'_> {
     }
 }
 
-fn shapes(input: &DeriveInput) -> Result<Vec<Shape<'_>>> {
+pub fn shapes(input: &DeriveInput) -> Result<Vec<Shape<'_>>> {
     match &input.data {
         Data::Struct(data) => Ok(vec![Shape { path: quote!(Self), fields: &data.fields }]),
         Data::Enum(data) if data.variants.is_empty() => {
@@ -60,18 +60,37 @@ fn shapes(input: &DeriveInput) -> Result<Vec<Shape<'_>>> {
     }
 }
 
-fn is_fieldless_enum(input: &DeriveInput) -> bool {
+pub fn is_fieldless_enum(input: &DeriveInput) -> bool {
     matches!(&input.data, Data::Enum(data) if data.variants.iter().all(|variant| variant.fields.is_empty()))
 }
 
 /// The words of every `#[repr(..)]`.
-fn representation(input: &DeriveInput) -> Vec<Ident> {
+pub fn representation(input: &DeriveInput) -> Vec<Ident> {
     let lists =
         input.attrs.iter().filter(|a| a.path().is_ident("repr")).filter_map(|a| a.meta.require_list().ok());
     let words = lists.flat_map(|list| list.tokens.clone());
     words
         .filter_map(|token| if let proc_macro2::TokenTree::Ident(word) = token { Some(word) } else { None })
         .collect()
+}
+
+fn integer_of(representation: &[Ident]) -> Option<&Ident> {
+    representation.iter().find(|word| names::is_type(word) && !names::is_capitalized(word))
+}
+
+/// A constant expression for each variant's discriminant, as an `i128`.
+pub fn discriminants(data: &DataEnum, representation: &[Ident]) -> Vec<TokenStream> {
+    let tag_type = integer_of(representation).map_or_else(|| quote!(isize), ToTokens::to_token_stream);
+    let (mut base, mut steps) = (quote!(0i128), 0);
+    let discriminant = |variant: &syn::Variant| {
+        if let Some((_, value)) = &variant.discriminant {
+            (base, steps) = (quote!(({ let value: #tag_type = #value; value as i128 })), 0);
+        }
+        let step = Literal::i128_unsuffixed(steps);
+        steps += 1;
+        quote!(#base + #step)
+    };
+    data.variants.iter().map(discriminant).collect()
 }
 
 /// The generics, with a bound on each field's type. Being higher-ranked, a bound that does not hold
@@ -146,6 +165,11 @@ pub fn device_type(input: DeriveInput) -> Result<TokenStream> {
             impl #parameters #private::Data for #name #arguments #data {
                 fn decode(words: &mut #private::Decoder<'_>) -> Self { #decode }
             }
+            impl #parameters #private::DeviceFrom<Self> for #name #arguments #clause {
+                fn from__needs_device_attribute(value: Self) -> #private::Call<impl #private::Twin, Self> {
+                    #private::standard::convert_identity::twin(value)
+                }
+            }
             #element
             #comparison
 
@@ -170,8 +194,7 @@ fn enumeration(
     representation: &[Ident],
 ) -> (TokenStream, TokenStream, TokenStream, bool) {
     let private = options.private();
-    let integer = representation.iter().find(|word| names::is_type(word) && !names::is_capitalized(word));
-    let tag_type = integer.map_or_else(|| quote!(isize), ToTokens::to_token_stream);
+    let integer = integer_of(representation);
     let is_fieldless = shapes.iter().all(|shape| shape.fields.is_empty());
     let layout = match integer {
         _ if representation.iter().any(|word| word == "align") => None,
@@ -186,15 +209,11 @@ fn enumeration(
     let tag_size = layout.as_ref().map_or_else(|| quote!(None), |size| quote!(Some(#size)));
 
     let (mut variants, mut encode, mut decode) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut base, mut steps) = (quote!(0), 0);
+    let discriminants = discriminants(data, representation);
     for (position, (variant, shape)) in data.variants.iter().zip(shapes).enumerate() {
-        if let Some((_, value)) = &variant.discriminant {
-            (base, steps) = (quote!({ let value: #tag_type = #value; value as i128 }), 0);
-        }
-        let (name, fields, step) =
-            (names::text(&variant.ident), shape.describe(options), Literal::i128_unsuffixed(steps));
-        steps += 1;
-        variants.push(quote!((#name, #base + #step, &[#(#fields),*])));
+        let (name, fields) = (names::text(&variant.ident), shape.describe(options));
+        let discriminant = &discriminants[position];
+        variants.push(quote!((#name, #discriminant, &[#(#fields),*])));
         let (path, pattern, bindings) = (&shape.path, shape.pattern("field"), shape.bindings("field"));
         encode.push(quote! {
             #pattern => encoder.variant(&<Self as #private::DeviceType>::ty(), #position, |encoder| {
@@ -213,33 +232,4 @@ fn enumeration(
         },
         layout.is_some(),
     )
-}
-
-/// One field-by-field `PartialEq`, for the host and the device alike.
-pub fn partial_eq(input: DeriveInput) -> Result<TokenStream> {
-    let options = options(&input)?;
-    let shapes = shapes(&input)?;
-    let arms = shapes.iter().map(|shape| {
-        let (left, right) = (shape.pattern("left"), shape.pattern("right"));
-        let (lefts, rights) = (shape.bindings("left"), shape.bindings("right"));
-        quote!((#left, #right) => true #(&& *#lefts == *#rights)*,)
-    });
-    let otherwise = (shapes.len() > 1).then(|| quote!(_ => false,));
-    let mut generics = input.generics.clone();
-    for parameter in generics.type_params_mut() {
-        let bound: bounds::Bounds = parse_quote!(::core::cmp::PartialEq);
-        parameter.bounds.extend(bound);
-    }
-    let (name, allow) = (&input.ident, names::allow_lints());
-    let (parameters, arguments, clause) = generics.split_for_impl();
-    let block: syn::Item = parse_quote! {
-        #allow
-        impl #parameters ::core::cmp::PartialEq for #name #arguments #clause {
-            fn eq(&self, other: &Self) -> bool {
-                match (self, other) { #(#arms)* #otherwise }
-            }
-        }
-    };
-    // `DeviceType` has given such an enum the twin already.
-    if is_fieldless_enum(&input) { Ok(block.into_token_stream()) } else { item::expand(&options, block) }
 }

@@ -1,4 +1,4 @@
-//! `#[device]` on a function, an `impl` block or a trait.
+//! `#[device]` on a function, an `impl` block or a trait, and the way to its other uses.
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
@@ -11,7 +11,7 @@ use syn::{
 
 use crate::options::{Mode, Options};
 use crate::twin::{self, Source};
-use crate::{bounds, expansion, names};
+use crate::{bounds, comparison, expansion, names};
 
 pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
     if let Some(name) = options.settings.first().map(|(name, _)| name).or(options.child.as_ref()) {
@@ -33,14 +33,13 @@ pub fn expand(options: &Options, item: Item) -> Result<TokenStream> {
         Item::Impl(block) => implementation(options, block),
         Item::Trait(declaration) => declare_trait(options, declaration),
         Item::Macro(definition) => expansion::twin(&definition).map(|twin| quote!(#definition #twin)),
-        Item::Struct(syn::ItemStruct { ident, .. }) | Item::Enum(syn::ItemEnum { ident, .. }) => {
-            Err(Error::new(ident.span(), "a type is made usable on a device with `#[derive(DeviceType)]`"))
-        }
+        Item::Struct(declaration) => comparison::mark(options, declaration.into()),
+        Item::Enum(declaration) => comparison::mark(options, declaration.into()),
         // Device code can read any constant.
         Item::Const(_) | Item::Static(_) => Ok(item.into_token_stream()),
         _ => Err(Error::new(
             item.span(),
-            "`#[device]` goes on a function, an `impl` block, a trait or a macro",
+            "`#[device]` goes on a function, an `impl` block, a trait, a type or a macro",
         )),
     }
 }

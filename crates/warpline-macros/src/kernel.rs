@@ -199,7 +199,7 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
     };
     match ty {
         Type::Group(group) => return passing(options, generics, &group.elem, specialize),
-        Type::Reference(reference) => {
+        Type::Reference(reference) if reference.elem.to_token_stream().to_string() != "str" => {
             let Type::Slice(slice) = &*reference.elem else {
                 let message = "a kernel cannot borrow the host's memory: \
                                pass this by value, or pass an array as `&[T]`, `&mut [T]`, `View` or `ViewMut`";
@@ -250,12 +250,18 @@ fn passing(options: &Options, generics: &Generics, ty: &Type, specialize: bool) 
         }
         _ => {}
     }
-    let requirement = quote_spanned!(ty.span()=> #ty: #private::Data);
+    // A bound cannot leave a lifetime out, so any other type is left to the constructor's own bound.
+    let is_parameter = |name: &Ident| {
+        generics.type_params().any(|parameter| parameter.ident == *name)
+            || generics.const_params().any(|parameter| parameter.ident == *name)
+    };
+    let requirement = names::mentions(ty.to_token_stream(), &is_parameter)
+        .then(|| syn::parse_quote_spanned!(ty.span()=> #ty: #private::Data));
     let constructor = if specialize { quote!(constant) } else { quote!(value) };
     Ok(Passing {
         host_type: ty.to_token_stream(),
         in_child: Some(quote!(#constructor::<#ty>())),
         constructor,
-        requirement: Some(parse_quote!(#requirement)),
+        requirement,
     })
 }

@@ -13,6 +13,7 @@
 mod body;
 mod bounds;
 mod closure;
+mod comparison;
 mod derive;
 mod expansion;
 mod item;
@@ -79,8 +80,19 @@ pub fn derive_device_type(input: TokenStream) -> TokenStream {
     syn::parse(input).and_then(derive::device_type).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-#[proc_macro_derive(DevicePartialEq, attributes(warpline))]
-#[allow(missing_docs)]
-pub fn derive_device_partial_eq(input: TokenStream) -> TokenStream {
-    syn::parse(input).and_then(derive::partial_eq).unwrap_or_else(syn::Error::into_compile_error).into()
+macro_rules! comparison_twins {
+    ($($function:ident $derive:ident $name:literal,)*) => {$(
+        /// What `#[device]` on a type adds for one of the comparisons that it derives.
+        #[proc_macro_derive($derive, attributes(warpline))]
+        pub fn $function(input: TokenStream) -> TokenStream {
+            let twin = syn::parse(input).and_then(|input| comparison::twin(input, $name));
+            twin.unwrap_or_else(syn::Error::into_compile_error).into()
+        }
+    )*};
+}
+
+comparison_twins! {
+    partial_eq_twin PartialEqTwin "PartialEq",
+    partial_ord_twin PartialOrdTwin "PartialOrd",
+    ord_twin OrdTwin "Ord",
 }

@@ -24,14 +24,9 @@
 
 pub use warpline_array::{Array, INFER, Operand};
 pub use warpline_lang::{
-    Complex, Data, DeviceType, Element, Float, Integer, Number, Scalar, Vector, VectorElement, View, ViewMut,
-    atomic, bf16, block, f16, grid, math, tensor, thread, warp,
+    Complex, Data, DeviceType, Element, Float, Integer, Number, Real, Scalar, Vector, VectorElement, View,
+    ViewMut, atomic, bf16, block, f16, grid, math, tensor, thread, warp,
 };
-/// Implements `PartialEq` field by field, for the host and for devices. Use it in place of
-/// `#[derive(PartialEq)]`, which device code cannot see into.
-///
-/// An enum with no fields does not need it.
-pub use warpline_macros::DevicePartialEq;
 /// Lets device code use a struct or an enum.
 ///
 /// It implements [`DeviceType`](trait@DeviceType), and [`Data`] and [`Element`] where the fields allow.
@@ -69,6 +64,7 @@ pub use warpline_macros::DeviceType;
 /// ```
 ///
 /// - A `#[device]` trait needs `#[device]` on each of its implementations.
+/// - Above a type's `#[derive(..)]`, it lets device code use the derived `PartialEq`, `PartialOrd` and `Ord`.
 /// - `#[host_only]` on a method leaves it out.
 /// - `#[track_caller]` and `#[inline(never)]` mean what they do on the host.
 /// - `#[unroll]` or `#[unroll(n)]` on a loop unrolls it completely, or `n` iterations at a time.
@@ -208,8 +204,8 @@ pub mod ptx {
 /// What most programs need. It has no name that `std`'s prelude or `rand`'s has.
 pub mod prelude {
     pub use crate::{
-        Array, Complex, Device, DevicePartialEq, DeviceType, Element, Float, Grid, INFER, Integer, Number,
-        Scalar, Vector, View, ViewMut, atomic, bf16, block, device, device_fn, f16, grid, kernel, math, warp,
+        Array, Complex, Device, DeviceType, Element, Float, Grid, INFER, Integer, Number, Real, Scalar,
+        Vector, View, ViewMut, atomic, bf16, block, device, device_fn, f16, grid, kernel, math, warp,
     };
 }
 

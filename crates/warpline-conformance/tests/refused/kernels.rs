@@ -30,6 +30,15 @@ struct Settings(f32);
 fn no_derive(settings: Settings) {} //~ `Settings` cannot be | add `#[derive(DeviceType)]`
 
 #[kernel]
+fn an_optional_array(x: Option<&[f32]>) {} //~ cannot be copied between the host and a device | declare the parameter as `&[T]`
+
+#[derive(Clone, Copy, DeviceType)]
+struct Borrower<'a>(&'a [f32]);
+
+#[kernel]
+fn a_hidden_reference(x: Borrower) {} //~ cannot be copied between the host and a device | hold no references
+
+#[kernel]
 fn specialised(#[specialize] x: &[f32]) {} //~ `#[specialize]` is for values
 
 #[kernel(threads = 3)] //~ unknown option `threads` | `max_threads`

@@ -57,7 +57,19 @@ fn an_associated_function() -> Point {
 #[device]
 fn operators(a: Point) {
     let sum = a + a; //~ this operator on `Point` cannot run on a device | put `#[device]` on the `impl` block
-    let same = a == a; //~ `==` on `Point` cannot run on a device | derive `DevicePartialEq`
+    let same = a == a; //~ `==` on `Point` cannot run on a device | `#[device]` above its `#[derive(PartialEq)]`
+    let less = a < a; //~ `<` and `>` on `Point` cannot run on a device | above its `#[derive(PartialOrd)]`
+}
+
+impl From<f32> for Point {
+    fn from(x: f32) -> Self {
+        Self(x)
+    }
+}
+
+#[device]
+fn a_conversion(x: f32) -> Point {
+    x.into() //~ cannot run on a device | on the `impl From` block
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +79,10 @@ struct Plain(f32);
 fn a_type() -> f32 {
     Plain(1.0).0 //~ `Plain` cannot be used on a device | add `#[derive(DeviceType)]`
 }
+
+#[derive(Clone, Copy, PartialEq, DeviceType)]
+#[device]
+struct MarkedTooLate(f32); //~ goes above the `#[derive(PartialEq)]`
 
 #[derive(Clone, DeviceType)]
 struct NotCopy(f32);

@@ -48,6 +48,26 @@ fn a_function_pointer(
 }
 
 #[device]
+fn choosing_functions(x: f32, fast: bool) -> f32 {
+    let wave = if fast { f32::sin } else { a_box }; //~ a choice between functions | a branch of its own
+    wave(x)
+}
+
+#[device]
+fn choosing_closures(x: f32, kind: u8) -> f32 {
+    let step = match kind {
+        0 => |x: f32| x + 1.0,
+        _ => |x: f32| x - 1.0, //~ a choice between functions
+    };
+    step(x)
+}
+
+#[device]
+fn a_table_of_functions(x: f32, kind: usize) -> f32 {
+    [f32::sin, f32::cos][kind](x) //~ a choice between functions
+}
+
+#[device]
 fn callers_of_refused_functions_are_quiet(x: f32) -> f32 {
     formatting(x);
     a_box(x)
@@ -76,6 +96,15 @@ struct Owner {
 #[derive(Clone, Copy, DeviceType)]
 #[repr(C, packed)] //~ misaligned fields | remove `packed`
 struct Packed(u8, u32);
+
+#[allow(non_upper_case_globals)]
+const limit: u32 = 3;
+
+#[device]
+#[allow(non_upper_case_globals)]
+fn a_constant_in_lower_case(x: u32) -> bool {
+    matches!(x, limit) //~ cannot shadow constants
+}
 
 #[device]
 fn ReLU() {} //~ start this one in lower case

@@ -20,7 +20,8 @@ pub fn untidy(
 fn never_called() {} //~ warning: function `never_called` is never used
 
 /// Two values.
-#[derive(Clone, Copy, Debug, DeviceType, DevicePartialEq)]
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, DeviceType)]
 pub struct Pair<T>(pub T, pub T);
 
 #[device]

@@ -1,11 +1,11 @@
 //! The types of `std`, `half` and `num-complex` that a device can use.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::marker::PhantomData;
 use std::mem::offset_of;
-use std::num::FpCategory;
+use std::num::{FpCategory, Wrapping};
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 use std::sync::{Mutex, PoisonError};
 
@@ -129,6 +129,16 @@ device_type!([T: DeviceType] Complex<T> =
     [T: Data] |words| Self { re: T::decode(words), im: T::decode(words) });
 // SAFETY: it is described by `offset_of!`.
 unsafe impl<T: Element> Element for Complex<T> {}
+
+macro_rules! wrappers {
+    ($($name:ident)*) => {$(
+        device_type!([T: DeviceType] $name<T> = Ty::host_struct::<Self>(stringify!($name), &[("0", T::ty())], &[0]),
+            |this, encoder| this.0.encode(encoder), [T: Data] |words| Self(T::decode(words)));
+        // SAFETY: it is `repr(transparent)`.
+        unsafe impl<T: Element> Element for $name<T> {}
+    )*};
+}
+wrappers!(Reverse Wrapping);
 
 macro_rules! tuples {
     () => {

@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut};
 use warpline_ir::Op;
 
 use super::geometry::{self, per_axis};
-use super::{instruction, only_in_kernel, warp};
+use super::{atomic, instruction, only_in_kernel, warp};
 use crate::data::Encoder;
 use crate::lower::Place;
 use crate::ty::Ty;
@@ -104,7 +104,7 @@ fn warp_totals<'a, T: Data>() -> &'a mut [T; warp::MOST_IN_BLOCK] {
     only_in_kernel("block::reduce")
 }
 
-/// Reads a warp's total, which is any bits if that warp has returned.
+/// Reads a warp's total, which is any bits if threads have come from different calls.
 #[device]
 #[intrinsic(|lowering, arguments, result| {
     let mut total = lowering.load(&Place::behind(&arguments[0]));
@@ -115,25 +115,40 @@ fn read_total<T: Data + Copy>(total: &T) -> T {
     *total
 }
 
-/// Combines the totals of the first `count` warps, if there are any. `total` is that of this
-/// thread's warp, and need be right only in the warp's last thread.
+/// Combines the totals of those of the first `count` warps that have not returned, if there are any.
+/// `total` is that of this thread's warp, and need be right only in the last lane that is left of it.
 #[device]
+#[track_caller]
 fn combine_warps<T: Data + Copy>(total: T, count: usize, combine: impl Fn(T, T) -> T) -> Option<T> {
-    let totals = warp_totals::<T>();
-    if warp::lane() == warp::SIZE - 1 || thread_index() == threads() - 1 {
-        totals[warp::index() % warp::MOST_IN_BLOCK] = total;
+    let (totals, mut roll) = (warp_totals::<T>(), shared::<u32, 1>());
+    let (own, is_last) = (warp::index() % warp::MOST_IN_BLOCK, warp::ballot(true) >> warp::lane() == 1);
+    // No warp can count on another to be there, so each clears the roll before any signs it.
+    if is_last {
+        totals[own] = total;
+        atomic::swap(&mut roll[0], 0);
     }
     sync();
-    let combined = totals.iter().take(count).map(|total| read_total(total)).reduce(combine);
-    // Nobody may write the totals for a later call until everybody has read these.
+    if is_last {
+        atomic::or(&mut roll[0], 1 << own);
+    }
+    sync();
+    let (present, mut combined) = (roll[0], None);
+    for (index, total) in totals.iter().enumerate().take(count) {
+        if present >> index & 1 == 1 {
+            let total = read_total(total);
+            combined = Some(combined.map_or(total, |before| combine(before, total)));
+        }
+    }
+    // Nobody may write for a later call until everybody has read.
     sync();
     combined
 }
 
 /// Combines one value from each thread, in the threads' order, and gives the result to all.
 ///
-/// `combine` must be associative. Every thread of the block must call this.
+/// `combine` must be associative. Every thread of the block that has not returned must call this.
 #[device]
+#[track_caller]
 pub fn reduce<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     let total = warp::reduce(value, &combine);
     combine_warps(total, threads().div_ceil(warp::SIZE), combine).unwrap_or(total)
@@ -141,8 +156,9 @@ pub fn reduce<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
 
 /// Combines the values of the threads up to and including this one.
 ///
-/// `combine` must be associative. Every thread of the block must call this.
+/// `combine` must be associative. Every thread of the block that has not returned must call this.
 #[device]
+#[track_caller]
 pub fn scan<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     let own = warp::scan(value, &combine);
     combine_warps(own, warp::index(), &combine).map_or(own, |before| combine(before, own))
@@ -150,19 +166,22 @@ pub fn scan<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
 
 /// Combines `first` with the values of the threads before this one.
 ///
-/// `combine` must be associative. Every thread of the block must call this.
+/// `combine` must be associative. Every thread of the block that has not returned must call this.
 #[device]
+#[track_caller]
 pub fn exclusive_scan<T: Data + Copy>(value: T, first: T, combine: impl Fn(T, T) -> T) -> T {
     let own = warp::scan(value, &combine);
-    let in_warp = warp::shuffle_up(own, 1);
+    let neighbour = warp::highest(warp::ballot(true) & ((1 << warp::lane()) - 1)) as usize;
+    let in_warp = warp::shuffle(own, if neighbour < warp::SIZE { neighbour } else { warp::lane() });
     let before = combine_warps(own, warp::index(), &combine).map_or(first, |before| combine(first, before));
-    if warp::lane() == 0 { before } else { combine(before, in_warp) }
+    if neighbour < warp::SIZE { combine(before, in_warp) } else { before }
 }
 
 /// The number of threads in which the condition holds, after waiting for them as [`sync`] does.
 ///
-/// Every thread of the block must call this.
+/// Every thread of the block that has not returned must call this.
 #[device]
+#[track_caller]
 pub fn count(condition: bool) -> usize {
     let in_warp = warp::ballot(condition).count_ones();
     combine_warps(in_warp, threads().div_ceil(warp::SIZE), |a, b| a + b).unwrap_or(in_warp) as usize
@@ -170,12 +189,14 @@ pub fn count(condition: bool) -> usize {
 
 /// Whether the condition holds in some thread. It waits as [`count`] does.
 #[device]
+#[track_caller]
 pub fn any(condition: bool) -> bool {
     count(condition) > 0
 }
 
 /// Whether the condition holds in every thread. It waits as [`count`] does.
 #[device]
+#[track_caller]
 pub fn all(condition: bool) -> bool {
     !any(!condition)
 }

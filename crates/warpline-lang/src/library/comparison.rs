@@ -16,7 +16,7 @@ use crate::{DeviceType, bf16, device, f16};
 #[diagnostic::on_unimplemented(
     message = "`==` on `{Self}` cannot run on a device",
     label = "`PartialEq<{Rhs}>` is not implemented, or only for the host",
-    note = "for a type of your own, derive `DevicePartialEq` in place of `PartialEq`, or put `#[device]` on the `impl PartialEq` block"
+    note = "for a type of your own, put `#[device]` above its `#[derive(PartialEq)]`, or on its `impl PartialEq` block"
 )]
 pub trait DevicePartialEq<Rhs: DeviceType = Self>: PartialEq<Rhs> + DeviceType {
     fn eq(&self, other: &Rhs) -> bool;
@@ -30,7 +30,7 @@ pub trait DevicePartialEq<Rhs: DeviceType = Self>: PartialEq<Rhs> + DeviceType {
 #[diagnostic::on_unimplemented(
     message = "`<` and `>` on `{Self}` cannot run on a device",
     label = "`PartialOrd<{Rhs}>` is not implemented, or only for the host",
-    note = "for a type of your own, write an `impl PartialOrd` block and put `#[device]` on it"
+    note = "for a type of your own, put `#[device]` above its `#[derive(PartialOrd)]`, or on its `impl PartialOrd` block"
 )]
 pub trait DevicePartialOrd<Rhs: DeviceType = Self>: PartialOrd<Rhs> + DevicePartialEq<Rhs> {
     fn partial_cmp(&self, other: &Rhs) -> Option<Ordering>;
@@ -55,7 +55,7 @@ pub trait DevicePartialOrd<Rhs: DeviceType = Self>: PartialOrd<Rhs> + DevicePart
 #[device(twins_only)]
 #[diagnostic::on_unimplemented(
     message = "the order of `{Self}` cannot be used on a device",
-    note = "write an `impl Ord` block and put `#[device]` on it"
+    note = "for a type of your own, put `#[device]` above its `#[derive(Ord)]`, or on its `impl Ord` block"
 )]
 pub trait DeviceOrd: Ord + DevicePartialOrd + Sized {
     fn cmp(&self, other: &Self) -> Ordering;

@@ -38,10 +38,15 @@ impl<A: Primitive, B: PrimitiveFrom<A>> From<A> for B {
     fn from(value: A) -> Self {}
 }
 
+#[diagnostic::on_unimplemented(
+    message = "the conversion from `{Self}` to `{T}` cannot run on a device",
+    note = "put `#[device]` on the `impl From` block; of `std`'s conversions, a device has those between numbers"
+)]
 pub trait DeviceInto<T>: Into<T> {
     fn into__needs_device_attribute(self) -> Call<impl Twin, T>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<A, B: DeviceFrom<A>> DeviceInto<B> for A {
     fn into__needs_device_attribute(self) -> Call<impl Twin, B> {
         B::from__needs_device_attribute(self)

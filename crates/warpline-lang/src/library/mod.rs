@@ -28,6 +28,7 @@ pub mod thread;
 pub(crate) mod vector;
 pub(crate) mod view;
 pub mod warp;
+mod wrappers;
 
 use warpline_ir::Op;
 

@@ -31,7 +31,8 @@ pub fn index() -> usize {
 }
 
 /// Some of a warp's lanes. Each method waits for them all, so they must all call it, on equal sets.
-#[derive(Clone, Copy, Debug, warpline_macros::DeviceType, warpline_macros::DevicePartialEq)]
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, warpline_macros::DeviceType)]
 pub struct Lanes {
     mask: u32,
 }
@@ -124,7 +125,8 @@ fn reduce_word(
 
 /// Declares each operation as a method of [`Lanes`], and as a function on the whole warp.
 macro_rules! operations {
-    ($($(#[doc = $doc:literal])* fn $name:ident$(<$generic:ident: $bound:ident $(+ $more:ident)?>)?($($parameter:ident: $ty:ty),*) $(-> $result:ty)? = $lower:expr;)*) => {
+    ($($(#[doc = $doc:literal])* fn $name:ident$(<$generic:ident: $bound:ident $(+ $more:ident)?>)?
+       ($($parameter:ident: $ty:ty),*) $(-> $result:ty)? = $lower:expr;)*) => {
         #[device]
         impl Lanes {$(
             $(#[doc = $doc])*
@@ -138,6 +140,7 @@ macro_rules! operations {
         $(
             $(#[doc = $doc])*
             #[device]
+            #[track_caller]
             pub fn $name$(<$generic: $bound $(+ $more)?>)?($($parameter: $ty),*) $(-> $result)? {
                 Lanes::ALL.$name($($parameter),*)
             }
@@ -238,6 +241,7 @@ impl Lanes {
     }
 
     /// Whether every lane has the same `value`.
+    #[track_caller]
     pub fn match_all<T: Integer>(self, value: T) -> bool {
         self.match_any(value) == self.ballot(true)
     }
@@ -245,6 +249,7 @@ impl Lanes {
     /// Combines the values of the lanes up to and including this one. `combine` must be associative.
     ///
     /// Lanes that have returned or do not exist are left out.
+    #[track_caller]
     pub fn scan<T: Data + Copy>(self, mut value: T, combine: impl Fn(T, T) -> T) -> T {
         let present = self.ballot(true);
         if present == u32::MAX {
@@ -274,6 +279,7 @@ impl Lanes {
     /// must be associative.
     ///
     /// Lanes that have returned or do not exist are left out.
+    #[track_caller]
     pub fn reduce<T: Data + Copy>(self, value: T, combine: impl Fn(T, T) -> T) -> T {
         let last = highest(self.ballot(true));
         self.shuffle(self.scan(value, combine), last as usize)
@@ -282,24 +288,27 @@ impl Lanes {
 
 /// The position of the highest set bit, or `u32::MAX` if there is none.
 #[device]
-fn highest(mask: u32) -> u32 {
+pub(super) fn highest(mask: u32) -> u32 {
     31u32.wrapping_sub(mask.leading_zeros())
 }
 
 /// [`Lanes::match_all`] over the whole warp.
 #[device]
+#[track_caller]
 pub fn match_all<T: Integer>(value: T) -> bool {
     Lanes::ALL.match_all(value)
 }
 
 /// [`Lanes::scan`] over the whole warp.
 #[device]
+#[track_caller]
 pub fn scan<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     Lanes::ALL.scan(value, combine)
 }
 
 /// [`Lanes::reduce`] over the whole warp.
 #[device]
+#[track_caller]
 pub fn reduce<T: Data + Copy>(value: T, combine: impl Fn(T, T) -> T) -> T {
     Lanes::ALL.reduce(value, combine)
 }

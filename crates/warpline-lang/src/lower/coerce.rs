@@ -12,7 +12,8 @@ pub(super) struct Arrival {
     pub value: Value,
 }
 
-/// The type that both of these coerce to: the one with fewer pointers, and a slice over an array.
+/// The type that both of these coerce to: the one with fewer pointers, and a slice over an array or
+/// over arrays of two lengths.
 fn common_type(a: &Ty, b: &Ty) -> Ty {
     match (a, b) {
         _ if a == b => a.clone(),
@@ -21,6 +22,12 @@ fn common_type(a: &Ty, b: &Ty) -> Ty {
         }
         (Ty::Array(left, len), Ty::Array(right, _)) => common_type(left, right).array(*len),
         _ => {
+            if let ((Ty::Array(element, left), 1..), (Ty::Array(_, right), 1..)) =
+                (a.behind_pointers(), b.behind_pointers())
+                && left != right
+            {
+                return (**element).clone().slice().pointer();
+            }
             let rank = |ty: &Ty| (ty.behind_pointers().1, !matches!(ty.behind_pointers().0, Ty::Slice(_)));
             if rank(b) < rank(a) { b.clone() } else { a.clone() }
         }

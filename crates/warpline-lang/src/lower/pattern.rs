@@ -82,6 +82,10 @@ impl FunctionBody<'_> {
                 }
                 Ok(())
             }
+            Pattern::Unit(name) => match self.test_variant(&operand, name, otherwise)? {
+                ([], _) => Ok(()),
+                _ => self.refuse_constant(name),
+            },
             Pattern::Record(variant, items) => {
                 let (fields, first) = self.test_variant(&operand, variant, otherwise)?;
                 for (name, item) in items {
@@ -113,8 +117,12 @@ impl FunctionBody<'_> {
                 self.lowering.continue_if(is_it, otherwise);
                 Ok((&variant.fields, enumeration.variant_parts(position).start))
             }
-            _ => self.lowering.refuse(format!("if `{name}` is a constant, it must be named in capitals")),
+            _ => self.refuse_constant(name),
         }
+    }
+
+    fn refuse_constant<T>(&mut self, name: &str) -> Lowered<T> {
+        self.lowering.refuse(format!("if `{name}` is a constant, it must be named in capitals"))
     }
 
     fn test_elements(

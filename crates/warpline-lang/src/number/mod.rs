@@ -7,6 +7,7 @@ mod integer_twins;
 pub(crate) mod narrow;
 
 use std::fmt::{Debug, Display};
+use std::iter::{Product, Sum};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
 
 pub use float::{Float, FloatTwins};
@@ -83,6 +84,10 @@ pub trait Number:
     + MulAssign
     + DivAssign
     + RemAssign
+    + Sum
+    + for<'a> Sum<&'a Self>
+    + Product
+    + for<'a> Product<&'a Self>
 {
     /// The least finite value.
     const MIN: Self;
@@ -95,6 +100,11 @@ pub trait Number:
         U::from_exact(Sealed::to_exact(self))
     }
 }
+
+/// `f32` or `f64`: the bound under which generic code has the arithmetic of [`Complex`].
+pub trait Real: Float + num_traits::NumAssign {}
+impl Real for f32 {}
+impl Real for f64 {}
 
 macro_rules! numbers {
     ($($($ty:ident)* = $kind:ident, $zero:expr, $one:expr, $empty:expr, $sum:expr, $negated:expr;)*) => {$($(

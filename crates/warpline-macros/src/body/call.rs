@@ -68,6 +68,37 @@ impl Translator<'_> {
         names::is_capitalized(last_name(path)) && self.local(path).is_none()
     }
 
+    /// Refuses values that must have one type if they are different functions, since that type would be a
+    /// function pointer. `first` is the text of the first function among them so far.
+    pub(super) fn check_choice<'e>(
+        &self,
+        values: impl IntoIterator<Item = &'e Expr>,
+        first: &mut Option<String>,
+    ) -> Result<()> {
+        for value in values {
+            if let Expr::Block(block) = value {
+                self.check_choice(only_expression(&block.block), first)?;
+            } else if self.is_function(value) {
+                let text = value.to_token_stream().to_string();
+                if *first.get_or_insert_with(|| text.clone()) != text {
+                    let what = "a choice between functions, which needs a function pointer,";
+                    return Err(refusal::unsupported(value.span(), what, "call each in a branch of its own"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the syntax shows that this is a function or a closure.
+    fn is_function(&self, value: &Expr) -> bool {
+        let Expr::Path(path) = value else { return matches!(value, Expr::Closure(_)) };
+        let is_declared =
+            |name| self.scope.iter().any(|(declared, _)| names::text(declared) == names::text(name));
+        let may_be_variable =
+            path.path.get_ident().is_some_and(|name| self.finds_captures || is_declared(name));
+        !may_be_variable && !names::is_capitalized(last_name(path))
+    }
+
     /// The arguments of a call, which is where a function is usually a value.
     fn arguments<'e>(
         &mut self,
@@ -87,7 +118,7 @@ impl Translator<'_> {
             return Ok(local);
         }
         if ["Some", "Ok", "Err"].iter().any(|variant| path.path.is_ident(variant)) {
-            return self.closure(&syn::parse_quote_spanned!(span=> |value| #path(value)));
+            return self.closure(&constructor(path));
         }
         if names::is_capitalized(last_name(path)) {
             return Ok(self.constant(path, span));
@@ -210,7 +241,17 @@ impl Translator<'_> {
         refusal::check_method(&call.method)?;
         let span = call.method.span();
         let Translated { copy: receiver, node: first } = self.expression(&call.receiver)?;
-        let (copies, nodes) = self.arguments(&call.args)?;
+        // A constructor looks like a constant, except where a function of one value is expected.
+        let (mut arguments, name) = (Vec::from_iter(&call.args), names::text(&call.method));
+        let function;
+        if ["map", "map_err", "map_or", "map_or_else"].contains(&name.as_str())
+            && let Some(Expr::Path(path)) = call.args.last()
+            && self.is_constant(path)
+        {
+            function = Expr::Closure(constructor(path));
+            arguments[call.args.len() - 1] = &function;
+        }
+        let (copies, nodes) = self.arguments(arguments)?;
         let (site, index) = self.site("callee", span);
         let (twin, generics) = (names::twin(&call.method), &call.turbofish);
         let copy = quote_spanned!(span=> #site.call(#receiver.#twin #generics (#(#copies),*)));
@@ -269,6 +310,15 @@ impl Translator<'_> {
             ),
         })
     }
+}
+
+/// A closure that stands for the constructor of a tuple struct or a variant with one field.
+fn constructor(path: &ExprPath) -> ExprClosure {
+    syn::parse_quote_spanned!(path.span()=> |value| #path(value))
+}
+
+pub(super) fn only_expression(block: &syn::Block) -> Option<&Expr> {
+    if let [syn::Stmt::Expr(tail, None)] = &block.stmts[..] { Some(tail) } else { None }
 }
 
 fn is_layout_query(path: &ExprPath) -> bool {

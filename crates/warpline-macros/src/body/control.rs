@@ -8,7 +8,7 @@ use syn::{Attribute, BinOp, Block, Error, Expr, Label, Lifetime, Local, Meta, Pa
 
 use super::pattern::{self, Context};
 use super::refusal::{self, TypeChecker};
-use super::{Target, Translated, Translator, node, optional};
+use super::{Target, Translated, Translator, call, node, optional};
 use crate::item;
 
 impl Translator<'_> {
@@ -25,10 +25,15 @@ impl Translator<'_> {
                 return Ok(Translated { copy: quote!((#unsafe_token #copy)), node });
             }
             Expr::If(branch) => {
-                let (condition, then) = self
-                    .scoped(|this| Ok((this.condition(&branch.cond)?, this.block(&branch.then_branch)?)))?;
-                let otherwise =
-                    branch.else_branch.as_ref().map(|(_, other)| self.expression(other)).transpose()?;
+                let mut first = None;
+                let (condition, then) = self.scoped(|this| {
+                    let condition = this.condition(&branch.cond)?;
+                    this.check_choice(call::only_expression(&branch.then_branch), &mut first)?;
+                    Ok((condition, this.block(&branch.then_branch)?))
+                })?;
+                let otherwise = branch.else_branch.as_ref().map(|(_, other)| &**other);
+                self.check_choice(otherwise, &mut first)?;
+                let otherwise = otherwise.map(|other| self.expression(other)).transpose()?;
                 let (test, body, rest) =
                     (condition.copy, then.copy, otherwise.iter().map(|other| &other.copy));
                 let copy = quote!(if #test #body #(else { #rest })*);
@@ -38,7 +43,8 @@ impl Translator<'_> {
             }
             Expr::Match(choice) => {
                 let Translated { copy, node } = self.expression(&choice.expr)?;
-                let arms = choice.arms.iter().map(|arm| self.scoped(|this| this.arm(arm)));
+                let mut first = None;
+                let arms = choice.arms.iter().map(|arm| self.scoped(|this| this.arm(arm, &mut first)));
                 let (copies, arms): (Vec<_>, Vec<_>) = arms.collect::<Result<_>>()?;
                 (quote!(match #copy { #(#copies)* }), quote!(Match(&#node, &[#(#arms),*])))
             }
@@ -139,13 +145,18 @@ impl Translator<'_> {
         Ok(Translated { copy, node: node(expression.span(), kind) })
     }
 
-    fn arm(&mut self, arm: &syn::Arm) -> Result<(TokenStream, TokenStream)> {
+    fn arm(
+        &mut self,
+        arm: &syn::Arm,
+        first_function: &mut Option<String>,
+    ) -> Result<(TokenStream, TokenStream)> {
         refusal::check_attributes(&arm.attrs)?;
         if arm.guard.is_some() {
             pattern::check_guarded(&arm.pat)?;
         }
         let pattern = self.pattern(&arm.pat, Context::Refutable)?;
         let guard = arm.guard.as_ref().map(|(_, guard)| self.condition(guard)).transpose()?;
+        self.check_choice([&*arm.body], first_function)?;
         let Translated { copy, node } = self.expression(&arm.body)?;
         let (original, test) = (&arm.pat, guard.iter().map(|guard| &guard.copy));
         let copy = quote!(#original #(if #test)* => #copy,);

@@ -156,6 +156,7 @@ impl Translator<'_> {
                 (quote_spanned!(span=> (#(#copies,)*)), quote!(Tuple(&[#(#nodes),*])))
             }
             Expr::Array(array) => {
+                self.check_choice(&array.elems, &mut None)?;
                 let (copies, nodes) = self.expressions(&array.elems)?;
                 (quote_spanned!(span=> [#(#copies),*]), quote!(Array(&[#(#nodes),*])))
             }

@@ -66,6 +66,8 @@ pub struct Translator<'a> {
     hoisted: Vec<TokenStream>,
     /// Each use of a name that could be a variable but is not in scope.
     unresolved: Vec<Ident>,
+    /// Whether those names are a `device_fn!`'s captures, rather than functions.
+    finds_captures: bool,
     /// The `macro_rules!` inside the function.
     macros: Vec<syn::ItemMacro>,
     /// The macro of the user's at which the translation stopped.
@@ -84,6 +86,7 @@ impl<'a> Translator<'a> {
             closures: Vec::new(),
             hoisted: Vec::new(),
             unresolved: Vec::new(),
+            finds_captures: false,
             macros: Vec::new(),
             wanted: None,
         }
@@ -91,6 +94,7 @@ impl<'a> Translator<'a> {
 
     /// Each use of a variable that a closure does not declare.
     pub fn free_variables(&mut self, parameters: &[Pat], body: &Expr) -> Result<Vec<Ident>> {
+        self.finds_captures = true;
         for parameter in parameters {
             self.pattern(parameter, Context::Irrefutable)?;
         }

@@ -80,7 +80,14 @@ impl Translator<'_> {
             {
                 self.named(&ident.clone().into(), pattern)
             }
-            Pat::Ident(binding) => self.binding(binding, walk)?,
+            Pat::Ident(binding @ PatIdent { ident, .. }) => {
+                // A constant or a variant in lower case would be taken for a variable, and match anything.
+                // rustc refuses to let this one hide it.
+                if walk.context == Context::Refutable {
+                    self.hoisted.push(quote!({ let mut #ident = (); };));
+                }
+                self.binding(binding, walk)?
+            }
             Pat::Path(path) => self.named(&path.path, pattern),
             Pat::Lit(literal) => {
                 let value = self.bound(&Expr::Lit(literal.clone()))?;
@@ -157,7 +164,7 @@ impl Translator<'_> {
             return quote!(Pattern::Equal(#value));
         }
         let variant = last_name(path);
-        quote!(Pattern::Record(#variant, &[]))
+        quote!(Pattern::Unit(#variant))
     }
 
     fn bound(&mut self, value: &Expr) -> Result<TokenStream> {

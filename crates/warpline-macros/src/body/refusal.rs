@@ -82,13 +82,18 @@ impl TypeChecker {
 }
 
 impl Visit<'_> for TypeChecker {
-    fn visit_path_segment(&mut self, segment: &syn::PathSegment) {
-        let owners =
-            ["Vec", "VecDeque", "Box", "String", "Rc", "Arc", "HashMap", "HashSet", "BTreeMap", "BTreeSet"];
-        if owners.iter().any(|owner| segment.ident == owner) {
-            self.0.get_or_insert(needs_heap(segment.ident.span(), &format!("`{}`", segment.ident)));
+    // A variant or a type of the user's may have such a name too: `Shape::Box(..)`, or a `Box` of no `T`.
+    fn visit_path(&mut self, path: &syn::Path) {
+        let owners = ["Vec", "VecDeque", "Box", "String", "HashMap", "HashSet", "BTreeMap", "BTreeSet"];
+        let is_standard =
+            path.segments.first().is_some_and(|root| root.ident == "std" || root.ident == "alloc");
+        let mut candidates = path.segments.iter().take(if is_standard { usize::MAX } else { 1 });
+        if let Some(owner) = candidates.find(|segment| owners.iter().any(|owner| segment.ident == owner))
+            && (owner.ident == "String" || !owner.arguments.is_none() || path.segments.len() > 1)
+        {
+            self.0.get_or_insert(needs_heap(owner.ident.span(), &format!("`{}`", owner.ident)));
         }
-        visit::visit_path_segment(self, segment);
+        visit::visit_path(self, path);
     }
 
     fn visit_type_trait_object(&mut self, ty: &syn::TypeTraitObject) {

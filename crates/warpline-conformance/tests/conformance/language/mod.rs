@@ -2,6 +2,7 @@
 
 mod closures;
 mod control;
+mod idioms;
 mod iterators;
 mod kernels;
 mod macros;

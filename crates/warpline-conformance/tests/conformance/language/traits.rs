@@ -7,7 +7,8 @@ use warpline::prelude::*;
 
 use super::scrambled;
 
-#[derive(Clone, Copy, Debug, DeviceType, DevicePartialEq)]
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, DeviceType)]
 struct Matrix<T, const R: usize, const C: usize>([[T; C]; R]);
 
 #[device]
@@ -68,7 +69,8 @@ fn const_generics(n: u32) -> Matrix<f32, 2, 2> {
     square
 }
 
-#[derive(Clone, Copy, Debug, DeviceType, DevicePartialEq, Eq)]
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, DeviceType)]
 struct Flags(u8);
 
 #[device]

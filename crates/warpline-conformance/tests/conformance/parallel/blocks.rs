@@ -28,6 +28,39 @@ fn reductions_and_scans_keep_the_order_of_threads() {
     }
 }
 
+/// Whether a thread is still there in this round: whole warps leave, the first among them, and single lanes.
+#[device]
+fn stays(thread: usize, round: usize) -> bool {
+    (0..=round).all(|round| (thread / 32 + round) % 5 != 1 && noise(thread * 2 + round) % 4 != 1)
+}
+
+/// The second round finds the first's totals in shared memory.
+#[kernel(max_threads = 1024)]
+fn scan_survivors(out: &mut [[Affine; 3]], counts: &mut [usize]) {
+    let i = grid::index();
+    for round in 0..2 {
+        if !stays(i, round) {
+            return;
+        }
+        (out[i], counts[i]) = (scans(), block::count(true));
+    }
+}
+
+#[test]
+fn threads_that_returned_are_left_out() {
+    for size in BLOCK_SIZES {
+        let (mut out, mut counts) =
+            (Array::full([size], [Affine::default(); 3], &device()), Array::zeros([size], &device()));
+        ok(scan_survivors(&mut out, &mut counts).launch(Grid::new(1, size)));
+        assert_each(&Vec::from_iter(download(&out).into_iter().zip(download(&counts))), |n| {
+            let Some(round) = (0..2).rfind(|&round| stays(n, round)) else { return Default::default() };
+            let below = |end| (0..end).filter(move |&thread| stays(thread, round));
+            let before = composed([9999].into_iter().chain(below(n)));
+            ([composed(below(size)), composed(below(n + 1)), before], below(size).count())
+        });
+    }
+}
+
 #[kernel]
 fn scan_volume(out: &mut [[Affine; 3]]) {
     out[grid::index()] = scans();
@@ -130,4 +163,26 @@ fn a_barrier_does_not_wait_for_threads_that_returned() {
     let mut out = Array::zeros([5], &device());
     ok(shrinking_sum(&mut out).launch(Grid::new(5, 256)));
     assert_each(&download(&out), |block| (0..256).map(|n| noise(256 * block + n) >> 8).sum());
+}
+
+#[kernel]
+fn sum_in_a_branch(out: &mut [u32]) {
+    if block::thread_index() < 5 {
+        out[0] = block::reduce(1u32, |a, b| a + b);
+    }
+    block::sync();
+}
+
+/// Only the CPU can see a deadlock.
+#[test]
+fn a_deadlock_is_blamed_on_the_kernels_line() {
+    let error = sum_in_a_branch(&mut Array::zeros([1], &Device::cpu()))
+        .launch(Grid::new(1, 32))
+        .unwrap_err()
+        .to_string();
+    let place = super::place_of("out[0] = block::reduce(1u32", include_str!("blocks.rs"));
+    assert!(
+        error.contains("deadlock") && error.lines().next().unwrap().contains(&format!("blocks{place}")),
+        "{error}"
+    );
 }

@@ -6,7 +6,8 @@ use warpline::{Error, ErrorKind};
 use super::noise;
 use crate::oracle::{device, download, fails, ok, upload};
 
-#[derive(Clone, Copy, Debug, DeviceType, DevicePartialEq)]
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, DeviceType)]
 struct Reading {
     level: f32,
     flags: [bool; 2],
