@@ -6,6 +6,7 @@ use warpline_ir::{LocationId, Space, WARP_SIZE};
 use crate::compile::Optimized;
 use crate::launch::Geometry;
 use crate::panic::{frames, place, thread_name};
+use crate::ptx::short_name;
 use crate::{Error, ErrorKind};
 
 /// A longer chain of calls is shown without its middle.
@@ -72,8 +73,23 @@ fn amount(bytes: impl Into<u64>) -> String {
     }
 }
 
-fn spot(Place { name, offset, size, .. }: &Place, bytes: u32) -> String {
-    format!("{} at offset {offset} of {name}, which has {}", amount(bytes), amount(*size))
+/// A place's name, with the symbols that it quotes demangled.
+fn name(place: &Place) -> String {
+    let parts = place
+        .name
+        .split('`')
+        .map(|part| if part.starts_with("_Z") { short_name(part) } else { part.to_owned() });
+    parts.collect::<Vec<_>>().join("`")
+}
+
+fn spot(place: &Place, bytes: u32) -> String {
+    format!(
+        "{} at offset {} of {}, which has {}",
+        amount(bytes),
+        place.offset,
+        name(place),
+        amount(place.size)
+    )
 }
 
 impl Report<'_> {
@@ -83,7 +99,7 @@ impl Report<'_> {
 
     /// An error whose headline is `what`, and then the kernel.
     fn start(&self, what: &str) -> Error {
-        Error::new(ErrorKind::Fault, format!("{what} in kernel `{}`", self.kernel.name()))
+        Error::new(ErrorKind::Fault, format!("{what} in kernel `{}`", short_name(self.kernel.name())))
     }
 
     /// `at` an instruction, and `from` the lines that it comes from.
@@ -96,7 +112,7 @@ impl Report<'_> {
         if places.is_empty() {
             "in code with no source lines".to_owned()
         } else {
-            format!("at {}", places.join(", from "))
+            format!("at {}", places.join(", from ").replace("from ...", "..."))
         }
     }
 
@@ -311,12 +327,12 @@ impl Report<'_> {
     }
 
     fn never_ends(&self) -> Error {
-        Error::new(ErrorKind::Fault, format!("kernel `{}` never ends", self.kernel.name()))
+        Error::new(ErrorKind::Fault, format!("kernel `{}` never ends", short_name(self.kernel.name())))
     }
 
     fn stuck(&self, polled: Option<&Place>, waiting: Option<&Witness>, blocks_are_left: bool) -> Error {
         let error = match polled {
-            Some(Place { name, offset, .. }) => {
+            Some(place) => {
                 let help = match blocks_are_left {
                     true => {
                         "the other blocks cannot start until these finish: launch fewer, or wait only for earlier blocks"
@@ -327,7 +343,7 @@ impl Report<'_> {
                 };
                 self.start("deadlock")
                     .note("spinning", self.culprit())
-                    .note("memory", format!("offset {offset} of {name}"))
+                    .note("memory", format!("offset {} of {}", place.offset, name(place)))
                     .note("why", "all threads that are left wait for each other and none changes memory, so the kernel never ends")
                     .note("help", help)
             }

@@ -23,6 +23,8 @@ pub struct Options {
     pub cache_bytes: u64,
     /// `WARPLINE_SANITIZER_BUDGET`: the work that the sanitizer lets a launch do with no block finishing.
     pub sanitizer_budget: u64,
+    /// `WARPLINE_SANITIZER_PTX`: whether the sanitizer runs the PTX of each Rust kernel, in place of its IR.
+    pub sanitizer_ptx: bool,
     /// `WARPLINE_LAUNCH_THREAD`: whether a second thread helps with a burst of launches.
     pub launch_thread: bool,
     /// The driver's library, in place of the process's own.
@@ -40,6 +42,7 @@ impl Default for Options {
             cache_folder: None,
             cache_bytes: 1 << 30,
             sanitizer_budget: warpline_cpu::DEFAULT_BUDGET,
+            sanitizer_ptx: false,
             launch_thread: false,
             driver: None,
         }
@@ -61,6 +64,7 @@ impl Options {
                 cache_bytes: variable("WARPLINE_CACHE_SIZE", size)?.unwrap_or(defaults.cache_bytes),
                 sanitizer_budget: variable("WARPLINE_SANITIZER_BUDGET", count)?
                     .unwrap_or(defaults.sanitizer_budget),
+                sanitizer_ptx: variable("WARPLINE_SANITIZER_PTX", switch)?.unwrap_or(defaults.sanitizer_ptx),
                 launch_thread: variable("WARPLINE_LAUNCH_THREAD", switch)?.unwrap_or(true),
                 driver: None,
             })

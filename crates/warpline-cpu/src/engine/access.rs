@@ -1,4 +1,5 @@
-//! The steps that access memory. Every address of every lane passes through [`Batch::locate`].
+//! The steps that access memory. Every address of every lane passes through [`Batch::translate`],
+//! or else through a checker.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -20,8 +21,8 @@ pub struct Request<'a> {
     pub writes: bool,
 }
 
-/// Keeps atomic accesses of several values apart. A GPU does not tear them, and scans count on that to pass
-/// a flag together with its data.
+/// Keeps atomic accesses of several values apart, which only foreign code has.
+/// A GPU does not tear them, and scans count on that to pass a flag together with its data.
 #[inline(always)]
 fn take_turn(is_atomic: bool, transfer: &Transfer) -> Option<MutexGuard<'static, ()>> {
     static TURN: Mutex<()> = Mutex::new(());
@@ -32,7 +33,7 @@ impl Batch {
     /// # Safety
     ///
     /// As for [`Batch::resume`].
-    pub(super) unsafe fn access(
+    pub(super) unsafe fn access<const CHECKED: bool>(
         &mut self,
         context: &Context<'_>,
         group: &mut Group,
@@ -40,13 +41,17 @@ impl Batch {
     ) -> Result<(), Box<Fault>> {
         let (fixed, loops, shape, lanes) = (context.fixed, &context.code.loops, &self.shape, &group.mask);
         let locate = |space, address, bytes, writes| {
-            self.locate(context, Request { group, lanes, bytes, writes }, space, group.get(address, fixed))
+            let (request, addresses) = (Request { group, lanes, bytes, writes }, group.get(address, fixed));
+            match CHECKED {
+                true => self.locate(context, request, space, addresses),
+                false => self.translate(context, request, space, addresses),
+            }
         };
         // In each case `locate` has checked the addresses, but for `Global` ones, which the caller
         // vouches for.
         let polls = match *step {
             Step::Load { ref transfer, space, address, ref results, polls } => {
-                let _turn = take_turn(polls, transfer);
+                let _turn = take_turn(CHECKED && polls, transfer);
                 let addresses = locate(space, address, transfer.bytes(), false)?;
                 let from = self.places(group.step, space, &addresses, lanes);
                 // SAFETY: see above.
@@ -54,7 +59,7 @@ impl Batch {
                 polls
             }
             Step::Store { ref transfer, space, address, ref values, is_atomic } => {
-                let _turn = take_turn(is_atomic, transfer);
+                let _turn = take_turn(CHECKED && is_atomic, transfer);
                 let addresses = locate(space, address, transfer.bytes(), true)?;
                 let value =
                     |index: usize| loops.vector(group.get(values[index], fixed), transfer.ty, lanes, shape);
@@ -116,7 +121,7 @@ impl Batch {
     }
 
     /// Turns addresses in a space into the host's, or gives the fault of the lowest lane out of bounds.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn locate(
         &self,
         context: &Context<'_>,

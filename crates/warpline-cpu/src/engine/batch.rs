@@ -122,7 +122,12 @@ impl Batch {
         while self.slice > 0 {
             let outcome = match self.ready.pop() {
                 // SAFETY: the contract is the caller's.
-                Some(group) => unsafe { self.execute(context, group) },
+                Some(group) => unsafe {
+                    match context.checker {
+                        Some(_) => self.execute::<true>(context, group),
+                        None => self.execute::<false>(context, group),
+                    }
+                },
                 None if self.alive.is_empty() => return Progress::Finished,
                 None => match self.release(context) {
                     Ok(()) if self.ready.is_empty() => {

@@ -14,16 +14,18 @@ use crate::lanes::{Register, Vector};
 use crate::{Fault, FaultKind, MAX_CALL_DEPTH, MAX_LOCAL_BYTES};
 
 impl Batch {
+    /// `CHECKED` says whether there is a checker, so that a launch with none pays nothing for the hooks.
+    ///
     /// # Safety
     ///
     /// As for [`Batch::resume`].
-    pub(super) unsafe fn execute(
+    pub(super) unsafe fn execute<const CHECKED: bool>(
         &mut self,
         context: &Context<'_>,
         mut group: Box<Group>,
     ) -> Result<(), Box<Fault>> {
         let (code, fixed, shape) = (context.code, context.fixed, self.shape);
-        let (steps, checker) = (&code.steps[..], context.checker);
+        let (steps, checker) = (&code.steps[..], context.checker.filter(|_| CHECKED));
         loop {
             let step = &steps[group.step as usize];
             if let Some(checker) = checker
@@ -80,7 +82,7 @@ impl Batch {
                 }
                 _ => {
                     // SAFETY: the contract is the caller's.
-                    unsafe { self.perform(context, &mut group, step) }?;
+                    unsafe { self.perform::<CHECKED>(context, &mut group, step) }?;
                     group.step += 1;
                     continue;
                 }
@@ -96,7 +98,7 @@ impl Batch {
     ///
     /// As for [`Batch::resume`].
     #[inline(always)]
-    unsafe fn perform(
+    unsafe fn perform<const CHECKED: bool>(
         &mut self,
         context: &Context<'_>,
         group: &mut Group,
@@ -114,7 +116,7 @@ impl Batch {
             }
             Step::Load { .. } | Step::Store { .. } | Step::CopyAsync { .. } | Step::Atomic { .. } => {
                 // SAFETY: the contract is the caller's.
-                unsafe { self.access(context, group, step) }?;
+                unsafe { self.access::<CHECKED>(context, group, step) }?;
             }
             Step::Fence => fence(Ordering::SeqCst),
             Step::ActiveMask { result } => group.set(*result, warp::active_mask(&group.mask, &self.shape)),

@@ -104,13 +104,15 @@ impl Releases {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct BlockState {
     /// Its number in the grid.
     id: u32,
     barrier: u32,
     /// Whether its threads' views may have come to differ since that barrier.
     is_uneven: bool,
+    /// The view that they all had then, which each later one includes.
+    common: View,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -202,25 +204,24 @@ impl Order {
         let row = usize::from(seats[0].row);
         self.blocks[row].barrier = self.now;
         if std::mem::take(&mut self.blocks[row].is_uneven) {
-            let mut view = View::default();
-            seats
-                .chunks(WARP_SIZE as usize)
-                .for_each(|warp| self.pool(&mut view, warp[0], u32::MAX >> (32 - warp.len())));
+            let warps = seats.chunks(WARP_SIZE as usize).map(|warp| (warp[0], u32::MAX >> (32 - warp.len())));
+            let view = self.pool(row, warps);
+            self.blocks[row].common = view.clone();
             self.views[usize::from(seats[0].lane)..][..seats.len()].fill(view);
         }
     }
 
     /// A barrier of these lanes of a warp, which are all that it has if `is_whole`.
     pub fn warp_barrier(&mut self, seat: Seat, lanes: u32, is_whole: bool) {
-        let mut view = View::default();
         if is_whole {
             self.warps[usize::from(seat.warp_in_batch)] = WarpState { barrier: self.now, meeting: self.now };
         } else {
-            view.known = Clock::of_warp(self.path(seat), |lane| self.now * (lanes >> lane & 1));
-            self.view_mut(seat);
+            let met = Clock::of_warp(self.path(seat), |lane| self.now * (lanes >> lane & 1));
+            let member = seat.warp_start() + lanes.trailing_zeros() as usize;
+            self.view_mut(Seat { lane: member as u16, ..seat }).known.join(&met);
         }
         if self.blocks[usize::from(seat.row)].is_uneven {
-            self.pool(&mut view, seat, lanes);
+            let view = self.pool(seat.row.into(), std::iter::once((seat, lanes)));
             set_bits(lanes).for_each(|lane| self.views[seat.warp_start() + lane] = view.clone());
         }
     }
@@ -230,19 +231,29 @@ impl Order {
         self.warps[usize::from(seat.warp_in_batch)].meeting = self.now;
     }
 
-    /// Adds the views of some lanes of a seat's warp to another.
-    fn pool(&self, total: &mut View, seat: Seat, lanes: u32) {
-        let views = &self.views[seat.warp_start()..];
-        let mut previous = None::<&View>;
-        for view in set_bits(lanes).map(|lane| &views[lane]) {
+    /// All that these lanes of these warps of one block know together.
+    fn pool(&self, row: usize, warps: impl Iterator<Item = (Seat, u32)> + Clone) -> View {
+        let common = &self.blocks[row].common;
+        let views = warps
+            .clone()
+            .flat_map(|(seat, lanes)| set_bits(lanes).map(move |lane| &self.views[seat.warp_start() + lane]));
+        let (mut total, mut previous) = (View::default(), None::<&View>);
+        // Joining an old view to a new one costs as much as the whole grid has done in between.
+        for view in views.filter(|view| !view.has_clocks_of(common)) {
             if previous.replace(view).is_none_or(|previous| !previous.has_clocks_of(view)) {
                 total.join(view);
             }
         }
-        for (scope, fenced) in total.fenced.iter_mut().enumerate() {
-            let time = |lane: usize| if lanes >> lane & 1 == 0 { 0 } else { views[lane].fenced_at[scope] };
-            fenced.join(&Clock::of_warp(self.path(seat), time));
+        if previous.is_none() {
+            total.join(common);
         }
+        for ((seat, lanes), scope) in warps.flat_map(|warp| [(warp, BLOCK), (warp, DEVICE)]) {
+            let time = |lane: usize| {
+                if lanes >> lane & 1 == 0 { 0 } else { self.views[seat.warp_start() + lane].fenced_at[scope] }
+            };
+            total.fenced[scope].join(&Clock::of_warp(self.path(seat), time));
+        }
+        total
     }
 
     /// A fence in these lanes of a seat's warp.

@@ -17,7 +17,7 @@ use crate::{Fault, Finding};
 
 /// The work that a launch may do with no block finishing. One unit is an instruction in one warp, or a
 /// word of memory in one thread.
-pub const DEFAULT_BUDGET: u64 = 300_000_000;
+pub const DEFAULT_BUDGET: u64 = 200_000_000;
 
 pub struct Progress {
     /// What is left of the budget.

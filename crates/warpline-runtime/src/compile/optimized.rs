@@ -119,6 +119,11 @@ impl Optimized {
         }
     }
 
+    /// Whether it was read from PTX, which may have been our own.
+    pub fn is_lifted(&self) -> bool {
+        matches!(self.messages, Messages::Ptx(_))
+    }
+
     pub fn function(&self) -> &Function {
         &self.module.functions[self.kernel]
     }

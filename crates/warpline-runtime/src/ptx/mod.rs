@@ -23,4 +23,5 @@ pub(crate) use self::gpu::GpuKernel;
 pub use self::image::{Format, Image, Part};
 pub use self::launch::{Kernel, Launch};
 pub use self::module::Module;
+pub(crate) use self::names::short_name;
 pub use self::signature::{Global, Parameter, Signature};

@@ -14,7 +14,7 @@ pub(super) fn source_name(symbol: &str) -> Option<String> {
 }
 
 /// The name for an error: the source's if there is one, without parameters.
-pub(super) fn short_name(symbol: &str) -> String {
+pub(crate) fn short_name(symbol: &str) -> String {
     shorten(demangle(symbol).map_or_else(|| symbol.to_owned(), |demangled| demangled.name))
 }
 

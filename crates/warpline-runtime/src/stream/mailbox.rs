@@ -10,7 +10,7 @@ use warpline_ptx::mailbox::{self, BYTES, CURSOR_OFFSET, HEADER_BYTES, RECORD_BYT
 use crate::Device;
 use crate::compile::Compiled;
 
-const PRINT_BYTES: usize = 8 << 20;
+pub(crate) const PRINT_BYTES: usize = 8 << 20;
 
 /// Calls `launch` with a kernel's own words, and then any that [`Mailbox::words`] gave.
 #[inline]

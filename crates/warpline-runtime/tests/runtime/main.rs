@@ -5,6 +5,7 @@ extern crate self as warpline;
 
 mod any_device;
 mod environment;
+mod findings;
 mod kernels;
 mod mock;
 mod reflection;
@@ -30,6 +31,10 @@ mod cpu {
 
 mod sanitizer {
     crate::any_device::scenarios!(crate::Options::default().sanitizer());
+}
+
+mod sanitizer_through_ptx {
+    crate::any_device::scenarios!(crate::Options { sanitizer_ptx: true, ..Default::default() }.sanitizer());
 }
 
 mod gpu {

@@ -27,7 +27,8 @@ fn operands_and_results_of_each_kind() {
     let at = place_of("mov.b64", include_str!("assembly.rs"));
     let mut out = Array::full([64], [0; 4], &device());
     let launched = in_assembly(&mut out).launch(Grid::new(1, 64));
-    if !device().is_gpu() {
+    let reads_ptx = device().is_sanitizer() && std::env::var("WARPLINE_SANITIZER_PTX").as_deref() == Ok("1");
+    if !device().is_gpu() && !reads_ptx {
         fails(launched, ErrorKind::Unsupported, &["`in_assembly`", "CPU", "inline PTX", &at, "on a GPU"]);
         return;
     }

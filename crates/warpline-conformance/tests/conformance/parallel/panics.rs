@@ -163,7 +163,9 @@ fn abandon(wait: Wait, culprit: usize, words: &mut [u32]) {
         }
         Wait::BarrierLoop => {
             let mut done = block::shared::<bool, 1>();
-            done[0] = false;
+            if block::thread_index() == 0 {
+                done[0] = false;
+            }
             block::sync();
             while !done[0] {
                 block::sync();

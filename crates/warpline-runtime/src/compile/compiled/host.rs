@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use warpline_cpu::{self as cpu, FaultKind};
 use warpline_ir::LocationId;
 
+use super::round_trip::RoundTrip;
 use super::{Backend, Compiled};
 use crate::compile::Optimized;
 use crate::device::warn;
@@ -26,11 +27,15 @@ pub(super) enum Host {
         /// The places that have had their warning, in any launch.
         warned: Lock<FxHashSet<Option<LocationId>>>,
     },
+    ThroughPtx(RoundTrip),
 }
 
 impl Host {
     pub fn new(device: &Device, code: &Optimized) -> Result<Self> {
         Ok(match device.is_sanitizer() {
+            true if device.options().sanitizer_ptx && !code.is_lifted() => {
+                Self::ThroughPtx(RoundTrip::new(device, code)?)
+            }
             true => Self::Sanitized { program: code.for_cpu(cpu::Sanitized::new)?, warned: Lock::default() },
             false => Self::Fast(code.for_cpu(cpu::Program::new)?),
         })
@@ -40,6 +45,7 @@ impl Host {
         match self {
             Self::Fast(program) => program.static_shared_bytes(),
             Self::Sanitized { program, .. } => program.static_shared_bytes(),
+            Self::ThroughPtx(trip) => trip.lifted.resources.static_shared_bytes,
         }
     }
 }
@@ -84,6 +90,7 @@ impl Compiled {
             match &**host {
                 Host::Fast(program) if self.code.is_foreign => program.run_guarded(&launch, words, arrays),
                 Host::Fast(program) => program.run(&launch, words),
+                Host::ThroughPtx(trip) => return trip.run(self, geometry, words, arrays),
                 Host::Sanitized { program, warned } => {
                     let checks = cpu::Checks {
                         heap: self.device.heap().expect("the device is the sanitizer"),

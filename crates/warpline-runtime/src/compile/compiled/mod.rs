@@ -1,6 +1,7 @@
 //! A kernel that is compiled for one device, and what it uses.
 
 mod host;
+mod round_trip;
 mod run;
 
 use std::fmt;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warpline_cpu as cpu;
 use warpline_cuda as cuda;
-use warpline_ptx::mailbox;
+use warpline_ir::LocationId;
+use warpline_ptx::{FailureSite, mailbox};
 
 use super::{Backend, Compiled, Loaded};
 use crate::device::Work;
@@ -256,11 +257,22 @@ impl Compiled {
     #[cold]
     pub(crate) fn explain(&self, failure: &mailbox::Failure, geometry: &Geometry) -> Error {
         let Backend::Gpu(loaded) = &self.backend else { unreachable!("only a GPU has mailboxes") };
-        let site = loaded.failure_sites.get(failure.site);
+        self.explain_record(failure, &loaded.failure_sites, &loaded.call_sites, geometry)
+    }
+
+    /// The same, given the sites of the kernel's PTX.
+    pub(super) fn explain_record(
+        &self,
+        failure: &mailbox::Failure,
+        failure_sites: &[FailureSite],
+        call_sites: &[Option<LocationId>],
+        geometry: &Geometry,
+    ) -> Error {
+        let site = failure_sites.get(failure.site);
         let message = site.map(|site| self.code.render(site.message, &failure.values));
         let message = message.unwrap_or_else(|| "(its record was overwritten)".to_owned());
         let (location, block, thread) = (site.and_then(|site| site.location), failure.block, failure.thread);
-        let callers = &mailbox::callers(failure.path, &loaded.call_sites);
+        let callers = &mailbox::callers(failure.path, call_sites);
         Failure { message, location, callers, block, thread }.into_error(&self.code, geometry, &self.device)
     }
 }

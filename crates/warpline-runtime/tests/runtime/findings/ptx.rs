@@ -1,0 +1,65 @@
+//! The kernels of `idioms.cu`, as NVIDIA's compiler wrote them.
+
+use warpline_runtime::ptx::{Argument, Module, Value};
+use warpline_runtime::{Device, ErrorKind, Grid, Result};
+
+use super::sanitizer;
+use crate::tensor::Tensor;
+use crate::{Options, fails};
+
+struct Passed<'a>(Value<'a>);
+
+impl<'a> Argument<'a> for Passed<'a> {
+    fn into_value(self) -> Value<'a> {
+        self.0
+    }
+}
+
+fn idioms(device: &Device) -> Module {
+    Module::from_bytes("idioms.ptx", include_bytes!("idioms.ptx"), device).unwrap()
+}
+
+fn run(module: &Module, name: &str) -> Result<()> {
+    let numbers: Vec<i32> = (1..=1024).map(|number| number * 37 % 1000).collect();
+    let (input, mut output) =
+        (Tensor::new(&numbers, module.device()), Tensor::<i32>::zeros(4096, module.device()));
+    let launch =
+        module.kernel(name)?.call().arg(Passed(Value::source(&input))).arg(Passed(Value::sink(&mut output)));
+    // SAFETY: on the host, each access of foreign code is checked.
+    unsafe { launch.launch(Grid::new(8, 128)) }
+}
+
+#[test]
+fn each_idiom_is_clean_and_each_fault_is_found_with_its_lines() {
+    let (module, mut reports) = (idioms(&sanitizer()), Vec::new());
+    for name in module.kernels().iter().map(|kernel| kernel.name.as_str()) {
+        let words = match name.split_once('_').unwrap().0 {
+            "clean" => {
+                run(&module, name).unwrap();
+                continue;
+            }
+            "bounds" => "out of bounds",
+            "divergent" => "divergent barriers",
+            "endless" => "never ends",
+            word => word,
+        };
+        let report =
+            fails(run(&module, name), ErrorKind::Fault, &["idioms.ptx:", "idioms.cu:", "help: "]).to_string();
+        let headline = report.lines().next().unwrap().replace(name, "");
+        assert!(headline.contains(words) && report.lines().count() <= 10, "{report}");
+        reports.push(report);
+    }
+    assert_eq!(2 * reports.len(), module.kernels().len());
+    insta::assert_snapshot!(reports.join("\n\n"));
+}
+
+#[test]
+fn the_plain_cpu_runs_the_idioms_and_survives_their_bad_accesses() {
+    let module = idioms(&Options::default().cpu());
+    let clean =
+        module.kernels().iter().map(|kernel| kernel.name.as_str()).filter(|name| name.starts_with("clean"));
+    clean.for_each(|name| run(&module, name).unwrap());
+    fails(run(&module, "misaligned_packed_bytes"), ErrorKind::Fault, &["misaligned read", "offset 3 of"]);
+    fails(run(&module, "bounds_local_table"), ErrorKind::Fault, &["out of bounds", "local memory"]);
+    fails(run(&module, "deadlock_full_mask"), ErrorKind::Fault, &["deadlock in"]);
+}
