@@ -164,7 +164,8 @@ fn the_guard_lets_through_only_what_is_within_the_arrays() {
     let forms = [
         "store.global at, 1_i32",
         "turned: i64 = xor at, 4_i64\nstore.global turned, 1_i32",
-        "odd: i32 = and id, 1_i32\nis_odd: bool = equal odd, 1_i32\nany: i64 = to_generic.shared cell\nmixed: i64 = select is_odd, any, at\nstore.generic mixed, 1_i32",
+        "odd: i32 = and id, 1_i32\nis_odd: bool = equal odd, 1_i32\nany: i64 = to_generic.shared cell
+        mixed: i64 = select is_odd, any, at\nstore.generic mixed, 1_i32",
     ];
     for form in forms {
         let program =

@@ -85,7 +85,9 @@ fn a_wait_that_nothing_can_end_is_found_without_the_budget() {
 
 #[test]
 fn a_wait_that_gives_up_is_not_stuck() {
-    let body = "jump top(id)\ntop(tries: i32):\nseen: i32 = load.global.volatile data\nmore: i32 = add tries, 1_i32\nnext: i32 = add more, seen
+    let body =
+        "jump top(id)\ntop(tries: i32):\nseen: i32 = load.global.volatile data\nmore: i32 = add tries, 1_i32
+    next: i32 = add more, seen
         again: bool = less_unsigned next, 5000_i32\nbranch again, top(next), end\nend:\nreturn";
     assert_clean(&sanitize(&kernel("", body, ""), &line(2, 40)));
 }
@@ -94,7 +96,8 @@ fn a_wait_that_gives_up_is_not_stuck() {
 fn the_budget_stops_a_loop_that_keeps_counting_and_starts_afresh_with_each_block() {
     let body = |end: u64| {
         format!(
-            "jump top(0_i64)\ntop(count: i64):\nnext: i64 = add count, 2_i64\ndone: bool = equal next, {end}_i64\nbranch done, end, top(next)\nend:\nreturn"
+            "jump top(0_i64)\ntop(count: i64):\nnext: i64 = add count, 2_i64\ndone: bool = equal next, {end}_i64
+            branch done, end, top(next)\nend:\nreturn"
         )
     };
     assert_eq!(

@@ -209,7 +209,8 @@ fn a_grid_barrier_by_hand_works_for_as_many_blocks_as_a_gpu_holds() {
         spin("all", "load.global.volatile", "data", "200_i32")
     );
     let body = format!(
-        "store.global own, id\nbarrier\n{}barrier\nback: i64 = sub 819196_i64, own_offset\nfar: i64 = offset out, back\nvalue: i32 = load.global far\nreturn",
+        "store.global own, id\nbarrier\n{}barrier\nback: i64 = sub 819196_i64, own_offset\nfar: i64 = offset out, back
+        value: i32 = load.global far\nreturn",
         only_if("leader", "equal thread, 0_i32", &arrive)
     );
     assert_clean(&sanitize(&kernel("", &body, ""), &line(200, 1024)));
@@ -254,7 +255,8 @@ fn an_asynchronous_copy_lands_at_its_wait() {
         ("commit_copies\nbarrier\nwait_copies.0", "next", Some(Cause::Unordered)),
     ] {
         let body = format!(
-            "{}from: i64 = offset data, cell_offset\ncopy_async.4 cell, from\n{between}\nvalue: i32 = load.shared {read}\nstore.global own, value\nreturn",
+            "{}from: i64 = offset data, cell_offset\ncopy_async.4 cell, from\n{between}\nvalue: i32 = load.shared {read}
+            store.global own, value\nreturn",
             neighbour(5)
         );
         match (sanitize(&shared_kernel(&body), &line(2, 64)), expected) {

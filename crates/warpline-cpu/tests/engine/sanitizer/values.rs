@@ -78,7 +78,8 @@ fn each_block_and_each_call_starts_with_nothing_written() {
 
     let fill = only_if("fill", "equal sets, 1_i32", "store.local slot, 3_i32");
     let callee = format!(
-        "function1 \"callee\"(sets: i32) -> (i32) {{\nslot0 = size 4 align 4\nslot: i64 = slot_address slot0\n{fill}value: i32 = load.local slot\nreturn value\n}}"
+        "function1 \"callee\"(sets: i32) -> (i32) {{\nslot0 = size 4 align 4\nslot: i64 = slot_address slot0
+        {fill}value: i32 = load.local slot\nreturn value\n}}"
     );
     for (stored, expected) in [("first", None), ("second", Some((Usage::Output, Space::Local, 0)))] {
         let body = format!(
@@ -104,7 +105,8 @@ fn padding_may_be_copied_in_any_way_but_not_used() {
     let piecewise = |ty: &str, size: usize| -> String {
         let copy = |at| {
             format!(
-                "from{at}: i64 = offset tile, {at}_i64\nto{at}: i64 = offset data, {at}_i64\npart{at}: {ty} = load.shared from{at}\nstore.global to{at}, part{at}\n"
+                "from{at}: i64 = offset tile, {at}_i64\nto{at}: i64 = offset data, {at}_i64\npart{at}: {ty} = load.shared from{at}
+                store.global to{at}, part{at}\n"
             )
         };
         (0..16).step_by(size).map(copy).collect()
@@ -147,15 +149,19 @@ fn warp_operations_spoil_only_the_lanes_that_get_the_bits() {
             true,
         ),
         (
-            "a: f32, b: f32, c: f32, d: f32 = matrix_multiply.f16 value, value, value, value, id, id, 0_f32, 0_f32, 0_f32, 0_f32\nresult: i32 = bitcast c",
+            "a: f32, b: f32, c: f32, d: f32 = matrix_multiply.f16 value, value, value, value, id, id, 0_f32, 0_f32, 0_f32, 0_f32
+            result: i32 = bitcast c",
             false,
         ),
         (
-            "a: f32, b: f32, c: f32, d: f32 = matrix_multiply.f16 id, value, id, id, value, id, 0_f32, 0_f32, 0_f32, 0_f32\nresult: i32 = bitcast b",
+            "a: f32, b: f32, c: f32, d: f32 = matrix_multiply.f16 id, value, id, id, value, id, 0_f32, 0_f32, 0_f32, 0_f32
+            result: i32 = bitcast b",
             false,
         ),
         (
-            "half: i32 = shuffle.xor -1_i32, value, 16_i32\na: f32, b: f32, c: f32, d: f32 = matrix_multiply.f16 id, id, id, half, id, id, 0_f32, 0_f32, 0_f32, 0_f32\nresult: i32 = bitcast c",
+            "half: i32 = shuffle.xor -1_i32, value, 16_i32
+            a: f32, b: f32, c: f32, d: f32 = matrix_multiply.f16 id, id, id, half, id, id, 0_f32, 0_f32, 0_f32, 0_f32
+            result: i32 = bitcast c",
             true,
         ),
         (
