@@ -53,6 +53,7 @@ impl<'a> Checker<'a> {
         if let Some(body) = function.body {
             self.reported_names = Default::default();
             self.is_in_kernel = function.is_kernel;
+            self.shared_bytes = 0;
             self.body(body);
         }
         self.scopes.leave();

@@ -89,6 +89,9 @@ impl Checker<'_> {
         if best.is_none() && !resolution.signatures.is_empty() {
             self.findings.push(self.unless_newer(self.wrong_count(instruction, &resolution.signatures)));
         }
+        if let Some(finding) = best.and_then(|best| self.swapped(instruction, best)) {
+            return self.findings.push(self.unless_newer(finding));
+        }
         for (index, operand) in operands.iter().enumerate() {
             let expected = best.map(|best| &best.operands[index]);
             let is_label =
@@ -102,6 +105,27 @@ impl Checker<'_> {
                 self.findings.push(if is_settled { *finding } else { self.unless_newer(*finding) });
             }
         }
+    }
+
+    /// A load or a store whose address and value would do in each other's place.
+    fn swapped(&self, instruction: &Instruction, signature: &Signature) -> Option<Finding> {
+        let ([first, second], [one, other]) = (&self.tree[instruction.operands], &signature.operands[..])
+        else {
+            return None;
+        };
+        let fits = |expected, operand| self.operand(instruction, expected, operand).is_ok();
+        let has_address =
+            [first, second].iter().any(|operand| matches!(operand.kind, OperandKind::Address { .. }));
+        (has_address && !fits(one, first) && fits(one, second) && fits(other, first)).then(|| {
+            let mnemonic = self.text(instruction.mnemonic);
+            Finding::error(format!("the operands of `{mnemonic}` are the wrong way round"), first.span).help(
+                format!(
+                    "the destination comes first: `{mnemonic} {}, {};`",
+                    self.text(second.span),
+                    self.text(first.span)
+                ),
+            )
+        })
     }
 
     fn wrong_count(&self, instruction: &Instruction, signatures: &[Signature]) -> Finding {

@@ -36,6 +36,7 @@ pub fn check(source: &Source, target: Option<Target>) -> Parsed<'_> {
         reported_names: FxHashSet::default(),
         suggestion_budget: names::SUGGESTION_BUDGET,
         constant_bytes: 0,
+        shared_bytes: 0,
         is_in_kernel: false,
         is_whole: skipped.is_empty(),
     };
@@ -60,6 +61,8 @@ struct Checker<'a> {
     reported_names: FxHashSet<&'a str>,
     suggestion_budget: usize,
     constant_bytes: u64,
+    /// Those that this function has declared so far.
+    shared_bytes: u64,
     is_in_kernel: bool,
     /// Whether every declaration could be read, so that what is not in the tree is not in the file.
     is_whole: bool,

@@ -16,6 +16,14 @@ use crate::{Finding, Span};
 /// How many names a file's suggestions may look at in all, which keeps the time linear.
 pub(super) const SUGGESTION_BUDGET: usize = 500_000;
 
+const CUDA_NAMES: [(&str, &str); 5] = [
+    ("threadIdx", "%tid"),
+    ("blockIdx", "%ctaid"),
+    ("blockDim", "%ntid"),
+    ("gridDim", "%nctaid"),
+    ("warpSize", "WARP_SZ"),
+];
+
 #[derive(Clone, Copy)]
 pub(super) enum Symbol {
     Register {
@@ -169,6 +177,10 @@ impl<'a> Checker<'a> {
         } else if let Some(elsewhere) = self.out_of_scope(name, span) {
             finding = finding.also(elsewhere, "declared here");
             finding = finding.note("a name is visible from its declaration to the end of its block, and a label in all of its block");
+        } else if let Some((_, register)) =
+            CUDA_NAMES.iter().find(|(cuda, _)| *cuda == name.trim_start_matches('%'))
+        {
+            finding = finding.help(format!("PTX calls it `{register}`"));
         } else if let Some(meant) = self.suggestion(name, kind) {
             finding = finding.help(format!("did you mean `{meant}`?"));
         } else if name.starts_with('%') && kind.is_empty() {

@@ -6,6 +6,7 @@ use crate::tree::{Id, Linkage, Operand, OperandKind, Space, Type, Variable};
 use crate::{Finding, Span};
 
 const CONSTANT_BYTES: u64 = 64 << 10;
+const STATIC_SHARED_BYTES: u64 = 48 << 10;
 
 const OPAQUE_FIELDS: &str = "width height depth channel_data_type channel_order normalized_coords filter_mode addr_mode_0 \
     addr_mode_1 addr_mode_2 array_size num_mipmap_levels num_samples force_unnormalized_coords memory_layout";
@@ -26,6 +27,9 @@ impl Checker<'_> {
         self.report(self.allocation(variable, place));
         self.report(self.linkage(variable, place));
         self.features(variable);
+        if variable.space == Space::Shared && variable.linkage != Some(Linkage::Extern) {
+            self.static_shared(variable, place);
+        }
         if let Some(initializer) = variable.initializer.map(|id| &self.tree[id])
             && !self.has_undeclared(initializer, "")
         {
@@ -41,6 +45,23 @@ impl Checker<'_> {
                 if self.is_redeclaration(&self.tree[first], variable) => {}
             _ if name == "_" => {}
             _ => self.declare(variable.name, variable.count, symbol),
+        }
+    }
+
+    /// Only a warning, since the compiler drops what a kernel does not use.
+    fn static_shared(&mut self, variable: &Variable, place: Place) {
+        let before = if place == Place::Module { 0 } else { self.shared_bytes };
+        self.shared_bytes = before.saturating_add(self.tree.size(variable).unwrap_or(0));
+        if before <= STATIC_SHARED_BYTES && self.shared_bytes > STATIC_SHARED_BYTES {
+            let message = format!(
+                "{} bytes of static `.shared` data are over the limit of {STATIC_SHARED_BYTES}",
+                self.shared_bytes
+            );
+            self.findings.push(
+                Finding::warning(message, variable.span)
+                    .note("`ptxas` refuses a kernel that uses it all, except for a target such as `sm_90a`")
+                    .help("declare it `.extern .shared` with no length, and give its size at the launch"),
+            );
         }
     }
 

@@ -152,3 +152,23 @@ fn a_given_target_must_be_able_to_run_the_module() {
         against("sm_75").iter().map(|finding| finding.render(&source)).collect::<Vec<_>>().join("\n")
     );
 }
+
+#[test]
+fn habits_from_other_languages_get_the_remedy() {
+    for (line, help) in [
+        ("st.global.f32 %f0, [%rd0+4];", "`st.global.f32 [%rd0+4], %f0;`"),
+        ("ld.global.v2.f32 [%rd0], {%f0, %f1};", "`ld.global.v2.f32 {%f0, %f1}, [%rd0];`"),
+        ("mov.u32 %r0, %threadIdx.x;", "PTX calls it `%tid`"),
+        ("mov.u32 %r0, gridDim.y;", "PTX calls it `%nctaid`"),
+    ] {
+        let said = each_alone(&[line], kernel);
+        assert!(said.starts_with("error") && said.contains(help), "{said}");
+    }
+}
+
+#[test]
+fn too_much_static_shared_memory_is_a_warning() {
+    let tiles = |bytes: u32| kernel(&format!(".shared .f32 a[8192];\n.shared .b8 b[{bytes}];"));
+    assert_eq!(findings(&tiles(16384)).len(), 0);
+    assert!(rendered(&tiles(16385)).starts_with("warning: 49153 bytes of static `.shared`"));
+}
