@@ -15,8 +15,10 @@ pub enum Finding {
     Race { cause: Cause, action: Action, bytes: u32, place: Place, other_action: Action, other: Witness },
     /// The thread is at a barrier, and another of its block at a different one.
     DivergentBarriers { other: Witness },
-    /// The thread is at a barrier that another of its block went round, on its way to this write.
+    /// The thread is at a barrier that another of its block went round, on its way to this write or branch.
     SkippedBarrier { other: Witness },
+    /// The thread does a warp operation whose mask leaves it out. This is only a warning.
+    OutsideMask { mask: u32 },
     /// Every thread that is left repeats itself or waits, and none changes memory.
     Stuck {
         /// The memory that the thread keeps reading, if it does so with atomic accesses.

@@ -163,6 +163,11 @@ impl Report<'_> {
                 .note("running", self.culprit())
                 .note("budget", format!("{budget} instructions and accesses, with no block finishing"))
                 .note("help", "check the loop's condition; if the kernel just takes this long, raise WARPLINE_SANITIZER_BUDGET"),
+            Finding::OutsideMask { mask } => self
+                .start("a warp operation's mask leaves out its own lane")
+                .note("operation", self.culprit())
+                .note("why", format!("the mask is {mask:#010x}, and what a lane outside it gets is undefined"))
+                .note("help", "name every lane that comes here, or keep the others out with a branch"),
             Finding::HistoryDropped => self
                 .start("too much global memory to remember")
                 .note("why", "the sanitizer has dropped its record of the accesses so far, and will not compare later ones with them")

@@ -9,7 +9,7 @@ use super::order::Seat;
 use super::regions::{Region, Spot};
 use super::taint::{Misuse, Origin, Taint};
 use super::watch::Stray;
-use super::{Argument, Inquiry, host_address};
+use super::{Argument, Inquiry, host_address, is_swap};
 use crate::compile::{Note, Step};
 use crate::engine::Request;
 use crate::lanes::{Register, Vector};
@@ -89,6 +89,15 @@ impl Inquiry<'_, '_> {
                 }
                 space => space == Space::Shared,
             };
+            if is_contended && self.state.program.has_swaps {
+                if plan.manner == Manner::READ {
+                    self.watch.recent_loads.add(lane, address, group.step);
+                } else if is_swap(plan.note)
+                    && let Some(load) = self.watch.recent_loads.find(lane, address)
+                {
+                    self.state.guesses.add(load);
+                }
+            }
             match repeatable {
                 Some((last, records)) if last == (seat.warp_in_batch, host) => {
                     let history = if region.space == Space::Shared {
@@ -146,7 +155,7 @@ impl Inquiry<'_, '_> {
         };
         let manner = Manner::READ
             .with(Manner::WRITE, request.writes)
-            .with(Manner::ATOMIC, scope.is_some())
+            .with(Manner::ATOMIC, scope.is_some() || self.state.guesses.contains(group.step))
             .with(Manner::BLOCK_SCOPE, scope == Some(Scope::Block))
             .with(Manner::UPDATE, matches!(note.op, Op::Atomic(..)))
             .with(Manner::COPY, request.writes && matches!(note.op, Op::CopyAsync(_)));
@@ -320,7 +329,9 @@ impl Inquiry<'_, '_> {
         Clash { other, cause }: Clash,
     ) -> Result<(), Box<Fault>> {
         let (group, is_warning) = (plan.request.group, matches!(cause, Cause::SameValue | Cause::NoAcquire));
-        if is_warning && !self.state.warned.insert((group.step, other.step)) {
+        // One fence is missing, however many loads follow it.
+        let steps = (if cause == Cause::NoAcquire { other.step } else { group.step }, other.step);
+        if is_warning && !self.state.warned.insert(steps) {
             return Ok(());
         }
         let finding = Finding::Race {
@@ -336,7 +347,15 @@ impl Inquiry<'_, '_> {
             self.warn(fault);
             return Ok(());
         }
-        Err(fault)
+        let swaps = |step: u32| self.context.code.sites[step as usize].note.as_deref().is_some_and(is_swap);
+        match () {
+            _ if manner == Manner::READ && swaps(other.step) => self.state.guesses.hold(group.step, *fault),
+            _ if other.manner == Manner::READ && swaps(group.step) => {
+                self.state.guesses.hold(other.step, *fault)
+            }
+            _ => return Err(fault),
+        }
+        Ok(())
     }
 
     /// The taint of what a lane reads.

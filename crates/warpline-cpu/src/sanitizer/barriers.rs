@@ -21,6 +21,10 @@ impl Inquiry<'_, '_> {
                     self.check_agreement(groups, &block)?;
                     self.watch.order.block_barrier(&self.state.seats[lanes.clone()]);
                     self.watch.last_writes[lanes].fill(None);
+                    self.watch.branches.retain(|_, lanes| {
+                        lanes.remove(&block);
+                        !lanes.is_empty()
+                    });
                 }
             }
         } else {
@@ -49,6 +53,10 @@ impl Inquiry<'_, '_> {
                 let named = step.members.map_or(u32::MAX, |members| {
                     group.get(members, self.context.fixed).lane(start + place, Type::I32, shape) as u32
                 });
+                if named >> place & 1 == 0 && self.state.warned.insert((group.step, group.step)) {
+                    let finding = found(Finding::OutsideMask { mask: named });
+                    self.warn(self.batch.fault(self.context, group, start + place, finding));
+                }
                 // Lanes that are named and absent have exited.
                 let party = (named | 1 << place) & whole;
                 here &= !party;
@@ -77,16 +85,21 @@ impl Inquiry<'_, '_> {
         }
         let mut exited = *block;
         exited.remove(&batch.alive);
-        for (other_lane, write) in
-            exited.lanes().filter_map(|lane| Some((lane, self.watch.last_writes[lane]?)))
-        {
+        let writes = exited.lanes().filter_map(|lane| Some((self.watch.last_writes[lane]?, lane)));
+        // In a function, a branch after the barrier may have been taken in an earlier call.
+        let branches = self.watch.branches.iter().filter(|_| group.call.callers().next().is_none());
+        let mut branches: Vec<_> = branches
+            .filter_map(|(&step, lanes)| Some((step, lanes.common(&exited).lanes().next()?)))
+            .collect();
+        branches.sort_unstable();
+        for (step, other_lane) in writes.chain(branches) {
             if *self
                 .state
                 .lies_beyond
-                .entry((group.step, write))
-                .or_insert_with(|| lies_beyond(context.code, group.step, write))
+                .entry((group.step, step))
+                .or_insert_with(|| lies_beyond(context.code, group.step, step))
             {
-                let other = batch.witness(context, write, other_lane);
+                let other = batch.witness(context, step, other_lane);
                 return Err(batch.fault(context, group, lane, found(Finding::SkippedBarrier { other })));
             }
         }
@@ -94,14 +107,14 @@ impl Inquiry<'_, '_> {
     }
 }
 
-/// Whether a write is in the code that follows a barrier for good. One on a way out of the barrier's loop
+/// Whether a write or a branch is in the code that follows a barrier for good. One on a way out of the barrier's loop
 /// that not all threads need take is not: it belongs to an early return.
-fn lies_beyond(code: &Code, barrier: u32, write: u32) -> bool {
+fn lies_beyond(code: &Code, barrier: u32, taken: u32) -> bool {
     let ends = |step: u32| matches!(code.steps[step as usize], Step::Exit | Step::Return(_));
-    reaches(code, barrier, None, |step| step == write)
-        && !reaches(code, write, None, |step| step == barrier)
+    reaches(code, barrier, None, |step| step == taken)
+        && !reaches(code, taken, None, |step| step == barrier)
         && !(reaches(code, barrier, None, |step| step == barrier)
-            && reaches(code, barrier, Some(write), ends))
+            && reaches(code, barrier, Some(taken), ends))
 }
 
 /// Whether some path within a function leads from a step to a goal, without passing `avoided`.

@@ -3,7 +3,7 @@
 //! | Question | Where it is answered |
 //! |---|---|
 //! | May this address be accessed? | `regions` for a launch, `heap` between launches |
-//! | Does the access race with an earlier one? | `history` has the earlier ones, `order` and `clock` say what they happen before |
+//! | Does the access race with an earlier one? | `history` has the earlier ones, `order` and `clock` say what they happen before, `guesses` excuses the start of a swap loop |
 //! | Has the value been initialized? | `heap` and `contents` for memory, `taint` for registers |
 //! | Did the threads keep to one barrier? | `barriers` |
 //! | Will the launch end? | `progress` |
@@ -17,6 +17,7 @@ mod clock;
 mod contents;
 mod global;
 mod guard;
+mod guesses;
 mod heap;
 mod history;
 mod order;
@@ -28,12 +29,13 @@ mod watch;
 use std::cell::RefCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use warpline_ir::{Access, FunctionId, Op, Scope, Space, Verified, WARP_SIZE};
+use warpline_ir::{Access, AtomicOp, FunctionId, Op, Scope, Space, Verified, WARP_SIZE};
 
 use self::access::found;
 use self::clock::Path;
 use self::global::Global;
 pub use self::guard::Guard;
+use self::guesses::Guesses;
 pub use self::heap::{Allocation, Heap, host_address};
 use self::history::Record;
 use self::order::{Order, Releases, Seat};
@@ -45,7 +47,7 @@ use self::taint::Misuse;
 use self::watch::Watch;
 use crate::compile::{Code, Note, Operand, Step, compile};
 use crate::engine::{Batch, Checker, Context, Group, Request, occupied};
-use crate::lanes::{Register, coordinates};
+use crate::lanes::{Mask, Register, coordinates};
 use crate::{Fault, FaultKind, Finding, InstructionSet, Launch, Unsupported, Usage, Witness, launch};
 
 /// The most warnings that a launch gives.
@@ -58,6 +60,8 @@ const AFTER_SUSPICION: u64 = 10_000_000;
 pub struct Sanitized {
     code: Code,
     has_fences: bool,
+    has_swaps: bool,
+    has_barriers: bool,
     /// How many accesses of one manner each word remembers.
     kept: usize,
     /// Whether the kernel has no acquire or release instructions. CUDA C from before them, NVIDIA's own
@@ -112,7 +116,9 @@ impl Sanitized {
             notes().any(|(note, _)| note.op == Op::WarpBarrier && !is_all_lanes(note.arguments[0].0));
         let has_fences = !fences.is_empty();
         let kept = if has_fences || splits_warps { history::MANY } else { history::FEW };
-        Ok(Self { code, has_fences, kept, is_lenient })
+        let has_swaps = notes().any(|(note, _)| is_swap(note));
+        let has_barriers = notes().any(|(note, _)| note.op == Op::Barrier);
+        Ok(Self { code, has_fences, has_swaps, has_barriers, kept, is_lenient })
     }
 
     /// The bytes of shared memory that the kernel's own variables take in each block.
@@ -138,6 +144,7 @@ impl Sanitized {
             seats: Vec::new(),
             progress: Progress { left: checks.budget, changes: 0 },
             lies_beyond: FxHashMap::default(),
+            guesses: Guesses::default(),
             warned: FxHashSet::default(),
             warnings: Vec::new(),
             suspicion: None,
@@ -146,13 +153,17 @@ impl Sanitized {
         let sanitizer = Sanitizer(RefCell::new((state, Vec::new())));
         // SAFETY: the sanitizer keeps the kernel within the memory that the caller vouches for.
         let fault = unsafe { launch::run_alone(&self.code, launch, arguments, &sanitizer) }.err();
-        let (State { suspicion, warnings, .. }, _) = sanitizer.0.into_inner();
+        let (State { suspicion, warnings, guesses, .. }, _) = sanitizer.0.into_inner();
         // A read that came too early finds memory uninitialized. Any other fault may just follow from its value.
         let is_race = |fault: &Fault| matches!(&fault.kind, FaultKind::Found(finding) if matches!(**finding, Finding::Race { .. }));
         let fault =
             if fault.as_ref().is_some_and(is_race) { fault } else { suspicion.map(|fault| *fault).or(fault) };
-        Verdict { fault, warnings }
+        Verdict { fault: fault.or_else(|| guesses.into_race()), warnings }
     }
+}
+
+fn is_swap(note: &Note) -> bool {
+    matches!(note.op, Op::Atomic(AtomicOp::CompareSwap, ..))
 }
 
 impl std::fmt::Debug for Sanitized {
@@ -170,8 +181,9 @@ struct State<'a> {
     releases: Releases,
     seats: Vec<Seat>,
     progress: Progress,
-    /// By barrier and write, whether a thread that does the write has gone round the barrier.
+    /// By barrier and step, whether a thread that takes the step has gone round the barrier.
     lies_beyond: FxHashMap<(u32, u32), bool>,
+    guesses: Guesses,
     /// The pairs of steps that have had their warning.
     warned: FxHashSet<(u32, u32)>,
     warnings: Vec<Fault>,
@@ -292,6 +304,9 @@ impl<'a> Inquiry<'a, '_> {
             }
             Step::Call { .. } => {
                 group.mask.lanes().for_each(|lane| self.watch.local.forget(lane, group.call.frame.1 as usize))
+            }
+            Step::Branch(..) if self.state.program.has_barriers => {
+                self.watch.branches.entry(group.step).or_insert(Mask::EMPTY).add(&group.mask)
             }
             Step::Clock { .. } => self.state.progress.changes += 1,
             Step::Fence => self.fence(group),

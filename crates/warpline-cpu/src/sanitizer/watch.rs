@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 use super::contents::Contents;
+use super::guesses::RecentLoads;
 use super::history::History;
 use super::order::{Order, Seat};
 use super::progress::Pace;
 use super::taint::{Origin, Taint, Taints};
 use crate::engine::{Batch, Context};
-use crate::lanes::{MAX_LANES, Vector};
+use crate::lanes::{MAX_LANES, Mask, Vector};
 
 pub struct Watch {
     /// Tells it from the launch's other batches.
@@ -29,6 +32,10 @@ pub struct Watch {
     pub strays: BTreeMap<u64, Stray>,
     /// The step of each lane's last write that others can see, since its block's last barrier.
     pub last_writes: Vec<Option<u32>>,
+    /// By step, the lanes that have been through each branch since then.
+    pub branches: FxHashMap<u32, Mask>,
+    /// Kept only in a kernel that has a compare-and-swap.
+    pub recent_loads: RecentLoads,
     pub pace: Pace,
 }
 
@@ -61,6 +68,8 @@ impl Watch {
             taints: Taints::default(),
             strays: BTreeMap::new(),
             last_writes: vec![None; batch.shape.lanes()],
+            branches: FxHashMap::default(),
+            recent_loads: RecentLoads::default(),
             pace: Pace::default(),
         }
     }

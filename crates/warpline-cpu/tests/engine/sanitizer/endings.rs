@@ -51,12 +51,40 @@ fn a_thread_may_exit_before_a_barrier_but_not_go_round_it() {
 }
 
 #[test]
+fn a_thread_that_goes_round_a_barrier_is_found_though_it_writes_nothing() {
+    let reduction = |inside: &str, outside: &str| {
+        format!(
+            "jump top(32_i32)\ntop(half: i32):\n{}{outside}\nnext: i32 = sub half, 8_i32
+            done: bool = equal next, 0_i32\nbranch done, end, top(next)\nend:\n{}return",
+            only_if("some", "less_unsigned thread, half", inside),
+            only_if("first", "equal thread, 0_i32", "store.global own, id")
+        )
+    };
+    assert_clean(&sanitize(&kernel("", &reduction("", "barrier"), ""), &line(2, 64)));
+    let verdict = sanitize(&kernel("", &reduction("barrier", ""), ""), &line(2, 64));
+    assert!(matches!(finding(&verdict), Finding::SkippedBarrier { other } if other.thread == [32, 0, 0]));
+}
+
+#[test]
 fn a_warp_operation_against_a_barrier_is_a_deadlock() {
     let body = only_if("some", "less_unsigned thread, 16_i32", "warp_barrier -1_i32") + "barrier\nreturn";
     assert!(matches!(
         sanitize(&kernel("", &body, ""), &line(1, 64)).fault.unwrap().kind,
         FaultKind::Deadlock { .. }
     ));
+}
+
+#[test]
+fn a_lane_outside_its_own_mask_gets_one_warning() {
+    let below = |count: u32| {
+        let body =
+            only_if("some", &format!("less_unsigned thread, {count}_i32"), "warp_barrier 255_i32") + "return";
+        sanitize(&kernel("", &body, ""), &line(2, 32))
+    };
+    assert_clean(&below(8));
+    let Verdict { fault: None, warnings } = below(10) else { panic!("it is no fault") };
+    assert_eq!((warnings.len(), warnings[0].thread), (1, [8, 0, 0]));
+    assert_eq!(*finding_of(&warnings[0]), Finding::OutsideMask { mask: 255 });
 }
 
 #[test]

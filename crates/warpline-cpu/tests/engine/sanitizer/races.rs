@@ -265,3 +265,20 @@ fn an_asynchronous_copy_lands_at_its_wait() {
         }
     }
 }
+
+#[test]
+fn a_plain_load_may_start_a_swap_loop_but_not_read_its_result() {
+    let maximum = "guess: i32 = load.global data\njump top(guess)\ntop(assumed: i32):
+        larger: bool = less_unsigned assumed, id\nbranch larger, swap, end
+        swap:\nold: i32 = atomic.compare_swap.global.device data, assumed, id\njump top(old)\nend:\n";
+    let result =
+        only_if("first", "equal id, 0_i32", "result: i32 = load.global data\nstore.global own, result");
+    for launch in [line(1, 8), line(3, 64), line(5, 1024)] {
+        assert_clean(&sanitize(&kernel("", &format!("{maximum}return"), ""), &launch));
+        let early = sanitize(&kernel("", &format!("{maximum}{result}return"), ""), &launch);
+        assert_eq!(cause(&early), Cause::Unordered);
+    }
+    let overwrite = only_if("first", "equal id, 0_i32", "store.global data, 9_i32");
+    let verdict = sanitize(&kernel("", &format!("{maximum}{overwrite}return"), ""), &line(3, 64));
+    assert_eq!(cause(&verdict), Cause::Unordered);
+}
