@@ -5,13 +5,20 @@ mod output;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
 
 use warpline::{Array, Device, Grid, ptx};
 
 use self::argument::{Argument, FORMS, Start};
 use self::output::Output;
 use crate::npy::{self, Defect, Form};
-use crate::outcome::{Failure, Outcome, Status};
+use crate::outcome::{Failure, Outcome, Status, complain};
+
+/// How long a kernel runs on the CPU before [`STILL_RUNNING`] is shown.
+const PATIENCE: Duration = Duration::from_secs(10);
+const STILL_RUNNING: &str =
+    "note: the kernel is still running; if it should have ended, `--device sanitizer` finds out why";
 
 #[derive(clap::Args)]
 #[command(after_help = FORMS)]
@@ -83,6 +90,8 @@ impl Run {
                     .fold(launch, |launch, loaded| launch.named_arg(&loaded.name, &mut loaded.array)),
             };
         }
+        let reminder = (!device.is_gpu() && !device.is_sanitizer())
+            .then(|| remind_after(PATIENCE, || complain(STILL_RUNNING)));
         // SAFETY: running this kernel is what the user asked for. The CPU checks each of its accesses, and
         // on a GPU it can spoil only the arrays' bytes, which are saved and not interpreted.
         unsafe { launch.launch(Grid::new(self.grid, self.block))? };
@@ -90,6 +99,7 @@ impl Run {
         device.synchronize().map_err(|error| {
             Failure::from(error).under(format_args!("kernel `{name:.160}` failed on {device}:"))
         })?;
+        drop(reminder);
 
         // All are complete before any takes its name.
         let saved =
@@ -117,6 +127,13 @@ impl Run {
         }
         Ok(outputs)
     }
+}
+
+/// Calls `remind` after a while, unless the result has been dropped by then.
+fn remind_after(wait: Duration, remind: impl FnOnce() + Send + 'static) -> Sender<()> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || (receiver.recv_timeout(wait) == Err(RecvTimeoutError::Timeout)).then(remind));
+    sender
 }
 
 fn only_kernel<'a>(image: &ptx::Image, module: &'a ptx::Module) -> Outcome<&'a str> {
@@ -158,4 +175,18 @@ fn load(start: &Start, saved_to: Option<&Path>, device: &Device) -> Outcome<Load
         Start::Zeros(form) => (saved_to, form.clone(), Array::zeros([form.bytes().unwrap_or(0)], device)),
     };
     Ok(Loaded { name: path.map(|path| path.display().to_string()).unwrap_or_default(), form, array })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reminder_comes_only_while_it_is_held() {
+        let (sender, reminders) = mpsc::channel();
+        let dropped = sender.clone();
+        drop(remind_after(PATIENCE, move || dropped.send("dropped").unwrap()));
+        let _held = remind_after(Duration::ZERO, move || sender.send("held").unwrap());
+        assert_eq!(reminders.iter().collect::<Vec<_>>(), ["held"]);
+    }
 }

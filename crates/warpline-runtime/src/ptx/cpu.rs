@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use warpline_cpu as cpu;
 use warpline_cuda::LaunchConfig;
 use warpline_ptx_lift::{self as lift, Linked};
-use warpline_ptx_syntax::Source;
+use warpline_ptx_syntax::{Finding, Source};
 
 use super::check::{require_valid, with_findings};
 use super::launch::Bound;
@@ -120,8 +120,12 @@ impl CpuModule {
 fn refusal(headline: &str, error: &lift::Error, source: &Source) -> Error {
     let kind =
         if error.kind == lift::ErrorKind::Unsupported { ErrorKind::Unsupported } else { ErrorKind::Compile };
-    let finding = error.finding().with_origin(&warpline_ptx_syntax::parse(source).tree);
-    with_findings(kind, headline, source, &[finding])
+    let checked = warpline_ptx_syntax::check(source, None);
+    let refused = error.finding().with_origin(&checked.tree);
+    // The checker's warning on that line tells a misspelt instruction from one that the CPU leaves out.
+    let line = |finding: &Finding| source.line_of(finding.primary.span.start);
+    let warning = checked.findings.into_iter().find(|warning| line(warning) == line(&refused));
+    with_findings(kind, headline, source, &[refused].into_iter().chain(warning).collect::<Vec<_>>())
 }
 
 impl CpuKernel {

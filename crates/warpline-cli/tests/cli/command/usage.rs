@@ -170,3 +170,13 @@ fn a_closed_pipe_changes_nothing() {
         );
     }
 }
+
+#[test]
+fn a_misspelt_instruction_is_not_just_sent_to_a_gpu() {
+    let workspace = Workspace::new();
+    let text = fs::read_to_string(workspace.at("unknown.ptx")).unwrap().replace("frobnicate", "popcc");
+    fs::write(workspace.at("typo.ptx"), text).unwrap();
+    workspace
+        .run("run typo.ptx --grid 1 --block 1 --device cpu")
+        .is(1, &["typo.ptx:6", "did you mean `popc`?"]);
+}
