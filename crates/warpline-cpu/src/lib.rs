@@ -35,7 +35,9 @@ mod simd;
 pub use fault::{Fault, FaultKind, MAX_CALL_DEPTH, MAX_LOCAL_BYTES, Unsupported};
 pub use finding::{Action, Cause, Finding, Place, Problem, Usage, Witness};
 pub use program::{Launch, Program};
-pub use sanitizer::{Allocation, Argument, Checks, DEFAULT_BUDGET, Heap, Sanitized, Verdict, host_address};
+pub use sanitizer::{
+    Allocation, Argument, Checks, DEFAULT_BUDGET, Gaps, Heap, Sanitized, Verdict, host_address,
+};
 pub use simd::InstructionSet;
 
 /// The number of host threads that a launch from this thread can use.

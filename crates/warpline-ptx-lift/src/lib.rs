@@ -29,4 +29,5 @@ mod system_memory;
 
 pub use error::{Error, ErrorKind};
 pub use kernel::Kernel;
+pub use link::pieces::Piece;
 pub use link::{Linked, Segment, Variable};

@@ -216,6 +216,11 @@ impl Report<'_> {
                 ),
                 "use narrower accesses, or align the data and keep its offsets to multiples of the access's size",
             ),
+            (Problem::Freed, Some(place)) if place.name.contains("`malloc`") => (
+                format!("use after free of {memory}"),
+                "a thread has given that block to `free`".to_owned(),
+                "free the block only after the last access of every thread that has its address",
+            ),
             (Problem::Freed, _) => (
                 format!("use after free of {memory}"),
                 "the kernel kept or was given the address of an array that has since been dropped".to_owned(),

@@ -71,6 +71,11 @@ impl Inquiry<'_, '_> {
             if !region.holds(address, bytes) || address & u64::from(bytes - 1) != 0 {
                 region = self.admit(&plan, space, lane, address)?;
             }
+            if let Some((problem, place)) = self.state.regions.check_gaps(Spot { region, address }, bytes) {
+                let (action, place) = (plan.manner.action(), Some(place));
+                let finding = Finding::Access { problem, action, bytes, space, address, place };
+                return Err(batch.fault(self.context, group, lane, found(finding)));
+            }
             let offset = region.offset + (address - region.start);
             let host = match region.space {
                 Space::Shared => batch.spaces.shared_row(seat.row.into()) + offset,
@@ -200,6 +205,7 @@ impl Inquiry<'_, '_> {
                 address: start,
                 bytes: shadow.addresses.end - start,
                 writable: true,
+                gaps: None,
             });
             state.global.add(heap, &added);
             region = Some(added).filter(|added| added.holds(address, request.bytes));

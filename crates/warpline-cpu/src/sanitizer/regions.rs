@@ -1,5 +1,8 @@
 //! The arrays and variables that a launch may touch, and which of them an address belongs to.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use warpline_ir::Space;
 
 use super::heap::share_tag;
@@ -19,6 +22,14 @@ pub struct Argument {
     pub bytes: u64,
     /// Whether the sanitizer lets the kernel write it.
     pub writable: bool,
+    /// For an array that holds several things.
+    pub gaps: Option<Arc<dyn Gaps>>,
+}
+
+/// Knows which bytes of an array belong to nothing.
+pub trait Gaps: std::fmt::Debug + Send + Sync {
+    /// What is wrong with an access to these offsets, if anything, and what it was meant for.
+    fn check(&self, access: Range<u64>) -> Option<(Problem, Place)>;
 }
 
 /// An array or a variable.
@@ -74,11 +85,13 @@ pub struct Spot {
 pub struct Regions {
     pub list: Vec<Region>,
     names: Vec<String>,
+    /// By region.
+    gaps: Vec<(u32, Arc<dyn Gaps>)>,
 }
 
 impl Regions {
     pub fn new(code: &Code, launch: &Launch<'_>, arrays: &[Argument]) -> Self {
-        let mut regions = Self { list: Vec::new(), names: Vec::new() };
+        let mut regions = Self { list: Vec::new(), names: Vec::new(), gaps: Vec::new() };
         arrays.iter().for_each(|array| _ = regions.add(array.clone()));
         for variable in &code.variables {
             let size = variable.size.unwrap_or(launch.dynamic_shared_bytes);
@@ -92,7 +105,7 @@ impl Regions {
         regions
     }
 
-    pub fn add(&mut self, Argument { name, address, bytes, writable }: Argument) -> Region {
+    pub fn add(&mut self, Argument { name, address, bytes, writable, gaps }: Argument) -> Region {
         let id = self.list.len() as u32;
         self.list.push(Region {
             id,
@@ -103,7 +116,15 @@ impl Regions {
             writable,
         });
         self.names.push(name);
+        self.gaps.extend(gaps.map(|gaps| (id, gaps)));
         self.list[id as usize]
+    }
+
+    /// What is wrong with an access that its region holds.
+    #[inline(always)]
+    pub fn check_gaps(&self, Spot { region, address }: Spot, bytes: u32) -> Option<(Problem, Place)> {
+        let (_, gaps) = self.gaps.iter().find(|&&(id, _)| id == region.id)?;
+        gaps.check(address - region.start..address - region.start + u64::from(bytes))
     }
 
     /// The regions that a group can reach through a space, innermost frame first.
@@ -177,7 +198,11 @@ impl Regions {
         };
         let region = holder.or_else(|| self.nearest(code, request.group, space, address));
         let (place, address) = (
-            region.map(|region| self.place(Spot { region, address })),
+            region.map(|region| {
+                let spot = Spot { region, address };
+                let piece = (address >= region.start).then(|| self.check_gaps(spot, request.bytes)).flatten();
+                piece.map_or_else(|| self.place(spot), |(_, place)| place)
+            }),
             address.wrapping_sub(generic_base(space)),
         );
         FaultKind::Found(Box::new(Finding::Access {

@@ -1,18 +1,23 @@
 //! The allocator behind `malloc` and `free`, which deals in offsets into the heap's segment.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::link::pieces::excess;
 
 /// The size of the heap, as on a GPU unless the host asks for more.
 pub const HEAP_BYTES: u64 = 8 << 20;
 
-/// The first bytes are never allocated. Lifted code orders the owners of memory through them.
-const RESERVED: u64 = 16;
+/// The first bytes are never allocated. Lifted code orders the owners of memory through the first word.
+const RESERVED: u64 = 256;
 
 /// Searches on from the last allocation, so memory is used again as late as can be.
 #[derive(Debug, Default)]
 pub struct Heap {
     /// The start and the end of each allocation.
     live: BTreeMap<u64, u64>,
+    /// The same for those that have been freed.
+    freed: BTreeMap<u64, u64>,
     next: u64,
     /// The end of all that has ever been allocated.
     touched: u64,
@@ -22,8 +27,8 @@ pub struct Heap {
 
 impl Heap {
     /// The offset of a new allocation, and whether its memory may have had another owner.
-    pub fn allocate(&mut self, size: u64) -> Option<(u64, bool)> {
-        let size = size.max(1).checked_next_multiple_of(16)?;
+    pub fn allocate(&mut self, bytes: u64) -> Option<(u64, bool)> {
+        let size = (bytes <= HEAP_BYTES).then(|| padded(bytes))?;
         if self.too_large.is_some_and(|limit| size >= limit) {
             return None;
         }
@@ -34,7 +39,7 @@ impl Heap {
         let is_reused = start < self.touched;
         self.next = start + size;
         self.touched = self.touched.max(self.next);
-        self.live.insert(start, self.next);
+        self.live.insert(start, start + bytes);
         Some((start, is_reused))
     }
 
@@ -43,7 +48,7 @@ impl Heap {
             if taken - start >= size {
                 break;
             }
-            start = end;
+            start = padded(end);
         }
         (HEAP_BYTES - start >= size).then_some(start)
     }
@@ -51,6 +56,32 @@ impl Heap {
     /// Whether an allocation started there.
     pub fn free(&mut self, start: u64) -> bool {
         self.too_large = None;
-        self.live.remove(&start).is_some()
+        self.live.remove(&start).map(|end| self.freed.insert(start, end)).is_some()
     }
+
+    /// The allocation that an access misses, and whether that is because it has been freed.
+    pub fn missed(&self, access: &Range<u64>) -> Option<(Range<u64>, bool)> {
+        let nearest = |allocations: &BTreeMap<u64, u64>| {
+            let neighbours =
+                [allocations.range(..=access.start).next_back(), allocations.range(access.start..).next()];
+            neighbours
+                .into_iter()
+                .flatten()
+                .map(|(&start, &end)| start..end)
+                .min_by_key(|offsets| excess(offsets, access))
+        };
+        let (live, holds) = (nearest(&self.live), |offsets: &Range<u64>| excess(offsets, access) == 0);
+        if live.as_ref().is_some_and(holds) || *access == (0..4) {
+            return None;
+        }
+        match nearest(&self.freed) {
+            Some(freed) if holds(&freed) => Some((freed, true)),
+            freed => Some((live.or(freed)?, false)),
+        }
+    }
+}
+
+/// Leaves a gap after an allocation, for an overrun to lead into.
+fn padded(end: u64) -> u64 {
+    end.next_multiple_of(16) + 16
 }

@@ -1,7 +1,9 @@
 //! Resolves the names of several modules, and gives their variables a home.
 
 mod image;
+pub(crate) mod pieces;
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -24,6 +26,8 @@ pub struct Linked {
     images: Vec<Image>,
     /// The segment of all `.const` variables.
     pub(crate) constants: Option<usize>,
+    /// Their names and offsets, in order.
+    constant_pieces: Vec<(String, Range<u64>)>,
     pub(crate) heap: Option<(usize, Arc<Mutex<Heap>>)>,
 }
 
@@ -149,6 +153,7 @@ impl Linked {
             segments: Vec::new(),
             images: Vec::new(),
             constants: None,
+            constant_pieces: Vec::new(),
             heap: None,
         };
         let link = |linked: &mut Self| {
@@ -304,7 +309,13 @@ impl Linked {
         let segment = self.constants.unwrap_or_else(|| self.add_segment("constant memory", 0, 1));
         self.constants = Some(segment);
         let constants = &mut self.segments[segment];
-        let offset = constants.size.next_multiple_of(align.into());
+        // An index that is somewhat out of bounds leads into this gap, not to a neighbour.
+        let gap = self
+            .constant_pieces
+            .last()
+            .map_or(0, |(_, last)| (last.end - last.start).max(size).clamp(256, 4096));
+        let offset = (constants.size + gap).next_multiple_of(align.into());
+        self.constant_pieces.push((tree.text(variable.name).to_owned(), offset..offset + size));
         (constants.size, constants.align) = (offset + size, constants.align.max(align));
         Ok(Variable { segment, offset, size })
     }

@@ -119,7 +119,7 @@ pub fn sanitizer(text: &str, [blocks, threads]: [u32; 2], initial: &[u8]) -> Res
     let mut arrays = Vec::new();
     for ((buffer, &address), contents) in buffers.iter_mut().zip(&addresses).zip(contents) {
         let bytes = buffer.bytes().len() as u64;
-        arrays.push(Argument { name: "a buffer".into(), address, bytes, writable: true });
+        arrays.push(Argument { name: "a buffer".into(), address, bytes, writable: true, gaps: None });
         if let Some(contents) = contents {
             buffer.bytes().copy_from_slice(&contents);
             heap.write(address, bytes);

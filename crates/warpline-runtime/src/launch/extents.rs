@@ -45,6 +45,6 @@ fn add(arrays: &mut Vec<Argument>, name: String, input: &Input, words: &mut &[u6
     if let Some(read_only) = read_only {
         let (address, bytes) = of_array(input, own)
             .map_or((own[0], 0), |bytes| (bytes.start as u64, (bytes.end - bytes.start) as u64));
-        arrays.push(Argument { name, address, bytes, writable: !read_only });
+        arrays.push(Argument { name, address, bytes, writable: !read_only, gaps: None });
     }
 }

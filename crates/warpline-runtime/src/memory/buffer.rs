@@ -98,7 +98,7 @@ impl Buffer {
 
     /// All of it, as an array that a checked kernel may use.
     pub(crate) fn as_argument(&self, name: String, writable: bool) -> warpline_cpu::Argument {
-        warpline_cpu::Argument { name, address: self.address, bytes: self.bytes as u64, writable }
+        warpline_cpu::Argument { name, address: self.address, bytes: self.bytes as u64, writable, gaps: None }
     }
 
     /// Tells the sanitizer that the host writes these bytes.

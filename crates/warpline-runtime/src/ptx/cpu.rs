@@ -1,9 +1,12 @@
 //! A module that the lane engine runs: its variables in buffers, and its kernels lifted to IR.
 
+use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use warpline_cpu as cpu;
 use warpline_cuda::LaunchConfig;
+use warpline_ir::Space;
 use warpline_ptx_lift::{self as lift, Linked};
 use warpline_ptx_syntax::{Finding, Source};
 
@@ -70,6 +73,7 @@ impl CpuModule {
                 address: buffer.address().next_multiple_of(segment.align.into()),
                 bytes: segment.size,
                 writable: constants.is_none_or(|constants| constants.segment != index),
+                gaps: None,
             };
             segments.push((buffer, argument));
         }
@@ -117,6 +121,28 @@ impl CpuModule {
     }
 }
 
+/// One of a module's segments, by its index.
+struct Segment(Arc<CpuModule>, usize);
+
+impl fmt::Debug for Segment {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0.linked.segments()[self.1].name)
+    }
+}
+
+impl cpu::Gaps for Segment {
+    fn check(&self, access: Range<u64>) -> Option<(cpu::Problem, cpu::Place)> {
+        let lift::Piece { name, offsets, is_freed } = self.0.linked.missed(self.1, access.clone())?;
+        let (name, space) = match name {
+            Some(name) => (format!("variable `{name}`"), Space::Constant),
+            None => ("a block from `malloc`".to_owned(), Space::Global),
+        };
+        let (offset, size) = (access.start.wrapping_sub(offsets.start) as i64, offsets.end - offsets.start);
+        let problem = if is_freed { cpu::Problem::Freed } else { cpu::Problem::OutOfBounds };
+        Some((problem, cpu::Place { name, space, offset, size }))
+    }
+}
+
 fn refusal(headline: &str, error: &lift::Error, source: &Source) -> Error {
     let kind =
         if error.kind == lift::ErrorKind::Unsupported { ErrorKind::Unsupported } else { ErrorKind::Compile };
@@ -145,11 +171,22 @@ impl CpuKernel {
         for array in arrays {
             let (address, bytes, writable) =
                 (array.address(), array.bytes as u64, array.access != Access::Read);
-            names.push(cpu::Argument { name: describe(array.position), address, bytes, writable });
+            names.push(cpu::Argument {
+                name: describe(array.position),
+                address,
+                bytes,
+                writable,
+                gaps: None,
+            });
             uses.push((&array.region.buffer.lease, array.access));
         }
-        for (buffer, place) in &self.module.segments {
-            names.push(place.clone());
+        for (index, (buffer, place)) in self.module.segments.iter().enumerate() {
+            let gaps = self
+                .module
+                .linked
+                .has_gaps(index)
+                .then(|| Arc::new(Segment(self.module.clone(), index)) as _);
+            names.push(cpu::Argument { gaps, ..place.clone() });
             uses.push((&buffer.lease, Access::Update));
         }
         let (geometry, words) = (

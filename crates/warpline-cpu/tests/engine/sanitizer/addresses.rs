@@ -159,7 +159,7 @@ fn a_kernel_keeps_to_the_parts_of_a_buffer_that_it_is_given() {
 fn the_guard_lets_through_only_what_is_within_the_arrays() {
     let mut memory = vec![0_u128; 64];
     let start = address(&mut memory) + 256;
-    let arrays = [Argument { name: "out".into(), address: start, bytes: 256, writable: true }];
+    let arrays = [Argument { name: "out".into(), address: start, bytes: 256, writable: true, gaps: None }];
     // The addresses are affine, scattered, and of mixed spaces.
     let forms = [
         "store.global at, 1_i32",

@@ -55,7 +55,13 @@ impl Array {
     }
 
     fn argument(&self, name: &str) -> Argument {
-        Argument { name: name.into(), address: self.entry.address(), bytes: self.bytes, writable: true }
+        Argument {
+            name: name.into(),
+            address: self.entry.address(),
+            bytes: self.bytes,
+            writable: true,
+            gaps: None,
+        }
     }
 }
 

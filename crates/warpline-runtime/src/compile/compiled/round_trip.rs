@@ -40,7 +40,7 @@ impl Memory {
         let (host, bytes) = (base.next_multiple_of(align), bytes as u64);
         let entry = heap.allocate(host as u64, bytes);
         heap.write(entry.address(), bytes);
-        let argument = cpu::Argument { name, address: entry.address(), bytes, writable };
+        let argument = cpu::Argument { name, address: entry.address(), bytes, writable, gaps: None };
         Self { argument, _entry: entry, storage, start: host - base }
     }
 

@@ -63,3 +63,33 @@ fn the_plain_cpu_runs_the_idioms_and_survives_their_bad_accesses() {
     fails(run(&module, "bounds_local_table"), ErrorKind::Fault, &["out of bounds", "local memory"]);
     fails(run(&module, "deadlock_full_mask"), ErrorKind::Fault, &["deadlock in"]);
 }
+
+#[test]
+fn constants_and_blocks_from_malloc_are_each_held_to_their_own_bytes() {
+    let attempt = |body: &str| {
+        let text = format!(
+            ".version 7.0\n.target sm_70\n.address_size 64
+            .extern .func (.param .b64 address) malloc(.param .b64 size); .extern .func free(.param .b64 address);
+            .const .u32 low[4]; .const .u32 high[2];
+            .entry k(.param .u64 in, .param .u64 out) {{
+                .reg .b64 %a, %b; .reg .b32 %r;
+                call (%a), malloc, (12); call (%b), malloc, (32); {body}
+            }}"
+        );
+        run(&Module::from_bytes("pieces.ptx", text.as_bytes(), &sanitizer()).unwrap(), "k")
+    };
+    attempt("ld.const.u32 %r, [low+12]; ld.const.u32 %r, [high]; st.u32 [%a+8], 1; call free, (%a); st.u32 [%b+28], 1;").unwrap();
+    for (body, words) in [
+        (
+            "ld.const.u32 %r, [low+16];",
+            ["out of bounds read of constant", "offset 16 of variable `low`, which has 16"],
+        ),
+        ("ld.const.u32 %r, [high+-4];", ["out of bounds", "offset -4 of variable `high`"]),
+        ("ld.const.u32 %r, [high+8];", ["out of bounds", "offset 8 of variable `high`"]),
+        ("st.u32 [%a+12], 1;", ["out of bounds write", "offset 12 of a block from `malloc`, which has 12"]),
+        ("st.u32 [%b+32], 1;", ["out of bounds write", "offset 32 of a block from `malloc`, which has 32"]),
+        ("call free, (%a); st.u32 [%a+4], 1;", ["use after free", "offset 4 of a block from `malloc`"]),
+    ] {
+        fails(attempt(body), ErrorKind::Fault, &words);
+    }
+}
