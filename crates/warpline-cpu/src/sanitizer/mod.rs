@@ -3,12 +3,13 @@
 //! | Question | Where it is answered |
 //! |---|---|
 //! | May this address be accessed? | `regions` for a launch, `heap` between launches |
-//! | Does the access race with an earlier one? | `history` has the earlier ones, `order` and `clock` say what they happen before, `guesses` excuses the start of a swap loop |
+//! | Does the access race with an earlier one? | `history` has the earlier ones, `order` and `clock` say what they happen before |
+//! | Is a load just the start of a compare-and-swap loop? | `guesses` |
 //! | Has the value been initialized? | `heap` and `contents` for memory, `taint` for registers |
 //! | Did the threads keep to one barrier? | `barriers` |
 //! | Will the launch end? | `progress` |
 //!
-//! `access` puts the first three to each lane of each access. `guard` asks only the first, for launches that
+//! `access` puts the first four to each lane of each access. `guard` asks only the first, for launches that
 //! must be fast. `global` and `watch` hold the state of a launch and of a batch.
 
 mod access;
