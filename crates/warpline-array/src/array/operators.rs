@@ -20,7 +20,10 @@ fn division<T: Element>(callee: Callee) -> Operation {
 }
 
 macro_rules! binary_operators {
-    ($($symbol:literal $name:ident $method:ident $assign:ident $assign_method:ident $mirror:ident $twin:ident $function:path: $scalars:tt;)*) => {$(
+    ($(
+        $symbol:literal $name:ident $method:ident $assign:ident $assign_method:ident $mirror:ident $twin:ident
+        $function:path: $scalars:tt;
+    )*) => {$(
         binary_operators!(@array $symbol $name $method $mirror $twin $function, Array<T>);
         binary_operators!(@array $symbol $name $method $mirror $twin $function, &Array<T>);
         binary_operators!(@scalars $symbol $name $method $mirror $twin $function: $scalars);

@@ -235,7 +235,10 @@ impl<'a> Gatherer<'a> {
         let start = self.operands.len();
         for &id in &node.inputs {
             let input = &self.graph[id];
-            let is_constant = || matches!(&input.state, State::Pending(constant @ Operation::Constant(_)) if !self.is_stored(id, input, constant));
+            let is_constant = || match &input.state {
+                State::Pending(constant @ Operation::Constant(_)) => !self.is_stored(id, input, constant),
+                _ => false,
+            };
             let access = if input.len == node.len || is_constant() {
                 access
             } else {
