@@ -9,6 +9,7 @@
 extern crate self as warpline;
 
 mod array;
+mod files;
 mod fusion;
 mod graph;
 mod layout;
@@ -16,6 +17,7 @@ mod schedule;
 mod strategy;
 
 pub use array::{Array, Operand};
+pub use files::{NpzReader, NpzWriter};
 pub use layout::INFER;
 #[doc(hidden)]
 pub use warpline_runtime::__private;

@@ -1,14 +1,12 @@
 //! The `warpline` command. Each subcommand has a module.
 //!
-//! `npy` reads and writes NumPy's files and knows nothing of the rest. `outcome` has the exit statuses,
-//! and printing that survives a closed pipe.
+//! `outcome` has the exit statuses, and printing that survives a closed pipe.
 
 mod cache;
 mod check;
 mod doctor;
 mod explain;
 mod inspect;
-mod npy;
 mod outcome;
 mod run;
 

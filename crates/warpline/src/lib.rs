@@ -23,6 +23,7 @@
 //! Start with [`macro@kernel`], [`Array`] and [`Device`].
 
 pub use warpline_array::{Array, INFER, Operand};
+pub use warpline_array::{NpzReader, NpzWriter};
 pub use warpline_lang::{
     Complex, Data, DeviceType, Element, Float, Integer, Number, Real, Scalar, Vector, VectorElement, View,
     ViewMut, atomic, bf16, block, f16, grid, math, tensor, thread, warp,

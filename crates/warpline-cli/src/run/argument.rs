@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use warpline::{bf16, f16, ptx};
-
-use crate::npy::{Element, Form, LARGEST_ARRAY};
+use warpline_npy::{Element, Form, LARGEST_ARRAY};
 
 pub const FORMS: &str = "\
 Each ARG is one of the kernel's parameters, in order:
@@ -15,11 +14,9 @@ Each ARG is one of the kernel's parameters, in order:
   i32:37, f32:1.5         a number: i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 bool
   bytes:0100000000004040  a struct that is passed by value, byte by byte in hexadecimal";
 
-/// The types of an `out` array, with NumPy's code for each. It has none for `bf16` but two raw bytes.
-#[rustfmt::skip]
-const ELEMENTS: [(&str, &str); 15] = [
-    ("i8", "i1"), ("i16", "i2"), ("i32", "i4"), ("i64", "i8"), ("u8", "u1"), ("u16", "u2"), ("u32", "u4"), ("u64", "u8"),
-    ("f16", "f2"), ("bf16", "V2"), ("f32", "f4"), ("f64", "f8"), ("bool", "b1"), ("c64", "c8"), ("c128", "c16"),
+/// The types of an `out` array.
+const ELEMENTS: [&str; 15] = [
+    "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64", "bool", "c64", "c128",
 ];
 
 #[derive(Clone)]
@@ -92,10 +89,13 @@ impl FromStr for Argument {
 }
 
 fn form(element: &str, shape: &str) -> Result<Form, String> {
-    let code =
-        ELEMENTS.iter().find(|(name, _)| *name == element).and_then(|(_, code)| Element::of_code(code).ok());
-    let element = code
-        .ok_or_else(|| format!("`{element}` is not one of {}", ELEMENTS.map(|(name, _)| name).join(", ")))?;
+    let rust_type = match element {
+        "c64" => "Complex<f32>",
+        "c128" => "Complex<f64>",
+        same => same,
+    };
+    let element = Element::of_rust_type(rust_type)
+        .ok_or_else(|| format!("`{element}` is not one of {}", ELEMENTS.join(", ")))?;
     let lengths = shape.split('x').map(str::parse).collect::<Result<_, _>>();
     let form = Form {
         element,

@@ -1,18 +1,17 @@
 //! `warpline run`
 
 mod argument;
-mod output;
 
 use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use warpline::{Array, Device, Grid, ptx};
+use warpline_npy::{self as npy, Defect, Form, Output};
 
 use self::argument::{Argument, FORMS, Start};
-use self::output::Output;
-use crate::npy::{self, Defect, Form};
 use crate::outcome::{Failure, Outcome, Status, complain};
 
 /// How long a kernel runs on the CPU before [`STILL_RUNNING`] is shown.
@@ -102,21 +101,30 @@ impl Run {
         drop(reminder);
 
         // All are complete before any takes its name.
-        let saved =
-            arrays.iter().zip(&outputs).filter_map(|(loaded, output)| Some((loaded, output.as_ref()?)));
-        let staged = saved.map(|(loaded, output)| output.stage(&loaded.form, &loaded.array.to_vec()?));
-        staged.collect::<Outcome<Vec<_>>>()?.into_iter().try_for_each(output::Staged::commit)?;
+        let mut staged = Vec::new();
+        for (loaded, output) in arrays.iter().zip(&outputs) {
+            let Some((path, output)) = output else { continue };
+            let bytes = loaded.array.to_vec()?;
+            let file = output.stage().and_then(|mut file| {
+                npy::write(&mut file, &loaded.form, &bytes)?;
+                file.flush().map(|()| file)
+            });
+            staged.push((path, file.map_err(|cause| unwritable(path, &cause))?));
+        }
+        for (path, file) in staged {
+            file.commit().map_err(|cause| unwritable(path, &cause))?;
+        }
         Ok(Status::Success)
     }
 
-    /// Where each array is to be saved, if anywhere.
-    fn outputs(&self) -> Outcome<Vec<Option<Output>>> {
-        let mut outputs = Vec::<Option<Output>>::new();
+    /// Where each array is to be saved, if anywhere. The places are checked before the kernel runs.
+    fn outputs(&self) -> Outcome<Vec<Option<(PathBuf, Output)>>> {
+        let mut outputs = Vec::<Option<(PathBuf, Output)>>::new();
         for argument in &self.arguments {
             let Argument::Array { saved_to, .. } = argument else { continue };
-            let output = saved_to.as_deref().map(Output::new).transpose()?;
-            if let Some((path, output)) = saved_to.as_ref().zip(output.as_ref())
-                && outputs.iter().flatten().any(|other| other.real == output.real && !other.is_stream)
+            let output = saved_to.as_deref().map(writable).transpose()?;
+            if let Some((path, output)) = &output
+                && outputs.iter().flatten().any(|(_, other)| other.collides_with(output))
             {
                 return Err(Failure::usage(
                     format_args!("two arrays would be saved to {}", path.display()),
@@ -127,6 +135,18 @@ impl Run {
         }
         Ok(outputs)
     }
+}
+
+fn writable(path: &Path) -> Outcome<(PathBuf, Output)> {
+    let output = Output::new(path).and_then(|output| output.probe().map(|()| output));
+    Ok((path.to_owned(), output.map_err(|cause| unwritable(path, &cause))?))
+}
+
+fn unwritable(path: &Path, cause: &io::Error) -> Failure {
+    Failure::usage(
+        format_args!("{} cannot be written: {cause}", path.display()),
+        "give a file in a folder that exists and has room",
+    )
 }
 
 /// Calls `remind` after a while, unless the result has been dropped by then.
@@ -157,19 +177,10 @@ fn only_kernel<'a>(image: &ptx::Image, module: &'a ptx::Module) -> Outcome<&'a s
 fn load(start: &Start, saved_to: Option<&Path>, device: &Device) -> Outcome<Loaded> {
     let (path, form, array) = match start {
         Start::File(path) => {
-            let (form, bytes) =
-                File::open(path).map_err(Defect::Unreadable).and_then(npy::read).map_err(|defect| {
-                    let help = match defect {
-                        Defect::Unreadable(_) => "check the path",
-                        Defect::Other(_) | Defect::Unsupported(_) => {
-                            "save one array of numbers with `numpy.save`"
-                        }
-                        Defect::Truncated(_) | Defect::Damaged(_) => {
-                            "save or copy it again, as a binary file"
-                        }
-                    };
-                    Failure::usage(format_args!("{} {defect}", path.display()), help)
-                })?;
+            let array = File::open(path).map_err(Defect::from).and_then(|file| npy::read(file, None));
+            let (form, bytes) = array.map_err(|defect| {
+                Failure::usage(format_args!("{} {defect}", path.display()), defect.remedy())
+            })?;
             (Some(path.as_path()), form, Array::from_slice(&bytes, [bytes.len()], device)?)
         }
         Start::Zeros(form) => (saved_to, form.clone(), Array::zeros([form.bytes().unwrap_or(0)], device)),

@@ -4,6 +4,7 @@ mod capture;
 mod devices;
 mod elements;
 mod failures;
+mod files;
 mod fusion;
 mod memory;
 mod nvdisasm;

@@ -1,11 +1,22 @@
 //! The type of an array's elements: any of NumPy's that has a fixed size, records included.
 
-use super::Defect;
-use super::literal::Literal;
+use std::fmt;
+
+use crate::Defect;
+use crate::literal::Literal;
 
 /// Far larger than any real record.
 const LARGEST: usize = 1 << 24;
 
+/// Rust's types, with NumPy's code for each. It has none for `bf16`, which JAX saves as two raw bytes.
+#[rustfmt::skip]
+const RUST_TYPES: [(&str, &str); 15] = [
+    ("i8", "i1"), ("i16", "i2"), ("i32", "i4"), ("i64", "i8"), ("u8", "u1"), ("u16", "u2"), ("u32", "u4"), ("u64", "u8"),
+    ("f16", "f2"), ("bf16", "V2"), ("f32", "f4"), ("f64", "f8"), ("bool", "b1"),
+    ("Complex<f32>", "c8"), ("Complex<f64>", "c16"),
+];
+
+/// The type of an array's elements.
 #[derive(Clone, Debug)]
 pub struct Element {
     /// NumPy's description of its little-endian form.
@@ -16,8 +27,19 @@ pub struct Element {
 }
 
 impl Element {
+    /// The type that Rust calls by a name such as `f32` or `Complex<f64>`, if NumPy has it.
+    pub fn of_rust_type(name: &str) -> Option<Self> {
+        Self::of_code(RUST_TYPES.iter().find(|(known, _)| *known == name)?.1).ok()
+    }
+
+    /// What Rust calls it, if Rust has it.
+    pub fn rust_type(&self) -> Option<&'static str> {
+        let Literal::Text(code) = &self.descriptor else { return None };
+        RUST_TYPES.iter().find(|(_, known)| *known == &code[1..]).map(|&(name, _)| name)
+    }
+
     /// The type with a code such as `<f4`.
-    pub fn of_code(code: &str) -> Result<Self, Defect> {
+    fn of_code(code: &str) -> Result<Self, Defect> {
         let unknown = || Defect::Unsupported(format!("its elements are of the unknown type '{code:.40}'"));
         let body = code.strip_prefix(['<', '>', '=', '|']).unwrap_or(code);
         let body = if body == "?" { "b1" } else { body };
@@ -51,7 +73,7 @@ impl Element {
         })
     }
 
-    pub(super) fn of_descriptor(descriptor: &Literal) -> Result<Self, Defect> {
+    pub(crate) fn of_descriptor(descriptor: &Literal) -> Result<Self, Defect> {
         let malformed = || Defect::Damaged("its header's `descr` is not a type".to_owned());
         let fields = match descriptor {
             Literal::Text(code) => return Self::of_code(code),
@@ -85,15 +107,24 @@ impl Element {
         self.size
     }
 
-    pub(super) fn descriptor(&self) -> &Literal {
+    pub(crate) fn descriptor(&self) -> &Literal {
         &self.descriptor
     }
 
-    pub(super) fn make_little_endian(&self, elements: &mut [u8]) {
+    pub(crate) fn make_little_endian(&self, elements: &mut [u8]) {
         if !self.swaps.is_empty() {
             for element in elements.chunks_exact_mut(self.size) {
                 self.swaps.iter().for_each(|&(offset, unit)| element[offset..offset + unit].reverse());
             }
+        }
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.rust_type() {
+            Some(name) => write!(formatter, "`{name}`"),
+            None => write!(formatter, "NumPy's type {:.200}", self.descriptor.to_string()),
         }
     }
 }

@@ -1,16 +1,13 @@
 //! NumPy's `.npy` files. It reads every header version, both byte orders and both axis orders, and gives
 //! the elements as a device holds them: little-endian and row-major.
 
-mod element;
-mod literal;
-
-use std::fmt;
 use std::io::{self, Read, Write};
 
-pub use self::element::Element;
-use self::literal::Literal;
+use crate::defect::kind_of;
+use crate::literal::Literal;
+use crate::{Defect, Element};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The most bytes of elements. No GPU has as many.
 pub const LARGEST_ARRAY: u64 = 1 << 40;
@@ -18,46 +15,13 @@ const LARGEST_HEADER: u64 = 1 << 20;
 /// NumPy's own limit.
 const MOST_AXES: usize = 64;
 
-/// How other files start, and what they are.
-const OTHERS: [(&[u8], &str); 7] = [
-    (b"PK\x03\x04", "a zip archive, such as NumPy's .npz or PyTorch's .pt"),
-    (b"\x1f\x8b", "a gzip archive"),
-    (b"\x89HDF", "an HDF5 file"),
-    (b"\x80", "a Python pickle"),
-    (b"\x7fELF", "a cubin or a program"),
-    (b"version https://git-lfs", "a Git LFS pointer"),
-    (b"\xef\xbf\xbdNUMPY", "an array that was saved again as text"),
-];
-
 /// What an array is, without its elements.
 #[derive(Clone, Debug)]
 pub struct Form {
+    /// The type of its elements.
     pub element: Element,
+    /// The length of each axis.
     pub shape: Vec<usize>,
-}
-
-/// Why a file gives no array. It displays as a clause that follows the file's name.
-#[derive(Debug)]
-pub enum Defect {
-    Unreadable(io::Error),
-    /// It is another kind of file, which this names.
-    Other(&'static str),
-    Truncated(String),
-    Damaged(String),
-    /// It is a valid file that cannot be used, for this reason.
-    Unsupported(String),
-}
-
-impl fmt::Display for Defect {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unreadable(cause) => write!(formatter, "cannot be read: {cause}"),
-            Self::Other(what) => write!(formatter, "is {what}, not a .npy array"),
-            Self::Truncated(how) => write!(formatter, "is truncated: {how}"),
-            Self::Damaged(how) => write!(formatter, "is damaged: {how}"),
-            Self::Unsupported(why) => write!(formatter, "cannot be used: {why}"),
-        }
-    }
 }
 
 impl Form {
@@ -76,23 +40,26 @@ impl Form {
 }
 
 /// Up to `count` bytes. Memory grows with what is there, not with what a header claims.
-fn take(file: &mut impl Read, count: u64) -> Result<Vec<u8>, Defect> {
+pub(crate) fn take(file: &mut impl Read, count: u64) -> Result<Vec<u8>, Defect> {
     let mut bytes = Vec::new();
-    file.take(count).read_to_end(&mut bytes).map_err(Defect::Unreadable)?;
+    file.take(count).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-/// Reads a whole file.
-pub fn read(mut file: impl Read) -> Result<(Form, Vec<u8>), Defect> {
+/// Reads a whole file. If a type is `wanted`, a file of any other is read no further than its header.
+pub fn read(mut file: impl Read, wanted: Option<&Element>) -> Result<(Form, Vec<u8>), Defect> {
     let (form, is_fortran) = header(&mut file)?;
+    if wanted.is_some_and(|wanted| wanted.descriptor() != form.element.descriptor()) {
+        return Err(Defect::OtherElement(form.element));
+    }
     let (descriptor, shape) = (form.element.descriptor(), form.shape_literal());
     let too_large =
         || Defect::Unsupported(format!("its shape {shape} is over the limit of {} GiB", LARGEST_ARRAY >> 30));
-    let wanted = form.bytes().ok_or_else(too_large)?;
-    let mut bytes = take(&mut file, wanted as u64)?;
-    if bytes.len() < wanted {
+    let needed = form.bytes().ok_or_else(too_large)?;
+    let mut bytes = take(&mut file, needed as u64)?;
+    if bytes.len() < needed {
         return Err(Defect::Truncated(format!(
-            "shape {shape} of {descriptor} needs {wanted} bytes, and it has {}",
+            "shape {shape} of {descriptor} needs {needed} bytes, and it has {}",
             bytes.len()
         )));
     }
@@ -101,7 +68,7 @@ pub fn read(mut file: impl Read) -> Result<(Form, Vec<u8>), Defect> {
         MAGIC => return Err(Defect::Unsupported("it holds several arrays, one after the other".to_owned())),
         _ => {
             return Err(Defect::Damaged(format!(
-                "it has more than the {wanted} bytes that shape {shape} of {descriptor} needs"
+                "it has more than the {needed} bytes that shape {shape} of {descriptor} needs"
             )));
         }
     }
@@ -119,14 +86,7 @@ fn header(file: &mut impl Read) -> Result<(Form, bool), Defect> {
             return Err(cut());
         }
         start.extend(take(file, 56)?);
-        let is_text = start.iter().all(|&byte| byte >= b' ' || byte.is_ascii_whitespace())
-            && str::from_utf8(&start).is_ok();
-        return Err(Defect::Other(match OTHERS.iter().find(|(magic, _)| start.starts_with(magic)) {
-            Some((_, what)) => what,
-            None if start.is_empty() => "empty",
-            None if is_text => "text",
-            None => "binary data with no header",
-        }));
+        return Err(Defect::NoArray(kind_of(&start)));
     }
     let (version, width) = match start[MAGIC.len()..] {
         [1, 0] => (1, 2),
@@ -184,8 +144,14 @@ fn to_row_major(bytes: &[u8], form: &Form) -> Vec<u8> {
     ordered
 }
 
-/// Writes little-endian, row-major elements, with the oldest header that can describe them.
+/// Writes little-endian, row-major elements.
 pub fn write(mut file: impl Write, form: &Form, bytes: &[u8]) -> io::Result<()> {
+    file.write_all(&header_of(form))?;
+    file.write_all(bytes)
+}
+
+/// All that comes before the elements, in the oldest version that can describe them.
+pub(crate) fn header_of(form: &Form) -> Vec<u8> {
     let text = format!(
         "{{'descr': {}, 'fortran_order': False, 'shape': {}, }}",
         form.element.descriptor(),
@@ -200,8 +166,5 @@ pub fn write(mut file: impl Write, form: &Form, bytes: &[u8]) -> io::Result<()> 
     let before = MAGIC.len() + 2 + width;
     let length = (before + text.len() + 1).next_multiple_of(64) - before;
     let padding = " ".repeat(length - text.len() - 1) + "\n";
-    file.write_all(
-        &[MAGIC, &[version, 0], &length.to_le_bytes()[..width], text.as_bytes(), padding.as_bytes()].concat(),
-    )?;
-    file.write_all(bytes)
+    [MAGIC, &[version, 0], &length.to_le_bytes()[..width], text.as_bytes(), padding.as_bytes()].concat()
 }
