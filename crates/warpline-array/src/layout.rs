@@ -74,7 +74,7 @@ pub(crate) fn resolve(wanted: &[usize], len: usize) -> Option<Lengths> {
 }
 
 /// The element at `index` is at position `offset + index · strides`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
     pub shape: Lengths,
     pub strides: Strides,
@@ -128,9 +128,28 @@ impl Layout {
         self.shape.contains(&0) || axes.all(&mut follows)
     }
 
-    /// The greatest position.
-    pub fn last_position(&self) -> usize {
-        let reach = |(&len, &stride): (&usize, &isize)| len.saturating_sub(1) * stride.max(0).cast_unsigned();
-        self.offset + self.shape.iter().zip(&self.strides).map(reach).sum::<usize>()
+    /// Whether it leaves every position as it is.
+    pub fn is_identity(&self) -> bool {
+        self.offset == 0 && self.is_contiguous()
+    }
+
+    /// The same elements with these axes, in this order.
+    pub fn permuted(&self, axes: &[usize]) -> Self {
+        Self {
+            shape: axes.iter().map(|&axis| self.shape[axis]).collect(),
+            strides: axes.iter().map(|&axis| self.strides[axis]).collect(),
+            offset: self.offset,
+        }
+    }
+
+    /// `len` indices of an axis, which start at `start` and are `step` apart. They must exist.
+    pub fn narrowed(mut self, axis: usize, start: usize, len: usize, step: isize) -> Self {
+        if len > 0 {
+            self.offset = self.offset.wrapping_add_signed(start as isize * self.strides[axis]);
+        }
+        // A step that is never taken can be of any size.
+        self.strides[axis] *= if len > 1 { step } else { 1 };
+        self.shape[axis] = len;
+        self
     }
 }

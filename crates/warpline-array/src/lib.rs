@@ -1,7 +1,8 @@
 //! Lazy arrays, and the fuser that turns their expressions into kernels.
 //!
 //! `array` is the typed interface. Its operations add untyped nodes to a `graph`. When a value is
-//! needed, `schedule` has `fusion` gather the pending nodes beneath it into one kernel, and runs that.
+//! needed, `schedule` runs the tasks that `fusion` makes of the pending nodes beneath it. For each kernel,
+//! `strategy` shares out the points of a `space` among threads, and `generate` writes the IR.
 //!
 //! This crate is an implementation detail of `warpline`, which re-exports its user-facing parts.
 
@@ -11,13 +12,19 @@ extern crate self as warpline;
 mod array;
 mod files;
 mod fusion;
+mod generate;
 mod graph;
 mod layout;
 mod schedule;
+mod space;
 mod strategy;
 
-pub use array::{Array, Operand};
+pub use array::{
+    Array, ArrayMut, Axes, Coordinates, Ellipsis, Keep, NewAxis, Operand, Padding, Selector, Together, Zip,
+};
 pub use files::{NpzReader, NpzWriter};
+pub use fusion::Explanation;
 pub use layout::INFER;
+pub use schedule::without_fusion;
 #[doc(hidden)]
 pub use warpline_runtime::__private;

@@ -27,7 +27,7 @@ pub use library::vector::{Vector, VectorElement};
 pub use library::view::{View, ViewMut};
 pub use library::{atomic, block, grid, tensor, thread, warp};
 pub use num_complex::Complex;
-pub use number::{Float, Integer, Number, Real, Scalar};
+pub use number::{Arithmetic, Float, Inexact, Integer, Number, Real, Scalar, convert_scalar};
 use warpline_macros::device;
 
 /// What the macros' output refers to.

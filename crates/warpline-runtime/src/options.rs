@@ -11,6 +11,8 @@ use crate::{Error, ErrorKind, Result, Target};
 pub struct Options {
     /// `WARPLINE_OPTIMIZE`: whether to run the optimiser.
     pub optimize: bool,
+    /// `WARPLINE_FUSION`: whether array operations share kernels.
+    pub fusion: bool,
     /// `WARPLINE_TARGET`: the target to write PTX for, in place of the GPU's own.
     pub target: Option<Target>,
     /// `WARPLINE_LINE_INFO`: whether compiled kernels keep their source lines, for profilers.
@@ -36,6 +38,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             optimize: true,
+            fusion: true,
             target: None,
             line_info: false,
             dump: None,
@@ -57,6 +60,7 @@ impl Options {
             let defaults = Self::default();
             Ok(Self {
                 optimize: variable("WARPLINE_OPTIMIZE", switch)?.unwrap_or(defaults.optimize),
+                fusion: variable("WARPLINE_FUSION", switch)?.unwrap_or(defaults.fusion),
                 target: variable("WARPLINE_TARGET", str::parse)?,
                 line_info: variable("WARPLINE_LINE_INFO", switch)?.unwrap_or(defaults.line_info),
                 dump: path("WARPLINE_DUMP"),

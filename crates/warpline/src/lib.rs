@@ -22,11 +22,14 @@
 //!
 //! Start with [`macro@kernel`], [`Array`] and [`Device`].
 
-pub use warpline_array::{Array, INFER, Operand};
+pub use warpline_array::{
+    Array, ArrayMut, Axes, Coordinates, Ellipsis, Explanation, INFER, Keep, NewAxis, Operand, Padding,
+    Selector, Together, Zip, s, without_fusion,
+};
 pub use warpline_array::{NpzReader, NpzWriter};
 pub use warpline_lang::{
-    Complex, Data, DeviceType, Element, Float, Integer, Number, Real, Scalar, Vector, VectorElement, View,
-    ViewMut, atomic, bf16, block, f16, grid, math, tensor, thread, warp,
+    Arithmetic, Complex, Data, DeviceType, Element, Float, Inexact, Integer, Number, Real, Scalar, Vector,
+    VectorElement, View, ViewMut, atomic, bf16, block, f16, grid, math, tensor, thread, warp,
 };
 /// Lets device code use a struct or an enum.
 ///
@@ -205,8 +208,9 @@ pub mod ptx {
 /// What most programs need. It has no name that `std`'s prelude or `rand`'s has.
 pub mod prelude {
     pub use crate::{
-        Array, Complex, Device, DeviceType, Element, Float, Grid, INFER, Integer, Number, Real, Scalar,
-        Vector, View, ViewMut, atomic, bf16, block, device, device_fn, f16, grid, kernel, math, warp,
+        Array, Complex, Device, DeviceType, Element, Ellipsis, Float, Grid, INFER, Integer, Keep, NewAxis,
+        Number, Padding, Real, Scalar, Together, Vector, View, ViewMut, Zip, atomic, bf16, block, device,
+        device_fn, f16, grid, kernel, math, s, warp,
     };
 }
 

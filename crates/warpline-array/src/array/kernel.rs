@@ -6,7 +6,8 @@ use warpline_lang::Element;
 use warpline_runtime::backend::{Capture, Captured, Input, Output, Region, Sink, Source};
 use warpline_runtime::{Device, Result, ptx};
 
-use super::Array;
+use super::shape::shape_error;
+use super::{Array, ArrayMut};
 use crate::graph::Stored;
 use crate::layout::Layout;
 
@@ -44,6 +45,38 @@ impl<T: Element> Sink for Array<T> {
 
     fn write(&mut self, _contiguous: bool) -> Result<Region> {
         Ok(region(self.make_exclusive()?, self.handle.shape(), size_of::<T>()))
+    }
+}
+
+#[doc(hidden)]
+impl<T: Element> Sink for ArrayMut<'_, T> {
+    fn device(&self) -> &Device {
+        self.array.device()
+    }
+
+    fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    fn write(&mut self, contiguous: bool) -> Result<Region> {
+        if contiguous && !self.layout.is_contiguous() {
+            let headline = format!(
+                "a part of shape {:?} of an array of shape {:?} is no slice, since its elements are not adjacent",
+                self.layout.shape,
+                self.array.shape()
+            );
+            return Err(shape_error(headline, "let the kernel take a `ViewMut`, which has strides"));
+        }
+        let stored = self.array.make_exclusive()?;
+        let layout = Layout { offset: stored.offset() + self.layout.offset, ..self.layout.clone() };
+        Ok(region(Stored { layout: Some(Arc::new(layout)), ..stored }, &self.layout.shape, size_of::<T>()))
+    }
+}
+
+#[doc(hidden)]
+impl<'a, T: Element> Output<'a, T> for &'a mut ArrayMut<'_, T> {
+    fn into_sink(self) -> &'a mut dyn Sink {
+        self
     }
 }
 

@@ -1,22 +1,42 @@
 //! The typed interface to the graph.
 
+mod assign;
+mod axes;
+mod compare;
 mod create;
 mod elementwise;
+mod gather;
+mod join;
 mod kernel;
+mod math;
 mod operators;
+mod primitive;
 mod reduce;
+mod scan;
+mod select;
 mod shape;
+mod slice;
+mod statistics;
 mod transfer;
+mod view;
+mod zip;
 
 use std::fmt;
 use std::marker::PhantomData;
 
-pub use elementwise::Operand;
 use warpline_lang::Element;
 use warpline_runtime::{Code, Device, Result};
 
-use crate::graph::{ElementType, Operation};
-use crate::layout::Shape;
+pub use self::assign::ArrayMut;
+pub(crate) use self::axes::resolve_axis;
+pub use self::axes::{Axes, Keep};
+pub use self::create::Coordinates;
+pub use self::elementwise::Operand;
+pub use self::join::Padding;
+pub use self::slice::{Ellipsis, NewAxis, Selector};
+pub use self::zip::{Together, Zip};
+use crate::Explanation;
+use crate::graph::Operation;
 use crate::schedule::Handle;
 
 /// An array of any rank on a [`Device`], with NumPy's semantics: row-major, indexed from zero, and
@@ -62,11 +82,6 @@ impl<T> Array<T> {
 }
 
 impl<T: Element> Array<T> {
-    /// The result of an operation on this array alone.
-    fn derive(&self, shape: &[usize], operation: Operation) -> Self {
-        Self::new(self.handle.derive(ElementType::of::<T>(), Shape::from(shape), operation))
-    }
-
     /// Starts computing the array and keeps the result, without waiting for it. Returns a clone.
     ///
     /// # Errors
@@ -81,10 +96,31 @@ impl<T: Element> Array<T> {
     /// [`clone`](Clone::clone) is enough to keep a value, and costs nothing.
     #[must_use]
     pub fn copy(&self) -> Self {
-        self.derive(self.shape(), Operation::Copy)
+        self.derive("copy", self.shape(), Operation::Copy, &[])
     }
 
-    /// The kernels that a GPU would run to compute the array, none if it has been computed. Nothing
+    /// Which operations would share a kernel if the array were computed now, and why the others would not.
+    /// Nothing runs.
+    ///
+    /// ```
+    /// use warpline::prelude::*;
+    ///
+    /// let x = Array::<f32>::ones([100, 50], &Device::auto()?).eval()?;
+    /// let e = (&x - x.max_axis(Keep(1))).exp();
+    /// let explanation = (&e / e.sum_axis(Keep(1))).explain()?;
+    /// println!("{explanation}");
+    /// assert_eq!(explanation.passes(), 1);
+    /// # Ok::<(), warpline::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If an input has failed.
+    pub fn explain(&self) -> Result<Explanation> {
+        self.handle.scheduler().explain(&[&self.handle])
+    }
+
+    /// The fused kernels that a GPU would run to compute the array, none if it has been computed. Nothing
     /// runs, and no GPU is needed.
     ///
     /// ```

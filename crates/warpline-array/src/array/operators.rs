@@ -7,16 +7,16 @@ use warpline_lang::__private as mirror;
 use warpline_lang::definition::Callee;
 use warpline_lang::{Complex, Element, bf16, f16};
 
-use super::elementwise::{apply, fallible, input, library};
-use super::{Array, Operand};
-use crate::graph::Operation;
+use super::elementwise::{apply, costly, fallible, input, library};
+use super::{Array, ArrayMut, Operand};
+use crate::graph::Function;
 
 /// The function for `/` or `%`. Only where it can panic does the caller's line become part of the
 /// kernel, since that keeps equal expressions on different lines from sharing one.
 #[track_caller]
-fn division<T: Element>(callee: Callee) -> Operation {
+fn division<T: Element>(callee: Callee) -> Function {
     let floats = [TypeId::of::<f32>(), TypeId::of::<f64>(), TypeId::of::<f16>(), TypeId::of::<bf16>()];
-    if floats.contains(&TypeId::of::<T>()) { library(callee) } else { fallible(callee) }
+    if floats.contains(&TypeId::of::<T>()) { costly(callee) } else { fallible(callee) }
 }
 
 macro_rules! binary_operators {
@@ -35,7 +35,14 @@ macro_rules! binary_operators {
                 let result = ops::$name::$method(&*self, other);
                 let (old, new) = (self.shape(), result.shape());
                 assert!(old == new, "`{}=` would change the shape from {old:?} to {new:?}", $symbol);
-                *self = result;
+                self.replace(result);
+            }
+        }
+
+        impl<T: Element + mirror::$mirror<Output = T>, R: Operand<T>> ops::$assign<R> for ArrayMut<'_, T> {
+            #[track_caller]
+            fn $assign_method(&mut self, other: R) {
+                self.write(concat!($symbol, "="), ops::$name::$method(self.to_array(), other));
             }
         }
     )*};

@@ -1,213 +1,201 @@
-//! Gives nodes their values, and finds out whether a value may be written in place.
+//! Gives nodes their values, by running a schedule's tasks in turn.
 
-use std::sync::atomic::{Ordering, fence};
-use std::sync::{Arc, PoisonError};
+use std::cell::Cell;
+use std::sync::PoisonError;
 
+use smallvec::SmallVec;
 use warpline_lang::program::Program;
-use warpline_runtime::backend::{Attachment, Buffer, current_capture, error, without_capture};
+use warpline_runtime::backend::{current_capture, error, without_capture};
 use warpline_runtime::{ErrorKind, Result};
 
+use super::launch::Prepared;
 use super::{Handle, Locked, Scheduler, Shared};
-use crate::fusion::{Fused, Purpose};
-use crate::graph::{Graph, NodeId, Operation, State, Stored};
-use crate::layout::Layout;
+use crate::fusion::{Explanation, Obstacle, Purpose, Request, Task, Work};
+use crate::generate;
+use crate::graph::{NodeId, State, Stored, Ticket};
 use crate::strategy::Machine;
 
-/// Marks a node as running for as long as it lives, so that a panic leaves no other thread waiting.
-struct Running<'a>(&'a Handle);
+thread_local! {
+    static FUSES: Cell<bool> = const { Cell::new(true) };
+}
 
-impl Running<'_> {
-    fn stop(&self) -> Locked {
-        let mut locked = self.0.scheduler.lock();
-        locked.shared.graph[self.0.id()].is_running = false;
-        if locked.shared.waiting_threads > 0 {
-            self.0.scheduler.stopped.notify_all();
+/// Runs `work` with fusion off on this thread: whatever it evaluates takes a kernel for each operation.
+///
+/// Element-wise results keep their bits. `WARPLINE_FUSION=0` does the same for a whole program.
+///
+/// ```
+/// use warpline::prelude::*;
+///
+/// let x = Array::from_slice(&[1.0f32, 4.0], [2], &Device::auto()?)?;
+/// let y = x.sqrt() + 1.0;
+/// assert_eq!(warpline::without_fusion(|| y.explain())?.passes(), 2);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+pub fn without_fusion<R>(work: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            FUSES.set(self.0);
         }
-        locked
     }
-
-    fn finish(self) -> Locked {
-        std::mem::ManuallyDrop::new(self).stop()
-    }
+    let _restore = Restore(FUSES.replace(false));
+    work()
 }
 
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
+/// Keeps an evaluation's nodes from other threads for as long as it lives, so that a panic leaves none waiting.
+struct Running(&'static Scheduler, Ticket);
 
-impl Handle {
-    /// Takes the lock at a time when no thread is computing this node.
+impl Running {
     #[inline]
-    pub(super) fn when_stopped(&self) -> Locked {
-        let mut locked = self.scheduler.lock();
-        while locked.shared.graph[self.id()].is_running {
-            locked.shared.waiting_threads += 1;
-            locked.shared =
-                self.scheduler.stopped.wait(locked.shared).unwrap_or_else(PoisonError::into_inner);
-            locked.shared.waiting_threads -= 1;
+    fn stop(&self, shared: &mut Shared) {
+        shared.graph.running.retain(|&ticket| ticket != self.1);
+        if shared.waiting_threads > 0 {
+            self.0.stopped.notify_all();
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.stop(&mut self.0.shared());
+    }
+}
+
+impl Scheduler {
+    fn wait(&self, mut locked: Locked) -> Locked {
+        locked.shared.waiting_threads += 1;
+        locked.shared = self.stopped.wait(locked.shared).unwrap_or_else(PoisonError::into_inner);
+        locked.shared.waiting_threads -= 1;
+        locked
+    }
+
+    /// Takes the lock at a time when no thread is computing a node.
+    pub(super) fn when_stopped(&'static self, id: NodeId) -> Locked {
+        let mut locked = self.lock();
+        while locked.shared.graph.is_running(id) {
+            locked = self.wait(locked);
         }
         locked
     }
 
-    /// Starts the kernels that compute the value, and gives the lock with the node ready.
-    pub(super) fn evaluate(&self) -> Result<Locked> {
-        let (id, capture) = (self.id(), current_capture(self.device()));
+    fn request(&self, purpose: Purpose) -> Request {
+        Request { purpose, fuses: self.fuses && FUSES.get(), capture: current_capture(&self.device) }
+    }
+
+    /// Starts the kernels that compute some nodes, which have handles, and gives the lock with them ready.
+    pub(super) fn evaluate(&'static self, roots: &[NodeId], purpose: Purpose) -> Result<Locked> {
+        let (request, mut locked) = (self.request(purpose), self.lock());
         loop {
-            let mut locked = self.when_stopped();
             let Shared { graph, fuser, .. } = &mut *locked.shared;
-            match &graph[id].state {
-                State::Pending(_) => {}
-                State::Failed(error) => return Err(error.clone()),
-                _ => return Ok(locked),
-            }
-            if graph[id].is_outside(capture) {
-                drop(locked);
-                return without_capture(|| self.evaluate());
-            }
-            if let Some(stored) = view_in_place(graph, id) {
-                graph.settle(id, State::Ready(stored), &mut locked.discarded);
+            if roots.iter().all(|&root| graph[root].stored().is_some()) {
                 return Ok(locked);
             }
-            let mut fused = Fused::default();
-            let needs =
-                match fuser.plan(graph, id, self.scheduler.machine, Purpose::Run { capture }, &mut fused) {
-                    Ok(()) => {
-                        graph[id].is_running = true;
-                        drop(locked);
-                        return self.run(&mut fused);
-                    }
-                    Err(obstacle) => self.scheduler.handles(graph, obstacle.needs()?),
-                };
-            drop(locked);
-            // Its references to the inputs' memory would keep that from being reused.
-            drop(fused);
-            needs.into_iter().try_for_each(|input| input.evaluate().map(drop))?;
+            locked = match fuser.schedule(graph, roots, request, self.machine) {
+                Ok(tasks) => return self.run(&tasks, locked),
+                Err(Obstacle::Failed(error)) => return Err(error),
+                Err(Obstacle::Running) => self.wait(locked),
+                Err(Obstacle::Outside(id)) => {
+                    let outside = self.handle(graph, id);
+                    drop(locked);
+                    without_capture(|| {
+                        self.evaluate(&[id], if roots == [id] { purpose } else { Purpose::Read }).map(drop)
+                    })?;
+                    drop(outside);
+                    self.lock()
+                }
+            };
         }
     }
 
-    fn run(&self, fused: &mut Fused) -> Result<Locked> {
-        let running = Running(self);
-        let remember = |structure, kernel| self.scheduler.shared().fuser.remember(structure, kernel);
-        let computed = fused.run(self.device(), remember);
-        let mut locked = running.finish();
-        let Locked { shared, discarded } = &mut locked;
-        match computed {
-            Ok(buffer) => {
-                shared.graph.settle(self.id(), State::Ready(Stored { buffer, layout: None }), discarded)
+    /// Runs the schedule of the last snapshot. The graph is whole after each task, whichever fails.
+    #[inline]
+    fn run(&'static self, tasks: &[Task], mut locked: Locked) -> Result<Locked> {
+        let Shared { graph, fuser, .. } = &mut *locked.shared;
+        let ids: SmallVec<[NodeId; 32]> = fuser.snapshot.members.iter().map(|member| member.id).collect();
+        let ticket = fuser.snapshot.ticket;
+        graph.running.push(ticket);
+        for (number, task) in tasks.iter().enumerate() {
+            let mut prepared = Prepared::default();
+            prepared.gather(task, &ids, &mut locked.shared.graph);
+            drop(locked);
+            let running = Running(self, ticket);
+            let outcome = prepared.run(task, &self.device);
+            let running = std::mem::ManuallyDrop::new(running);
+            locked = self.lock();
+            let Locked { shared, discarded } = &mut locked;
+            if outcome.is_err() || number + 1 == tasks.len() {
+                running.stop(shared);
             }
-            Err(error) => {
-                // The kernel may have overwritten an input, so it cannot be tried again.
-                if error.kind() == ErrorKind::Panic {
-                    shared.graph.settle(self.id(), State::Failed(error.clone()), discarded);
+            let outputs = task.outputs.iter().map(|output| ids[output.member]);
+            match outcome {
+                Ok(values) => outputs
+                    .zip(values)
+                    .for_each(|(id, stored)| shared.graph.settle(id, State::Ready(stored), discarded)),
+                Err(error) => {
+                    // The kernel may have overwritten an input, so it cannot be tried again.
+                    if error.kind() == ErrorKind::Panic {
+                        outputs
+                            .for_each(|id| shared.graph.settle(id, State::Failed(error.clone()), discarded));
+                    }
+                    return Err(error);
                 }
-                return Err(error);
             }
         }
         Ok(locked)
     }
 
+    /// The tasks that would evaluate some handles on a machine, and an account of them.
+    fn preview(&'static self, roots: &[&Handle], machine: Machine) -> Result<(Vec<Task>, Explanation)> {
+        let (roots, mut locked): (Vec<_>, _) = (roots.iter().map(|root| root.id()).collect(), self.lock());
+        loop {
+            let Shared { graph, fuser, .. } = &mut *locked.shared;
+            match fuser.explain(
+                graph,
+                &roots,
+                Request { capture: None, ..self.request(Purpose::Read) },
+                machine,
+            ) {
+                Ok(preview) => return Ok(preview),
+                Err(Obstacle::Failed(error)) => return Err(error),
+                Err(_) => locked = self.wait(locked),
+            }
+        }
+    }
+
+    pub fn explain(&'static self, roots: &[&Handle]) -> Result<Explanation> {
+        Ok(self.preview(roots, self.machine)?.1)
+    }
+
+    /// Starts the kernels that compute several values, sharing passes between them.
+    pub fn evaluate_together(&'static self, roots: &[&Handle]) -> Result<()> {
+        self.evaluate(&roots.iter().map(|root| root.id()).collect::<Vec<_>>(), Purpose::Read).map(drop)
+    }
+}
+
+impl Handle {
+    /// Starts the kernels that compute the value, and gives the lock with the node ready.
+    #[inline]
+    pub(super) fn evaluate(&self) -> Result<Locked> {
+        self.scheduler.evaluate(&[self.id()], Purpose::Read)
+    }
+
     /// The value's memory, with the kernels that fill it started.
     pub fn stored(&self) -> Result<Stored> {
-        match &self.evaluate()?.shared.graph[self.id()].state {
-            State::Ready(stored) => Ok(stored.clone()),
-            _ => unreachable!("the node has been evaluated"),
-        }
+        Ok(self.evaluate()?.shared.graph[self.id()].stored().expect("the node has been evaluated").clone())
     }
 
-    /// Runs work that stands in for this value, outside any capture that began after the value was made.
-    pub fn in_its_capture<R>(&self, work: impl FnOnce() -> R) -> R {
-        let is_outside = self.scheduler.shared().graph[self.id()].is_outside(current_capture(self.device()));
-        if is_outside { without_capture(work) } else { work() }
-    }
-
-    /// The value's memory, if this handle is the only way to it, which makes it safe to write.
-    /// Operations that are waiting to read it are run first, unless copying it would be cheaper.
-    pub fn claim(&self) -> Result<Option<Stored>> {
-        let (id, mut locked) = (self.id(), self.evaluate()?);
-        let graph = &mut locked.shared.graph;
-        if graph[id].handles == 1 && graph[id].uses > 0 {
-            let readers = graph.named_readers(id);
-            let bytes = readers.iter().fold(0, |bytes, &reader| graph[reader].bytes().saturating_add(bytes));
-            // A CUDA graph would go on using the memory that a copy left behind.
-            let is_captured = matches!(&graph[id].state, State::Ready(stored) if stored.buffer.is_captured());
-            if is_captured || bytes / 2 <= graph[id].bytes() {
-                let readers = self.scheduler.handles(graph, readers);
-                drop(locked);
-                // A reader that fails keeps its error, or stays pending and so forces a copy.
-                readers.into_iter().for_each(|reader| drop(reader.evaluate()));
-                locked = self.scheduler.lock();
-            }
-        }
-        let node = &locked.shared.graph[id];
-        let State::Ready(stored) = &node.state else { unreachable!("the node has been evaluated") };
-        let is_sole = (node.handles, node.uses, Arc::strong_count(&stored.buffer)) == (1, 0, 1);
-        // What the buffer's other owners did comes before the write.
-        fence(Ordering::Acquire);
-        Ok((is_sole && stored.is_contiguous()).then(|| stored.clone()))
-    }
-
-    /// The kernels that a GPU would run to evaluate the node, in order. Nothing is evaluated.
+    /// The fused kernels that a GPU would run to evaluate the node, in order. Nothing is evaluated.
     pub fn programs(&self) -> Result<Vec<Program>> {
-        fn gather(
-            shared: &mut Shared,
-            id: NodeId,
-            done: &mut Vec<NodeId>,
-            kernels: &mut Vec<Fused>,
-        ) -> Result<()> {
-            while shared.graph[id].is_pending() && !done.contains(&id) {
-                let (mut fused, purpose) = (Fused::default(), Purpose::Show { done });
-                match shared.fuser.plan(&mut shared.graph, id, Machine::ANY_GPU, purpose, &mut fused) {
-                    Ok(()) => {
-                        done.push(id);
-                        kernels.push(fused);
-                    }
-                    Err(obstacle) => {
-                        obstacle
-                            .needs()?
-                            .into_iter()
-                            .try_for_each(|input| gather(shared, input, done, kernels))?;
-                    }
-                }
-            }
-            Ok(())
-        }
-        let mut kernels = Vec::new();
-        gather(&mut self.scheduler.shared(), self.id(), &mut Vec::new(), &mut kernels)?;
-        let programs = kernels.iter().filter_map(Fused::program);
-        programs
+        let machine = Some(self.scheduler.machine).filter(|&machine| machine != Machine::Cpu);
+        let (tasks, _) = self.scheduler.preview(&[self], machine.unwrap_or(Machine::TYPICAL_GPU))?;
+        let program = |task: &Task| match &task.work {
+            Work::Launch(launch) => Some(generate::program(&launch.kernel.blueprint)),
+            _ => None,
+        };
+        tasks
+            .iter()
+            .filter_map(program)
             .map(|program| program.map_err(|refusal| error(ErrorKind::Unsupported, refusal.reason, &[])))
             .collect()
     }
-}
-
-impl Scheduler {
-    fn handles(&'static self, graph: &mut Graph, ids: Vec<NodeId>) -> Vec<Handle> {
-        ids.into_iter().map(|id| self.handle(graph, id)).collect()
-    }
-}
-
-impl Attachment for Scheduler {
-    fn run_readers(&'static self, is_written: &dyn Fn(&Buffer) -> bool) -> Result<()> {
-        let mut shared = self.shared();
-        let mut readers = shared.graph.named_dependants(is_written);
-        // What a capture left pending was written to follow that capture's work.
-        readers.retain(|&reader| shared.graph[reader].capture.is_none());
-        let readers = self.handles(&mut shared.graph, readers);
-        drop(shared);
-        // Any other failure is the reader's own, or says that there is no value to overwrite yet.
-        let mut failures = readers.into_iter().filter_map(|reader| reader.evaluate().err());
-        failures.find(|error| error.kind() == ErrorKind::OutOfMemory).map_or(Ok(()), Err)
-    }
-}
-
-/// The memory of a pending view, if that is its input's.
-#[inline]
-fn view_in_place(graph: &Graph, id: NodeId) -> Option<Stored> {
-    let State::Pending(Operation::View(view)) = &graph[id].state else { return None };
-    let State::Ready(input) = &graph[graph[id].inputs[0]].state else { return None };
-    let layout = Layout { offset: input.offset() + view.offset, ..Layout::clone(view) };
-    let layout = (layout.offset > 0 || !layout.is_contiguous()).then(|| Arc::new(layout));
-    input.is_contiguous().then(|| Stored { buffer: Arc::clone(&input.buffer), layout })
 }

@@ -6,6 +6,7 @@ use warpline_runtime::backend::{Buffer, current_capture};
 use warpline_runtime::{Device, Error, Result};
 
 use super::{Locked, Scheduler, Shared};
+use crate::fusion::Purpose;
 use crate::graph::{ElementType, Graph, Node, NodeId, Operation, State, Stored, Words};
 use crate::layout::Shape;
 
@@ -50,7 +51,11 @@ impl Input<'_> {
 impl Scheduler {
     /// A value whose elements fill a buffer in row-major order.
     pub fn adopt(&'static self, element: ElementType, shape: &[usize], buffer: Arc<Buffer>) -> Handle {
-        self.settled(element, shape, State::Ready(Stored { buffer, layout: None }))
+        self.adopt_stored(element, shape, Stored { buffer, layout: None })
+    }
+
+    pub fn adopt_stored(&'static self, element: ElementType, shape: &[usize], stored: Stored) -> Handle {
+        self.settled(element, shape, State::Ready(stored))
     }
 
     /// A value that is an error for good.
@@ -60,13 +65,14 @@ impl Scheduler {
 
     fn settled(&'static self, element: ElementType, shape: &[usize], state: State) -> Handle {
         let graph = &mut self.shared().graph;
-        let id = graph.add(element, shape, state, &[], None);
+        let id = graph.add("", element, shape, state, &[], None);
         self.handle(graph, id)
     }
 
     /// The value of an operation on inputs that are this scheduler's.
     pub fn record(
         &'static self,
+        name: &'static str,
         element: ElementType,
         shape: Shape,
         operation: Operation,
@@ -95,13 +101,17 @@ impl Scheduler {
                 }
                 Input::Scalar(element, words) => {
                     let constant = State::Pending(Operation::Constant(std::mem::take(words)));
-                    graph.add(*element, &[], constant, &[], capture)
+                    graph.add("", *element, &[], constant, &[], capture)
                 }
             });
         }
-        let id = graph.add(element, &shape, State::Pending(operation), ids, capture);
+        let id = graph.add(name, element, &shape, State::Pending(operation), ids, capture);
         graph[id].handles = 1;
         Handle { scheduler: self, node: Some(id), shape }
+    }
+
+    pub(super) fn handles(&'static self, graph: &mut Graph, ids: Vec<NodeId>) -> Vec<Handle> {
+        ids.into_iter().map(|id| self.handle(graph, id)).collect()
     }
 
     pub(super) fn handle(&'static self, graph: &mut Graph, id: NodeId) -> Handle {
@@ -131,11 +141,6 @@ impl Handle {
         &self.shape
     }
 
-    /// The value of an operation on this one alone.
-    pub fn derive(&self, element: ElementType, shape: Shape, operation: Operation) -> Self {
-        self.scheduler.record(element, shape, operation, &mut [Input::Borrowed(self)])
-    }
-
     /// Starts the kernels that compute the value, and gives another handle to it.
     pub fn evaluated(&self) -> Result<Self> {
         Ok(self.scheduler.handle(&mut self.evaluate()?.shared.graph, self.id()))
@@ -151,8 +156,8 @@ impl Handle {
             return;
         }
         drop(shared);
-        let failure = self.evaluate().err();
-        let Locked { shared, discarded } = &mut self.when_stopped();
+        let failure = self.scheduler.evaluate(&[self.id()], Purpose::Shorten).err();
+        let Locked { shared, discarded } = &mut self.scheduler.when_stopped(id);
         // Nobody is there to take the error, and the chain must end all the same.
         if let Some(error) = failure.filter(|_| is_deep && shared.graph[id].is_pending()) {
             shared.graph.settle(id, State::Failed(error), discarded);

@@ -5,21 +5,27 @@
 
 mod evaluate;
 mod handle;
+mod launch;
+mod writing;
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use warpline_runtime::Device;
 
+pub use self::evaluate::without_fusion;
 pub(crate) use self::handle::{Handle, Input};
+pub(crate) use self::writing::Tenure;
 use crate::fusion::Fuser;
 use crate::graph::{Discarded, Graph, NodeId};
 use crate::strategy::Machine;
 
 pub(crate) struct Scheduler {
     device: Device,
-    machine: Machine,
+    pub machine: Machine,
+    /// Whether the device's options allow fusion.
+    fuses: bool,
     shared: Mutex<Shared>,
-    /// Signalled when a node stops running, if any thread waits for one.
+    /// Signalled when an evaluation ends, if any thread waits for one.
     stopped: Condvar,
 }
 
@@ -43,6 +49,7 @@ impl Scheduler {
         device.attachment(|| Self {
             device: device.clone(),
             machine: Machine::of(device),
+            fuses: device.shape_hints().fuses,
             shared: Mutex::default(),
             stopped: Condvar::new(),
         })

@@ -43,22 +43,41 @@ fn shuffle_parts(lowering: &mut Lowering, mode: ShuffleMode, arguments: &[Value]
         unreachable!("a shuffle is declared with three parameters")
     };
     let selector = lowering.builder.resize(selector.part(), Type::I32, false);
-    let mut shuffled = value.clone();
-    for part in &mut shuffled.parts {
-        let (ty, bits) = (lowering.builder.type_of(*part), lowering.part_to_integer(*part));
-        let mut words = ir::Values::new();
-        match ty.size() {
-            8 => lowering.unpack(bits, Type::I32, &mut words),
-            _ => words.push(lowering.builder.resize(bits, Type::I32, false)),
-        }
-        for word in &mut words {
-            *word = lowering.builder.value(Op::Shuffle(mode), &[lanes.part(), *word, selector], Type::I32);
-        }
-        let bits = lowering.pack(&words, if ty.size() == 8 { Type::I64 } else { Type::I32 });
-        *part = lowering.part_from_integer(bits, ty);
+    let mut words = lowering.split_into_words(value);
+    for word in &mut words {
+        *word = lowering.builder.value(Op::Shuffle(mode), &[lanes.part(), *word, selector], Type::I32);
     }
-    mend_tags(lowering, &value.ty, &mut shuffled.parts);
-    Ok(shuffled)
+    Ok(lowering.join_words(value, &words))
+}
+
+impl Lowering {
+    /// A value as `I32`s, in which it can go to another thread.
+    pub fn split_into_words(&mut self, value: &Value) -> ir::Values {
+        let mut words = ir::Values::new();
+        for &part in &value.parts {
+            let bits = self.part_to_integer(part);
+            match self.builder.type_of(bits) {
+                Type::I64 => self.unpack(bits, Type::I32, &mut words),
+                _ => words.push(self.builder.resize(bits, Type::I32, false)),
+            }
+        }
+        words
+    }
+
+    /// The value of `model`'s type that has these words. Any bits give a valid one.
+    pub fn join_words(&mut self, model: &Value, mut words: &[ir::Value]) -> Value {
+        let mut value = model.clone();
+        for part in &mut value.parts {
+            let ty = self.builder.type_of(*part);
+            let (count, carrier) = if ty.size() == 8 { (2, Type::I64) } else { (1, Type::I32) };
+            let own;
+            (own, words) = words.split_at(count);
+            let bits = self.pack(own, carrier);
+            *part = self.part_from_integer(bits, ty);
+        }
+        mend_tags(self, &model.ty, &mut value.parts);
+        value
+    }
 }
 
 /// Makes each enum among a value's parts one of its variants, whatever bits it came from.

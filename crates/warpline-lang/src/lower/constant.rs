@@ -82,7 +82,7 @@ impl Lowering {
     }
 
     /// A new variable in shared memory: of this type, or all the dynamic part if it is a slice.
-    pub(crate) fn shared(&mut self, ty: &Ty) -> Place {
+    pub fn shared(&mut self, ty: &Ty) -> Place {
         let layout = ty.layout();
         let size =
             (!matches!(ty, Ty::Slice(_))).then(|| u32::try_from(layout.size.max(1)).unwrap_or(u32::MAX));

@@ -245,7 +245,7 @@ impl Lowering {
     }
 
     /// The value of this type whose parts are all zero.
-    pub(crate) fn zeroed(&mut self, ty: &Ty) -> Value {
+    pub fn zeroed(&mut self, ty: &Ty) -> Value {
         let parts = ty.parts().into_iter().map(|(_, part)| self.builder.constant(part, 0)).collect();
         Value { ty: ty.clone(), parts }
     }

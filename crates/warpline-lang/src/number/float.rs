@@ -38,6 +38,9 @@ macro_rules! declare {
         pub trait Float: Number + Neg<Output = Self> {
             /// The unsigned integer of the same width.
             type Bits: Integer;
+            /// `f32` for the 16-bit types, and otherwise itself.
+            #[doc(hidden)]
+            type __Real: super::Real;
             const INFINITY: Self;
             const NEG_INFINITY: Self;
             const NAN: Self;
@@ -183,6 +186,7 @@ macro_rules! implement {
         #[device]
         impl Float for $ty {
             type Bits = $bits;
+            type __Real = <Self as Number>::__Wide;
             const INFINITY: Self = <$ty>::INFINITY;
             const NEG_INFINITY: Self = <$ty>::NEG_INFINITY;
             const NAN: Self = <$ty>::NAN;

@@ -1,5 +1,6 @@
 //! The traits that generic device code is written against.
 
+mod complex_or_real;
 mod float;
 mod hard_cases;
 mod integer;
@@ -10,6 +11,7 @@ use std::fmt::{Debug, Display};
 use std::iter::{Product, Sum};
 use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, Sub, SubAssign};
 
+pub use complex_or_real::{Arithmetic, Inexact, convert_scalar};
 pub use float::{Float, FloatTwins};
 use half::{bf16, f16};
 pub use integer::Integer;
@@ -89,6 +91,9 @@ pub trait Number:
     + Product
     + for<'a> Product<&'a Self>
 {
+    /// `f32` for the 16-bit floats, and otherwise itself.
+    #[doc(hidden)]
+    type __Wide: Number;
     /// The least finite value.
     const MIN: Self;
     /// The greatest finite value.
@@ -136,10 +141,13 @@ macro_rules! numbers {
 
         #[device]
         impl Number for $ty {
+            type __Wide = numbers!(@wide $kind $ty);
             const MIN: Self = <$ty>::MIN;
             const MAX: Self = <$ty>::MAX;
         }
     )*)*};
+    (@wide Half $ty:ident) => { f32 };
+    (@wide $kind:ident $ty:ident) => { $ty };
     (@from Half $value:ident) => {
         Self::from_f32(match $value {
             Exact::Signed(value) => narrow::integer(value),

@@ -56,6 +56,8 @@ pub trait Attachment: Any + Send + Sync {
 pub struct ShapeHints {
     /// Whether kernels should be shaped for the lane engine. The sanitizer is to check those of a GPU.
     pub is_cpu: bool,
+    /// Whether array operations are to share kernels.
+    pub fuses: bool,
     /// The GPU's multiprocessors, or the CPU's threads.
     pub multiprocessors: u32,
     /// The most threads that are resident on one of those.
@@ -136,6 +138,7 @@ impl Device {
         let (capacity, is_cpu) = (self.capacity(), !self.is_gpu() && !self.is_sanitizer());
         ShapeHints {
             is_cpu,
+            fuses: self.options().fusion,
             multiprocessors: if is_cpu { warpline_cpu::threads() as u32 } else { capacity.multiprocessors },
             max_threads_per_multiprocessor: capacity.threads_per_multiprocessor,
         }

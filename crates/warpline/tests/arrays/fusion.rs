@@ -15,7 +15,7 @@ fn element_wise_work_and_views_fuse_into_a_sum() {
     let expression = (x.reshape([4, 3]) * &row).reshape([2, 6]).map(device_fn!(|value: u32| value + 1));
     assert_eq!(kernels(&expression), ["array_map"]);
     assert_eq!(kernels(&expression.sum()), ["array_reduce"]);
-    assert_eq!(kernels(&(&x - expression.sum())), ["array_reduce", "array_map"]);
+    assert_eq!(kernels(&(&x - expression.sum())), ["array_rows"]);
     assert_eq!(kernels(&x.reshape([3, 4])), [""; 0]);
     assert_eq!(kernels(&expression.eval().unwrap()), [""; 0]);
 }
@@ -28,8 +28,8 @@ fn accesses_are_sixteen_bytes_wide() {
     assert_eq!(broadcast.matches("ld.global.nc.v4.").count(), 2, "{broadcast}");
     assert_eq!(broadcast.matches("st.global.v4.").count(), 1, "{broadcast}");
     assert!(ptx(x.sum().code().unwrap()).contains("ld.global.nc.v4."));
-    assert!(ptx((vector(&[1.0f64; 8]) * 2.0).code().unwrap()).contains("ld.global.nc.v2."));
-    assert!(ptx((vector(&[1u8; 64]) * 2).code().unwrap()).contains("ld.global.nc.v4."));
+    assert!(ptx((&vector(&[1.0f64; 8]) * 2.0).code().unwrap()).contains("ld.global.nc.v2."));
+    assert!(ptx((&vector(&[1u8; 64]) * 2).code().unwrap()).contains("ld.global.nc.v4."));
 }
 
 #[test]

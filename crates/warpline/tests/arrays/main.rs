@@ -9,6 +9,8 @@ mod fusion;
 mod memory;
 mod nvdisasm;
 mod random_graphs;
+mod random_lifetimes;
+mod reference;
 mod safety;
 mod shapes;
 mod threads;

@@ -4,7 +4,7 @@ use warpline::Target;
 use warpline::prelude::*;
 
 use crate::devices::vector;
-use crate::random_graphs::arrays_of;
+use crate::random_lifetimes::arrays_of;
 
 #[test]
 #[ignore = "needs ptxas and nvdisasm: set WARPLINE_CUDA_PATH"]

@@ -4,55 +4,23 @@
 //! Nodes live in one table and are counted by hand, so an operation costs no allocation and no atomic
 //! instruction, and the fuser knows exactly who else needs a value.
 
+mod operation;
+
 use std::ops::{Index, IndexMut};
-use std::panic::Location;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
-use warpline_lang::Element;
-use warpline_lang::definition::Callee;
-use warpline_lang::program::TypeHandle;
 use warpline_runtime::Error;
-use warpline_runtime::backend::{Buffer, CaptureId, Closure};
+use warpline_runtime::backend::{Buffer, CaptureId};
 
+pub(crate) use self::operation::{
+    Edge, ElementType, Function, Operation, Operator, Reduction, Routine, Rows, Scan, Words,
+};
 use crate::layout::Layout;
-use crate::strategy::Reducer;
 
 /// An expansion that has been extended after a read this many times is a loop's state, and worth storing.
 const MOST_REGROWTHS: u8 = 3;
-
-/// The type of an array's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct ElementType {
-    pub handle: TypeHandle,
-    pub size: usize,
-}
-
-impl ElementType {
-    pub fn of<T: Element>() -> Self {
-        Self { handle: TypeHandle::of::<T>(), size: size_of::<T>() }
-    }
-}
-
-/// A value as a kernel's arguments.
-pub(crate) type Words = SmallVec<[u64; 4]>;
-
-/// How to compute a node from its inputs. Those of an element-wise operation are broadcast to its shape.
-pub(crate) enum Operation {
-    /// The same value everywhere. It goes to a kernel as an argument, so the kernel serves every value.
-    Constant(Words),
-    /// The input's elements, in contiguous memory of their own.
-    Copy,
-    /// One of our functions of the inputs' elements. If it can panic, this line of the user's takes the blame.
-    Library(Callee, Option<&'static Location<'static>>),
-    /// A `device_fn!` of the inputs' elements, and the memory of the arrays that it captured.
-    User(Arc<Closure>, Vec<Arc<Buffer>>),
-    /// The input's elements at these of its row-major positions.
-    View(Arc<Layout>),
-    /// All the input's elements, combined with each other and with this identity.
-    Reduce(Box<(Reducer, Words)>),
-}
 
 /// Where a node's elements are.
 #[derive(Clone)]
@@ -86,8 +54,14 @@ pub(crate) enum State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct NodeId(u32);
 
+/// The number of an evaluation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Ticket(u64);
+
 /// One array value. It never changes while anything but a single handle refers to it.
 pub(crate) struct Node {
+    /// What the user called to make it.
+    pub name: &'static str,
     pub element: ElementType,
     pub shape: Vec<usize>,
     pub len: usize,
@@ -102,8 +76,8 @@ pub(crate) struct Node {
     pub depth: usize,
     /// About how many bytes its value keeps allocated. What it reaches in two ways may count twice.
     pub held_bytes: usize,
-    /// Whether some thread is computing it, outside the graph's lock.
-    pub is_running: bool,
+    /// The last evaluation that reached it, and its number among that one's members.
+    pub reached: (Ticket, usize),
     /// Whether its operation has been fused into some consumer's kernel already.
     pub was_fused: bool,
     /// Whether it is cheaper to compute again than to store: it is pending, and larger than its sources.
@@ -119,6 +93,7 @@ pub(crate) struct Node {
 impl Node {
     fn vacant(element: ElementType) -> Self {
         Self {
+            name: "",
             element,
             shape: Vec::new(),
             len: 0,
@@ -128,7 +103,7 @@ impl Node {
             uses: 0,
             depth: 0,
             held_bytes: 0,
-            is_running: false,
+            reached: (Ticket::default(), 0),
             was_fused: false,
             is_expansion: false,
             regrowths: 0,
@@ -144,6 +119,14 @@ impl Node {
 
     pub fn is_pending(&self) -> bool {
         matches!(self.state, State::Pending(_))
+    }
+
+    pub fn operation(&self) -> Option<&Operation> {
+        if let State::Pending(operation) = &self.state { Some(operation) } else { None }
+    }
+
+    pub fn stored(&self) -> Option<&Stored> {
+        if let State::Ready(stored) = &self.state { Some(stored) } else { None }
     }
 
     /// Whether a capture is in progress that it is no part of, however late it is evaluated.
@@ -164,6 +147,9 @@ pub(crate) struct Graph {
     nodes: Vec<Node>,
     vacant: Vec<NodeId>,
     pending: Vec<NodeId>,
+    last_ticket: Ticket,
+    /// The evaluations that are under way outside the lock. Each has the pending nodes that it reached to itself.
+    pub running: Vec<Ticket>,
 }
 
 impl Index<NodeId> for Graph {
@@ -187,6 +173,7 @@ impl Graph {
     #[inline(always)]
     pub fn add(
         &mut self,
+        name: &'static str,
         element: ElementType,
         shape: &[usize],
         state: State,
@@ -195,7 +182,8 @@ impl Graph {
     ) -> NodeId {
         let id = self.vacant.pop().unwrap_or_else(|| self.grow(element));
         let (len, is_pending) = (shape.iter().product(), matches!(state, State::Pending(_)));
-        let (mut depth, mut held_bytes, mut is_expansion, mut regrowths) = (0, 0usize, is_pending, 0);
+        let mut is_expansion = matches!(&state, State::Pending(operation) if operation.is_elementwise());
+        let (mut depth, mut held_bytes, mut regrowths) = (0, 0usize, 0);
         for &input in inputs {
             let input = &mut self[input];
             input.uses += 1;
@@ -206,7 +194,10 @@ impl Graph {
                 regrowths = regrowths.max(input.regrowths + u8::from(input.was_fused));
             }
         }
-        is_expansion &= regrowths < MOST_REGROWTHS;
+        // What is made at some cost from nothing, as random numbers are, is worth keeping.
+        let is_generated = held_bytes == 0
+            && matches!(&state, State::Pending(Operation::Apply(function)) if function.is_costly());
+        is_expansion &= regrowths < MOST_REGROWTHS && !is_generated;
         let pending_position = self.pending.len();
         if is_pending {
             self.pending.push(id);
@@ -220,8 +211,29 @@ impl Graph {
         node.held_bytes = if is_pending { held_bytes } else { node.bytes() };
         (node.was_fused, node.is_expansion, node.regrowths, node.capture) =
             (false, is_expansion, regrowths, capture);
-        node.pending_position = pending_position;
+        (node.name, node.reached.0, node.pending_position) = (name, Ticket::default(), pending_position);
         id
+    }
+
+    pub fn new_ticket(&mut self) -> Ticket {
+        self.last_ticket.0 += 1;
+        self.last_ticket
+    }
+
+    /// Whether some thread is computing the node, outside the graph's lock.
+    #[inline]
+    pub fn is_running(&self, id: NodeId) -> bool {
+        !self.running.is_empty() && self[id].is_pending() && self.running.contains(&self[id].reached.0)
+    }
+
+    /// Gives a pending node a stored copy in place of one of its inputs.
+    pub fn stage_input(&mut self, id: NodeId, position: usize) {
+        let (input, capture) = (self[id].inputs[position], self[id].capture);
+        let (element, shape) = (self[input].element, self[input].shape.clone());
+        let copy = self.add("copy", element, &shape, State::Pending(Operation::Stage), &[input], capture);
+        self[input].uses -= 1;
+        self[copy].uses += 1;
+        self[id].inputs[position] = copy;
     }
 
     #[cold]
@@ -244,9 +256,9 @@ impl Graph {
         }
         match std::mem::replace(&mut self[id].state, outcome) {
             // The commonest by far, and it owns nothing.
-            library @ State::Pending(Operation::Library(..)) => std::mem::forget(library),
-            old @ (State::Ready(_) | State::Pending(Operation::User(..))) => discarded.push(old),
-            _ => {}
+            library @ State::Pending(Operation::Apply(Function::Library { .. })) => std::mem::forget(library),
+            State::Pending(Operation::Constant(_) | Operation::View(_)) => {}
+            old => discarded.push(old),
         }
         while let Some(input) = self[id].inputs.pop() {
             self[input].uses -= 1;
@@ -270,10 +282,9 @@ impl Graph {
 
     /// All the pending nodes with handles whose values depend on some buffers.
     pub fn named_dependants(&self, is_wanted: &dyn Fn(&Buffer) -> bool) -> Vec<NodeId> {
-        let reads = |node: &Node| match &node.state {
-            State::Ready(stored) => is_wanted(&stored.buffer),
-            State::Pending(Operation::User(_, captured)) => captured.iter().any(|buffer| is_wanted(buffer)),
-            _ => false,
+        let reads = |node: &Node| match node.operation().and_then(Operation::function) {
+            Some(Function::User(_, captured)) => captured.iter().any(|buffer| is_wanted(buffer)),
+            _ => node.stored().is_some_and(|stored| is_wanted(&stored.buffer)),
         };
         self.named_above(&reads, &|_| true)
     }

@@ -1,0 +1,155 @@
+//! Operations that combine each element with all those before it along an axis.
+
+use warpline_lang::definition::Callee;
+use warpline_lang::{Arithmetic, Element, Number, Scalar};
+use warpline_runtime::DeviceFn;
+
+use super::axes::Over;
+use super::elementwise::{apply, input, library, user};
+use super::math::convert;
+use super::reduce::{extreme, operator};
+use super::{Array, resolve_axis};
+use crate::graph::{Edge, Operation, Operator, Rows, Scan};
+use crate::layout::Layout;
+use crate::strategy::Machine;
+
+/// The fewest elements that a thread scans by itself, if its row has so many.
+const SHORTEST_STRETCH: usize = 32;
+
+impl<T: Element> Array<T> {
+    /// The scan along an axis, with each result turned into a `U` by `finish`.
+    fn scanned<U: Element>(
+        &self,
+        name: &'static str,
+        axis: usize,
+        operator: Operator,
+        finish: Option<Callee>,
+    ) -> Array<U> {
+        let (shape, machine) = (self.shape(), self.handle.scheduler().machine);
+        let (outer, len, inner) = (
+            shape[..axis].iter().product::<usize>(),
+            shape[axis],
+            shape[axis + 1..].iter().product::<usize>(),
+        );
+        if self.is_empty() || (inner == 1 && machine != Machine::Cpu) {
+            let scan = Scan { operator, rows: Rows { len: len.max(1), stride: 1 }, finish, serial: None };
+            return self.derive(name, shape, Operation::Scan(Box::new(scan)), &[]);
+        }
+        // Each thread goes down a column. If those are too few, they are cut into stretches, each of which starts
+        // from the scan of the totals of those before it.
+        let stretch =
+            len.div_ceil((machine.threads() / 4).div_ceil(outer * inner)).max(SHORTEST_STRETCH).min(len);
+        let (count, columns) = (len.div_ceil(stretch), self.reshape([outer, len, inner]));
+        let seeds = if count == 1 {
+            columns.narrow(1, 0, 1)
+        } else {
+            let whole =
+                columns.narrow(1, 0, (count - 1) * stretch).reshape([outer, count - 1, stretch, inner]);
+            let totals = whole.reduced(&Over { name, axes: vec![2], are_kept: false }, operator.clone());
+            totals.scanned::<T>(name, 1, operator.clone(), None).extended("", 1, -1, count, Edge::Clamp)
+        };
+        let has_seed = Array::indices(seeds.shape(), 1, self.device()).greater(0).broadcast_to(seeds.shape());
+        let padded = if count * stretch > len {
+            columns.extended("", 1, 0, count * stretch, Edge::Clamp)
+        } else {
+            columns
+        };
+        let layout = Layout::contiguous(&[outer, count, stretch, inner]).permuted(&[0, 1, 3, 2]);
+        let scan = Scan {
+            operator,
+            rows: Rows { len: stretch, stride: inner },
+            finish,
+            serial: Some(layout.clone()),
+        };
+        let scanned: Array<U> = padded.view("", layout).derive(
+            name,
+            padded.shape(),
+            Operation::Scan(Box::new(scan)),
+            &[&seeds.handle, &has_seed.handle],
+        );
+        scanned.narrow(1, 0, len).reshape(shape)
+    }
+
+    /// Each element combined with all those before it along an axis, by a closure that must be associative and
+    /// need not commute.
+    ///
+    /// ```
+    /// use warpline::prelude::*;
+    ///
+    /// let x = Array::from_slice(&[3, 0, 0, 5, 0], [5], &Device::auto()?)?;
+    /// let filled = x.scan(0, device_fn!(|a: i32, b: i32| if b != 0 { b } else { a }));
+    /// assert_eq!(filled.to_vec()?, [3, 3, 3, 5, 5]);
+    /// # Ok::<(), warpline::Error>(())
+    /// ```
+    #[doc(alias = "accumulate")]
+    #[must_use]
+    #[track_caller]
+    pub fn scan(&self, axis: isize, function: DeviceFn<(T, T), T>) -> Self {
+        let axis = resolve_axis("scan", axis, self.shape());
+        match user("scan", function.into_closure(), self.device()) {
+            Ok(function) => self.scanned("scan", axis, Operator { function, identity: None }, None),
+            Err(error) => self.failed(self.shape(), error),
+        }
+    }
+}
+
+impl<T: Arithmetic> Array<T> {
+    #[track_caller]
+    fn accumulated(&self, name: &'static str, axis: isize, operator: Operator) -> Self {
+        let axis = resolve_axis(name, axis, self.shape());
+        self.cast::<T::__Total>().scanned(
+            name,
+            axis,
+            operator,
+            Some(Callee::of(convert::twin::<T::__Total, T>)),
+        )
+    }
+
+    /// The running sums along an axis. They are added up as by [`sum`](Self::sum).
+    #[must_use]
+    #[track_caller]
+    pub fn cumsum(&self, axis: isize) -> Self {
+        self.accumulated(
+            "cumsum",
+            axis,
+            operator(Callee::of(<T::__Total>::__sum__needs_device_attribute), <T::__Total>::__EMPTY_SUM),
+        )
+    }
+
+    /// The running products along an axis.
+    #[must_use]
+    #[track_caller]
+    pub fn cumprod(&self, axis: isize) -> Self {
+        self.accumulated(
+            "cumprod",
+            axis,
+            operator(Callee::of(<T::__Total>::__product__needs_device_attribute), <T::__Total>::ONE),
+        )
+    }
+
+    /// The differences between neighbours along an axis, which is then one shorter.
+    #[must_use]
+    #[track_caller]
+    pub fn diff(&self, axis: isize) -> Self {
+        resolve_axis("diff", axis, self.shape());
+        let (mut later, mut earlier) = (self.slice_axis(1.., axis), self.slice_axis(..-1, axis));
+        let subtract = library(Callee::of(T::__difference__needs_device_attribute));
+        apply("diff", subtract, &mut [input::<T>(&mut later), input::<T>(&mut earlier)])
+    }
+}
+
+impl<T: Number> Array<T> {
+    /// The greatest element so far along an axis. From a NaN on, it is NaN.
+    #[must_use]
+    #[track_caller]
+    pub fn cummax(&self, axis: isize) -> Self {
+        self.scanned("cummax", resolve_axis("cummax", axis, self.shape()), extreme::<T>(true), None)
+    }
+
+    /// The least element so far along an axis. From a NaN on, it is NaN.
+    #[must_use]
+    #[track_caller]
+    pub fn cummin(&self, axis: isize) -> Self {
+        self.scanned("cummin", resolve_axis("cummin", axis, self.shape()), extreme::<T>(false), None)
+    }
+}

@@ -1,0 +1,108 @@
+//! Means, variances and norms.
+
+#![allow(dead_code, reason = "only the device functions' twins are used")]
+
+use warpline_lang::definition::Callee;
+use warpline_lang::{Arithmetic, Inexact, Number, Real};
+use warpline_macros::{DeviceType, device};
+
+use super::axes::Over;
+use super::elementwise::{apply, costly, input, library};
+use super::reduce::{operator, reductions};
+use super::{Array, Axes};
+
+/// How many numbers there are, their mean, and the sum of their squared distances from it.
+#[derive(Clone, Copy, DeviceType)]
+struct Moments<T> {
+    count: T,
+    mean: T,
+    squares: T,
+}
+
+#[device]
+fn moments<T: Real>(value: T) -> Moments<T> {
+    // An infinity has no variance, so it gives NaN here.
+    #[allow(clippy::eq_op)]
+    let squares = value - value;
+    Moments { count: T::ONE, mean: value, squares }
+}
+
+/// Chan, Golub and LeVeque's update. It takes one pass, and loses nothing to a large mean.
+#[device]
+fn pooled<T: Real>(left: Moments<T>, right: Moments<T>) -> Moments<T> {
+    let (count, distance) = (left.count + right.count, right.mean - left.mean);
+    let moved = distance * (right.count / count.max(T::ONE));
+    Moments {
+        count,
+        mean: left.mean + moved,
+        squares: left.squares + right.squares + distance * (moved * left.count),
+    }
+}
+
+#[device]
+fn squares_of<T: Real>(moments: Moments<T>) -> T {
+    moments.squares
+}
+
+impl<T: Real> Array<T> {
+    fn squared_deviations(&self, over: &Over) -> Self {
+        let all: Array<Moments<T>> =
+            apply("", library(Callee::of(moments::twin::<T>)), &mut [input(&mut &*self)]);
+        let mut total = all.reduced(
+            over,
+            operator(
+                Callee::of(pooled::twin::<T>),
+                Moments { count: T::ZERO, mean: T::ZERO, squares: T::ZERO },
+            ),
+        );
+        apply("", library(Callee::of(squares_of::twin::<T>)), &mut [input::<Moments<T>>(&mut total)])
+    }
+}
+
+impl<T: Inexact> Array<T> {
+    /// What `measure` makes of the real parts, plus that of the imaginary parts if there are any.
+    fn over_parts(
+        &self,
+        measure: impl Fn(Array<T::__Working>) -> Array<T::__Working>,
+    ) -> Array<T::__Working> {
+        let real = measure(self.cast());
+        if size_of::<T>() > size_of::<T::Magnitude>() {
+            real + measure(self.imaginary().cast())
+        } else {
+            real
+        }
+    }
+
+    fn averaged(&self, over: &Over) -> Self {
+        type Magnitude<T> = <<T as Arithmetic>::__Total as Arithmetic>::Magnitude;
+        let (mut total, mut count) = (self.total(over), over.count(self.shape()).cast::<Magnitude<T>>());
+        let divide = costly(Callee::of(<T::__Total>::__unscaled__needs_device_attribute));
+        apply::<T::__Total>(
+            "mean",
+            divide,
+            &mut [input::<T::__Total>(&mut total), input::<Magnitude<T>>(&mut count)],
+        )
+        .cast()
+    }
+
+    fn variance(&self, over: &Over, ddof: usize) -> Array<T::__Working> {
+        self.over_parts(|parts| parts.squared_deviations(over))
+            / over.count(self.shape()).saturating_sub(ddof).cast::<T::__Working>()
+    }
+
+    reductions! {
+        /// The mean of all the elements, as an array of rank 0; NaN if there are none. Integers need a
+        /// [`cast`](Self::cast) first, which costs no extra pass.
+        fn mean, mean_axis() -> Self = |array, over| array.averaged(over);
+        /// The variance of all the elements, as an array of rank 0. The squared distances from the mean are divided
+        /// by their number less `ddof`: 0 for a population, as in NumPy, and 1 for a sample.
+        fn var, var_axis(ddof: usize) -> Array<T::Magnitude> = |array, over| array.variance(over, ddof).cast();
+        /// The standard deviation, which is the square root of [`var`](Self::var).
+        fn std, std_axis(ddof: usize) -> Array<T::Magnitude> = |array, over| array.variance(over, ddof).sqrt().cast();
+        /// The Euclidean norm of all the elements, as an array of rank 0. The other usual norms are `x.abs().sum()`
+        /// and `x.abs().max()`.
+        fn norm, norm_axis() -> Array<T::Magnitude> = |array, over| {
+            array.over_parts(|parts| parts.square()).total(over).cast::<T::__Working>().sqrt().cast()
+        };
+    }
+}

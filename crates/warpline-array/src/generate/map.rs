@@ -1,0 +1,208 @@
+//! The code of the element-wise strategies.
+
+use rustc_hash::FxHashMap;
+use warpline_ir::{self as ir, BinaryOp, Op};
+use warpline_lang::lower::{Lowered, Place, Value};
+
+use super::emitter::{Cell, Emitter};
+use super::values::{load, store};
+use crate::strategy::{Line, Step, Tiles};
+
+pub(super) fn line(emitter: &mut Emitter<'_>, line: &Line) -> Lowered<()> {
+    let (threads, width) = (emitter.blueprint.most_threads, emitter.blueprint.indexing.width);
+    let outputs: Vec<_> = (0..emitter.outputs.len()).collect();
+    let (block, thread, len) = (emitter.block(), emitter.thread(), emitter.figure(line.len));
+    let start = emitter.with_constant(BinaryOp::Mul, block, threads * line.cells);
+    let first = emitter.binary(BinaryOp::Add, start, thread);
+    let packets = emitter.with_constant(BinaryOp::ShiftRightUnsigned, len, width.ilog2() as usize);
+    let has_packet = emitter.is_less(first, packets);
+    emitter.when(has_packet, &mut |emitter| {
+        let (mut cells, mut conditions) = (Vec::new(), Vec::new());
+        for cell in 0..line.cells {
+            let packet = emitter.with_constant(BinaryOp::Add, first, cell * threads);
+            let exists = (cell > 0).then(|| emitter.is_less(packet, packets));
+            let packet =
+                exists.map_or(packet, |exists| emitter.lowering.builder.select(exists, packet, first));
+            cells.push(Cell::new(&[emitter.with_constant(BinaryOp::Mul, packet, width)], width));
+            conditions.push(exists);
+        }
+        emitter.compute_and_write(&outputs, &cells, &conditions)
+    })?;
+    if width == 1 {
+        return Ok(());
+    }
+    // For a thread that had a packet, this wraps around.
+    let (extra, left) =
+        (emitter.binary(BinaryOp::Sub, first, packets), emitter.with_constant(BinaryOp::And, len, width - 1));
+    let has_point = emitter.is_less(extra, left);
+    emitter.when(has_point, &mut |emitter| {
+        let whole = emitter.binary(BinaryOp::Sub, len, left);
+        let cell = Cell::new(&[emitter.binary(BinaryOp::Add, whole, extra)], 1);
+        emitter.compute_and_write(&outputs, &[cell], &[None])
+    })
+}
+
+/// Where the point with this number in a tile is in shared memory. The gaps keep the points of a column in
+/// different banks. It adds up over numbers that have no bit in common.
+fn skewed(point: usize) -> usize {
+    point + (point >> 5) + (point >> 10)
+}
+
+/// A thread's cells in a tile.
+#[derive(Default)]
+struct Share {
+    cells: Vec<Cell>,
+    conditions: Vec<Option<ir::Value>>,
+    /// Where each cell's first point is in shared memory.
+    slots: Vec<ir::Value>,
+}
+
+/// One block's tile.
+struct Tile<'a> {
+    tiles: &'a Tiles,
+    /// Its first point.
+    origin: Vec<ir::Value>,
+}
+
+impl Tile<'_> {
+    /// How many of the tile's points, in the outputs' order, lie between neighbours on a side.
+    fn pitch(&self, side: usize) -> usize {
+        self.tiles.sides[..side].iter().map(|side| side.extent).product()
+    }
+
+    /// Shares out the tile with its sides in this order, and runs `body` in the threads that get any points.
+    fn share(
+        &self,
+        emitter: &mut Emitter<'_>,
+        order: &[usize],
+        width: usize,
+        body: &mut dyn FnMut(&mut Emitter<'_>, &Share) -> Lowered<()>,
+    ) -> Lowered<()> {
+        let (sides, per_cell) = (&self.tiles.sides, emitter.blueprint.most_threads * width);
+        let thread = emitter.thread();
+        let point = emitter.with_constant(BinaryOp::Mul, thread, width);
+        let (mut first, mut shifts, mut shift) = (self.origin.clone(), vec![0; sides.len()], 0);
+        let (mut has_points, mut number) =
+            (emitter.lowering.builder.constant(ir::Type::Bool, 1), emitter.constant(0));
+        for &side in order {
+            let (extent, len) = (sides[side].extent, emitter.figure(sides[side].len));
+            if 1 << shift < per_cell {
+                let mut offset = emitter.with_constant(BinaryOp::ShiftRightUnsigned, point, shift);
+                if extent << shift < per_cell {
+                    offset = emitter.with_constant(BinaryOp::And, offset, extent - 1);
+                }
+                first[side] = emitter.binary(BinaryOp::Add, first[side], offset);
+                let part = emitter.with_constant(BinaryOp::Mul, offset, self.pitch(side));
+                number = emitter.binary(BinaryOp::Add, number, part);
+                let exists = emitter.is_less(first[side], len);
+                has_points = emitter.binary(BinaryOp::And, has_points, exists);
+            }
+            shifts[side] = shift;
+            shift += extent.ilog2() as usize;
+        }
+        emitter.when(has_points, &mut |emitter| {
+            let gaps =
+                [5, 10].map(|shift| emitter.with_constant(BinaryOp::ShiftRightUnsigned, number, shift));
+            let first_slot =
+                gaps.into_iter().fold(number, |slot, gap| emitter.binary(BinaryOp::Add, slot, gap));
+            let (mut share, mut moves) = (Share::default(), FxHashMap::default());
+            for start in (0..1 << shift).step_by(per_cell) {
+                let (mut cell, mut condition, mut slot) = (Cell::new(&first, width), None, first_slot);
+                for (side, &shift) in shifts.iter().enumerate() {
+                    let distance = (start >> shift) & (sides[side].extent - 1);
+                    if distance == 0 {
+                        continue;
+                    }
+                    // Past an edge, a cell stays where the thread's first is on that side.
+                    let (exists, coordinate, gap) = *moves.entry((side, distance)).or_insert_with(|| {
+                        let (moved, len) = (
+                            emitter.with_constant(BinaryOp::Add, first[side], distance),
+                            emitter.figure(sides[side].len),
+                        );
+                        let (exists, gap, none) = (
+                            emitter.is_less(moved, len),
+                            emitter.constant(skewed(distance * self.pitch(side))),
+                            emitter.constant(0),
+                        );
+                        let builder = &mut emitter.lowering.builder;
+                        (
+                            exists,
+                            builder.select(exists, moved, first[side]),
+                            builder.select(exists, gap, none),
+                        )
+                    });
+                    cell.coordinates[side] = coordinate;
+                    condition = Some(
+                        condition.map_or(exists, |others| emitter.binary(BinaryOp::And, others, exists)),
+                    );
+                    slot = emitter.binary(BinaryOp::Add, slot, gap);
+                }
+                share.cells.push(cell);
+                share.conditions.push(condition);
+                share.slots.push(slot);
+            }
+            body(emitter, &share)
+        })
+    }
+
+    /// Copies the tile of each staged load to shared memory, and gives pointers to those.
+    fn stage(&self, emitter: &mut Emitter<'_>) -> Lowered<Vec<Value>> {
+        let Tiles { staged, staged_order, staged_width, sides } = self.tiles;
+        let blueprint = emitter.blueprint;
+        let source = |&step: &usize| match blueprint.expression.steps[step] {
+            Step::Load { buffer, access } => {
+                (emitter.parameters[buffer].clone(), blueprint.indexing.accesses[access])
+            }
+            _ => unreachable!("only loads are staged"),
+        };
+        let sources: Vec<_> = staged.iter().map(source).collect();
+        let room = |(buffer, _): &(Value, usize)| {
+            let tile =
+                emitter.lowering.shared(&Place::behind(buffer).ty.array(skewed(self.pitch(sides.len()))));
+            Value::single(buffer.ty.clone(), tile.address)
+        };
+        let rooms: Vec<_> = sources.iter().map(room).collect();
+        self.share(emitter, staged_order, *staged_width, &mut |emitter, share| {
+            let mut packets = Vec::new();
+            for ((buffer, index), room) in sources.iter().zip(&rooms) {
+                for (cell, &slot) in share.cells.iter().zip(&share.slots) {
+                    let position = emitter.index(*index, cell, 0);
+                    packets.push((room, slot, load(emitter.lowering, buffer, position, 0, cell.width)));
+                }
+            }
+            for (room, slot, values) in packets {
+                for (point, value) in values.chunks(1).enumerate() {
+                    store(emitter.lowering, room, slot, skewed(point * self.pitch(staged_order[0])), value);
+                }
+            }
+            Ok(())
+        })?;
+        emitter.lowering.builder.effect(Op::Barrier, &[]);
+        Ok(rooms)
+    }
+}
+
+pub(super) fn tiles(emitter: &mut Emitter<'_>, tiles: &Tiles) -> Lowered<()> {
+    let (mut origin, mut rest) = (Vec::new(), emitter.block());
+    for side in &tiles.sides {
+        let number;
+        (rest, number) = emitter.divide(rest, side.tiles);
+        origin.push(emitter.with_constant(BinaryOp::Mul, number, side.extent));
+    }
+    origin.push(rest);
+    let tile = Tile { tiles, origin };
+    let rooms = if tiles.staged.is_empty() { Vec::new() } else { tile.stage(emitter)? };
+    let (order, outputs): (Vec<_>, Vec<_>) =
+        ((0..tiles.sides.len()).collect(), (0..emitter.outputs.len()).collect());
+    tile.share(emitter, &order, emitter.blueprint.indexing.width, &mut |emitter, share| {
+        for (&step, room) in tiles.staged.iter().zip(&rooms) {
+            for (cell, &slot) in share.cells.iter().zip(&share.slots) {
+                for point in 0..cell.width {
+                    let value = load(emitter.lowering, room, slot, skewed(point), 1).remove(0);
+                    emitter.provide(step, cell, point, value);
+                }
+            }
+        }
+        emitter.compute_and_write(&outputs, &share.cells, &share.conditions)
+    })
+}

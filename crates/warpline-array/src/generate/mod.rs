@@ -1,0 +1,34 @@
+//! Turns a blueprint into IR.
+//!
+//! An [`Emitter`] appends the code for an expression's values at given points. Each strategy has a module that
+//! leads a thread through its points. What threads do together is in the kernel language, in [`cooperation`].
+
+mod cooperation;
+mod emitter;
+mod map;
+mod reduce;
+mod scan;
+mod totals;
+mod values;
+
+use warpline_ir::LaunchBounds;
+use warpline_lang::lower::Refusal;
+use warpline_lang::program::{Program, Settings};
+
+use self::emitter::Emitter;
+use crate::strategy::{Blueprint, Strategy};
+
+pub(crate) fn program(blueprint: &Blueprint) -> Result<Program, Box<Refusal>> {
+    let bounds = LaunchBounds { max_threads: Some(blueprint.most_threads as u32), ..LaunchBounds::default() };
+    Program::build(blueprint.strategy.name(), Settings { bounds, ..Settings::default() }, |lowering| {
+        let emitter = &mut Emitter::new(lowering, blueprint);
+        match &blueprint.strategy {
+            Strategy::Line(line) => map::line(emitter, line),
+            Strategy::Tiles(tiles) => map::tiles(emitter, tiles),
+            Strategy::Reduce(reduce) => reduce::reduce(emitter, reduce),
+            Strategy::Scan(scan) => scan::chained(emitter, scan),
+            Strategy::Serial(serial) => scan::serial(emitter, serial),
+            Strategy::Select(select) => scan::select(emitter, select),
+        }
+    })
+}

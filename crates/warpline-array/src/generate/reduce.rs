@@ -1,0 +1,307 @@
+//! The code of reductions, and of the element-wise work around them.
+
+use warpline_ir::{self as ir, BinaryOp, Comparison, Type, Unroll};
+use warpline_lang::lower::{Lowered, Value};
+use warpline_lang::ty::{Scalar, Ty};
+
+use super::cooperation;
+use super::emitter::{Cell, Emitter};
+use super::totals::{self, Totals};
+use crate::strategy::{Figure, Reduce, Step, StepId, Target};
+
+/// The bit of the coordinate along a row.
+const ALONG: u32 = 1 << 1;
+
+/// One thread's part in the reductions.
+struct Thread<'a> {
+    reduce: &'a Reduce,
+    slot: ir::Value,
+    lane: ir::Value,
+    tile: ir::Value,
+    split: ir::Value,
+    /// Its row. One that is past the last takes that one again, to keep in step with its block.
+    row: Cell,
+    has_row: ir::Value,
+    /// Where its cells start, their distance, and where they end.
+    span: [ir::Value; 3],
+    /// If it is resident, its cells and whether each exists.
+    held: (Vec<Cell>, Vec<Option<ir::Value>>),
+}
+
+pub(super) fn reduce(emitter: &mut Emitter<'_>, reduce: &Reduce) -> Lowered<()> {
+    let (thread, blueprint) = (Thread::new(emitter, reduce), emitter.blueprint);
+    let last = emitter.classes.variations.iter().map(|variation| variation.stage).max().unwrap_or(0);
+    for stage in 1..=last {
+        let (mut steps, mut operands, mut combiners) = (Vec::new(), Vec::new(), Vec::new());
+        for (number, step) in blueprint.expression.steps.iter().enumerate() {
+            if let Step::Reduce { combiner, operand } = step
+                && emitter.classes.variations[number].stage == stage
+            {
+                steps.push(number);
+                operands.push(*operand);
+                combiners.extend(std::iter::repeat_n(combiner.clone(), thread.row.width));
+            }
+        }
+        let totals = Totals::new(combiners, false, &emitter.closures);
+        let own = thread.accumulate(emitter, &totals, &operands)?;
+        let mut results = totals.results(&thread.combine(emitter, &totals, own)?).into_iter();
+        for step in steps {
+            (0..thread.row.width)
+                .zip(&mut results)
+                .for_each(|(point, result)| emitter.provide(step, &thread.row, point, result));
+        }
+    }
+
+    let is_along = |&output: &usize| matches!(blueprint.expression.outputs[output].target, Target::Access(access) if blueprint.indexing.access(access).axes & ALONG != 0);
+    let (along, per_row): (Vec<_>, Vec<_>) = (0..emitter.outputs.len()).partition(is_along);
+    emitter.when(thread.has_row, &mut |emitter| {
+        if reduce.is_resident {
+            emitter.compute_and_write(&along, &thread.held.0, &thread.held.1)?;
+        } else if !along.is_empty() {
+            thread.hoist(emitter, &emitter.steps_of(&along))?;
+            emitter.sweep_by(
+                reduce.cells,
+                thread.span,
+                &Value::unit(),
+                &mut |emitter, positions, state| {
+                    emitter
+                        .compute_and_write(
+                            &along,
+                            &thread.cells(emitter, positions),
+                            &vec![None; positions.len()],
+                        )
+                        .map(|()| state)
+                },
+            )?;
+        }
+        let is_first = emitter.is_zero(thread.lane);
+        emitter.when(is_first, &mut |emitter| {
+            emitter.compute_and_write(&per_row, std::slice::from_ref(&thread.row), &[None])
+        })
+    })
+}
+
+impl<'a> Thread<'a> {
+    fn new(emitter: &mut Emitter<'_>, reduce: &'a Reduce) -> Self {
+        let (thread, block, zero) = (emitter.thread(), emitter.block(), emitter.constant(0));
+        let (slot, lane) = match (reduce.slots.0, reduce.lanes.0) {
+            (Figure::Fixed(1), _) => (zero, thread),
+            (_, Figure::Fixed(1)) => (thread, zero),
+            _ if reduce.is_across => {
+                let (lane, slot) = emitter.divide(thread, reduce.slots);
+                (slot, lane)
+            }
+            _ => emitter.divide(thread, reduce.lanes),
+        };
+        let (split, tile) =
+            if reduce.splits.is_some() { emitter.divide(block, reduce.tiles) } else { (zero, block) };
+        let width = if reduce.is_across { emitter.blueprint.indexing.width } else { 1 };
+        let (packet, count) = (emitter.advanced(slot, tile, reduce.slots.0), emitter.figure(reduce.count));
+        let first = emitter.with_constant(BinaryOp::Mul, packet, width);
+        let last = emitter.with_constant(BinaryOp::Sub, count, width);
+        let row = Cell::new(&[emitter.binary(BinaryOp::MinUnsigned, first, last), zero], width);
+
+        let start = emitter.advanced(zero, split, reduce.split_step);
+        let start = emitter.advanced(start, lane, reduce.lane_step);
+        let [step, reach, len] = [reduce.step, reduce.reach, reduce.len].map(|figure| emitter.figure(figure));
+        // Where lanes take turns, all of them end at the same place, which the lane engine can then see.
+        let from = if matches!(reduce.lane_step, Figure::Fixed(_)) {
+            emitter.advanced(zero, split, reduce.split_step)
+        } else {
+            start
+        };
+        let end = emitter.binary(BinaryOp::Add, from, reach);
+        let span = [start, step, emitter.binary(BinaryOp::MinUnsigned, end, len)];
+        let mut thread = Self {
+            reduce,
+            slot,
+            lane,
+            tile,
+            split,
+            row,
+            has_row: emitter.is_less(first, count),
+            span,
+            held: Default::default(),
+        };
+        if reduce.is_resident {
+            let last = emitter.with_constant(BinaryOp::Sub, len, emitter.blueprint.indexing.width);
+            let mut position = start;
+            for _ in 0..reduce.cells {
+                let clamped = emitter.binary(BinaryOp::MinUnsigned, position, last);
+                thread.held.0.extend(thread.cells(emitter, &[clamped]));
+                thread.held.1.push(Some(emitter.is_less(position, len)));
+                position = emitter.binary(BinaryOp::Add, position, step);
+            }
+        }
+        thread
+    }
+
+    fn cells(&self, emitter: &Emitter<'_>, positions: &[ir::Value]) -> Vec<Cell> {
+        positions
+            .iter()
+            .map(|&position| {
+                Cell::new(&[self.row.coordinates[0], position], emitter.blueprint.indexing.width)
+            })
+            .collect()
+    }
+
+    /// Computes what some steps need that is the same all along the row.
+    fn hoist(&self, emitter: &mut Emitter<'_>, steps: &[StepId]) -> Lowered<()> {
+        let is_along = |&step: &StepId| emitter.classes.variations[step].axes & ALONG != 0;
+        let users = emitter.beneath(steps).into_iter().filter(is_along);
+        let operands =
+            users.flat_map(|user| emitter.blueprint.expression.steps[user].operands()).chain(steps);
+        let constant: Vec<_> = operands.copied().filter(|step| !is_along(step)).collect();
+        emitter.values(&constant, std::slice::from_ref(&self.row)).map(drop)
+    }
+
+    /// The total of the operands in each of these cells.
+    fn totals_of(
+        &self,
+        emitter: &mut Emitter<'_>,
+        totals: &Totals,
+        operands: &[StepId],
+        cells: &[Cell],
+    ) -> Lowered<Vec<Value>> {
+        let values = emitter.values(operands, cells)?;
+        let of_cell = |(number, cell): (usize, &Cell)| {
+            // Across rows, a packet's points have a total each. Along one, they have one between them.
+            let parts = (0..cell.width).step_by(self.row.width).map(|point| {
+                let elements: Vec<_> = values
+                    .iter()
+                    .flat_map(|operand| &operand[number][point..][..self.row.width])
+                    .cloned()
+                    .collect();
+                totals.of(emitter.lowering, &elements, None)
+            });
+            let parts: Vec<_> = parts.collect();
+            totals.combine_all(emitter.lowering, &parts)
+        };
+        cells.iter().enumerate().map(of_cell).collect()
+    }
+
+    /// The total of this thread's part of its row.
+    fn accumulate(&self, emitter: &mut Emitter<'_>, totals: &Totals, operands: &[StepId]) -> Lowered<Value> {
+        let identity = totals.identity(emitter.lowering);
+        if self.reduce.is_resident {
+            let mut parts = self.totals_of(emitter, totals, operands, &self.held.0)?;
+            for (part, exists) in parts.iter_mut().zip(self.held.1.iter().flatten()) {
+                *part = emitter.lowering.select(*exists, part, &identity);
+            }
+            return totals.combine_all(emitter.lowering, &parts);
+        }
+        self.hoist(emitter, operands)?;
+        let add = |emitter: &mut Emitter<'_>, cells: &[Cell], total: Value| {
+            let parts = self.totals_of(emitter, totals, operands, cells)?;
+            let more = totals.combine_all(emitter.lowering, &parts)?;
+            totals.combine(emitter.lowering, &total, &more)
+        };
+        let total =
+            emitter.sweep_by(self.reduce.cells, self.span, &identity, &mut |emitter, positions, total| {
+                add(emitter, &self.cells(emitter, positions), total)
+            })?;
+        let (Some(tail_end), Some([splits, _])) = (self.reduce.tail_end, self.reduce.splits) else {
+            return Ok(total);
+        };
+        // The points after the last packet go to the very last thread, which keeps them in order.
+        let [lanes, splits, len, end] =
+            [self.reduce.lanes.0, splits, self.reduce.len, tail_end].map(|figure| emitter.figure(figure));
+        let number = emitter.advanced(self.lane, self.split, self.reduce.lanes.0);
+        let (number, all) =
+            (emitter.with_constant(BinaryOp::Add, number, 1), emitter.binary(BinaryOp::Mul, lanes, splits));
+        let is_earlier = emitter.is_less(number, all);
+        let span = [emitter.lowering.builder.select(is_earlier, end, len), emitter.constant(1), end];
+        emitter.sweep_by(1, span, &total, &mut |emitter, positions, total| {
+            add(emitter, &[Cell::new(&[self.row.coordinates[0], positions[0]], 1)], total)
+        })
+    }
+
+    /// The total of the thread's slot, within its block.
+    fn combine_lanes(&self, emitter: &mut Emitter<'_>, totals: &Totals, total: Value) -> Lowered<Value> {
+        let sizes = [self.lane, emitter.figure(self.reduce.lanes.0), emitter.figure(self.reduce.slots.0)];
+        let [lane, lanes, slots] = sizes.map(|size| emitter.word(size));
+        let (threads, is_across) = (emitter.blueprint.most_threads, self.reduce.is_across);
+        let [get, put] =
+            totals::shared(emitter.lowering, &total.ty, if is_across { threads } else { threads / 32 });
+        let (callee, sizes) = match is_across {
+            true => (
+                cooperation::across_callee(),
+                Value::assemble(Ty::from(Scalar::U32).array(3), &[lane, lanes, slots]),
+            ),
+            false => (cooperation::along_callee(), lanes),
+        };
+        emitter.lowering.call(callee, &[total, sizes, totals.combining(), get, put])
+    }
+
+    /// The total of the thread's row. Of the blocks that split one, only the last to finish gets past this. It
+    /// combines their totals in their order, so one launch gives the same bits every time.
+    fn combine(&self, emitter: &mut Emitter<'_>, totals: &Totals, own: Value) -> Lowered<Value> {
+        let (Some([splits, counters]), Some(scratch)) = (self.reduce.splits, emitter.scratch.clone()) else {
+            return self.combine_lanes(emitter, totals, own);
+        };
+        let [splits, counters, lanes] =
+            [splits, counters, self.reduce.lanes.0].map(|figure| emitter.figure(figure));
+        // Both rounds go through one copy of the code.
+        let builder = &mut emitter.lowering.builder;
+        let [round, hand_over, done, exit] = [(); 4].map(|()| builder.new_block());
+        builder.function.blocks[round].unroll = Unroll::By(1);
+        let is_final = builder.parameter(round, Type::Bool);
+        let parts = own.parts.iter().map(|&part| builder.parameter(round, builder.type_of(part))).collect();
+        let is_alone = builder.compare_constant(Comparison::Equal, splits, 1);
+        builder.jump(round, &[&[is_alone], &own.parts[..]].concat());
+        builder.block = exit;
+        builder.terminate(ir::Terminator::Return(ir::Values::new()));
+        builder.block = round;
+        let total = self.combine_lanes(emitter, totals, Value { ty: own.ty, parts })?;
+        emitter.lowering.builder.branch(is_final, done, hand_over);
+
+        emitter.lowering.builder.block = hand_over;
+        let at = |emitter: &mut Emitter<'_>, count: ir::Value, size: usize| {
+            let count = emitter.lowering.builder.resize(count, Type::I64, false);
+            let bytes = emitter.with_constant(BinaryOp::Mul, count, size);
+            emitter.lowering.builder.offset(scratch.part(), bytes)
+        };
+        let [get, put] = totals::accessors(at(emitter, counters, 256), &total.ty);
+        let entry = |emitter: &mut Emitter<'_>, split: ir::Value| {
+            let block = emitter.advanced(self.tile, split, self.reduce.tiles.0);
+            Value::single(emitter.index_type, emitter.advanced(self.slot, block, self.reduce.slots.0))
+        };
+        let is_first = emitter.is_zero(self.lane);
+        emitter.when(is_first, &mut |emitter| {
+            let entry = entry(emitter, self.split);
+            emitter.lowering.invoke(put.clone().into(), &[entry, total.clone()]).map(drop)
+        })?;
+        let arguments = [
+            Value::single(Ty::from(Scalar::U32).pointer(), at(emitter, self.tile, size_of::<u32>())),
+            emitter.word(splits),
+        ];
+        let is_last = emitter.lowering.call(cooperation::arrive_callee(), &arguments)?;
+        emitter.lowering.continue_if(is_last.part(), exit);
+
+        let each = emitter.binary(BinaryOp::Add, splits, lanes);
+        let each = emitter.with_constant(BinaryOp::Sub, each, 1);
+        let (each, _) = emitter.divide(each, self.reduce.lanes);
+        let start = emitter.binary(BinaryOp::Mul, self.lane, each);
+        let end = emitter.binary(BinaryOp::Add, start, each);
+        let span = [start, emitter.constant(1), emitter.binary(BinaryOp::MinUnsigned, end, splits)];
+        let identity = totals.identity(emitter.lowering);
+        let gathered = emitter.sweep_by(
+            self.reduce.cells.min(2).pow(2),
+            span,
+            &identity,
+            &mut |emitter, splits, total| {
+                let mut parts = vec![total];
+                for &split in splits {
+                    let entry = entry(emitter, split);
+                    parts.push(emitter.lowering.invoke(get.clone().into(), &[entry])?);
+                }
+                totals.combine_all(emitter.lowering, &parts)
+            },
+        )?;
+        let builder = &mut emitter.lowering.builder;
+        let is_final = builder.constant(Type::Bool, 1);
+        builder.jump(round, &[&[is_final], &gathered.parts[..]].concat());
+        builder.block = done;
+        Ok(total)
+    }
+}

@@ -1,0 +1,169 @@
+//! The few operations that every array function is made of.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use warpline_lang::Element;
+use warpline_lang::definition::Callee;
+use warpline_lang::program::TypeHandle;
+use warpline_runtime::Result;
+use warpline_runtime::backend::{Buffer, Closure};
+
+use super::Stored;
+use crate::layout::Layout;
+
+/// The type of an array's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ElementType {
+    pub handle: TypeHandle,
+    pub size: usize,
+}
+
+impl ElementType {
+    pub fn of<T: Element>() -> Self {
+        Self { handle: TypeHandle::of::<T>(), size: size_of::<T>() }
+    }
+}
+
+/// A value as a kernel's arguments.
+pub(crate) type Words = SmallVec<[u64; 4]>;
+
+/// A function of elements.
+#[derive(Clone)]
+pub(crate) enum Function {
+    Library {
+        callee: Callee,
+        /// Whether it takes tens of instructions, and so is not to be computed many times over.
+        is_costly: bool,
+        /// If it can panic, the line of the user's that takes the blame.
+        blame: Option<&'static Location<'static>>,
+    },
+    /// A `device_fn!`, and the memory of the arrays that it captured.
+    User(Arc<Closure>, Arc<[Arc<Buffer>]>),
+}
+
+impl Function {
+    pub fn is_costly(&self) -> bool {
+        !matches!(self, Self::Library { is_costly: false, .. })
+    }
+}
+
+/// An associative function of two elements.
+#[derive(Clone)]
+pub(crate) struct Operator {
+    pub function: Function,
+    /// An operator that has one must also commute. One that has none gets its operands in their order.
+    pub identity: Option<Words>,
+}
+
+/// The rows that a reduction or a scan works along. They are consecutive in its input's positions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Rows {
+    /// Never zero.
+    pub len: usize,
+    /// How far apart a row's neighbours were before the input's axes were permuted. It tells sums over
+    /// different axes apart, and hints at the order in memory.
+    pub stride: usize,
+}
+
+/// Combines each row into one element.
+pub(crate) struct Reduction {
+    pub operator: Operator,
+    pub rows: Rows,
+}
+
+/// Combines each element with all before it in its row.
+pub(crate) struct Scan {
+    pub operator: Operator,
+    pub rows: Rows,
+    /// What turns each result into the node's element type.
+    pub finish: Option<Callee>,
+    /// With this, each thread takes a whole row. It leads from the input's positions to the node's, and two
+    /// more inputs have a value for each row to start from, and whether to use it.
+    pub serial: Option<Layout>,
+}
+
+/// What an axis gives for an index beyond its ends, shown for `a b c`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Edge {
+    /// `a a | a b c | c c`
+    Clamp,
+    /// `b c | a b c | a b`
+    Wrap,
+    /// `c b | a b c | b a`
+    Reflect,
+    /// `b a | a b c | c b`
+    Mirror,
+}
+
+/// Host code that launches kernels of its own on contiguous inputs. Nothing else has the memory that it gives.
+pub(crate) type Routine = dyn Fn(&[Stored]) -> Result<Arc<Buffer>> + Send + Sync;
+
+/// How to compute a node from its inputs.
+pub(crate) enum Operation {
+    /// The same value everywhere. It goes to a kernel as an argument, so the kernel serves every value.
+    Constant(Words),
+    /// Each element's row-major position, as a `usize`.
+    Position,
+    /// Memory that updates will fill before anything reads it.
+    Unwritten,
+    /// The input's elements. If they are stored, it is in contiguous memory of their own.
+    Copy,
+    /// A copy that is always stored.
+    Stage,
+    /// A function of the inputs' elements, which are broadcast to the node's shape.
+    Apply(Function),
+    /// The input's elements at these of its row-major positions.
+    View(Arc<Layout>),
+    /// The input with index `start + i` of an axis at index `i`. That axis is not empty.
+    Extend {
+        axis: usize,
+        start: isize,
+        edge: Edge,
+    },
+    /// The first input's elements at the positions that the second holds, which are within it.
+    Fetch,
+    Reduce(Box<Reduction>),
+    Scan(Box<Scan>),
+    /// The first input's elements where the second is true, at the start of the node's memory. The rest
+    /// is unwritten, but for their count at [`Operation::count_offset`].
+    Select,
+    /// The first input, with the second's elements at these distinct positions. A mutation writes the
+    /// first's memory even if a CUDA graph uses it.
+    Update {
+        layout: Arc<Layout>,
+        is_mutation: bool,
+    },
+    /// The first input, with the third's elements at the positions that the second holds, which are within
+    /// it. A function takes a reference to the old element and the new, in place of a store.
+    Scatter(Option<Callee>),
+    Routine(Arc<Routine>),
+}
+
+impl Operation {
+    /// Whether it only picks elements of its one input, and computes nothing.
+    pub fn is_view(&self) -> bool {
+        matches!(self, Self::View(_) | Self::Extend { .. })
+    }
+
+    /// Whether each of its elements can be computed by itself, wherever it is needed.
+    pub fn is_elementwise(&self) -> bool {
+        self.is_view()
+            || matches!(self, Self::Constant(_) | Self::Position | Self::Copy | Self::Apply(_) | Self::Fetch)
+    }
+
+    pub fn function(&self) -> Option<&Function> {
+        match self {
+            Self::Apply(function) => Some(function),
+            Self::Reduce(reduction) => Some(&reduction.operator.function),
+            Self::Scan(scan) => Some(&scan.operator.function),
+            _ => None,
+        }
+    }
+
+    /// Where a selection from so many bytes has its count, as a `u64`.
+    pub fn count_offset(bytes: usize) -> usize {
+        bytes.min(isize::MAX as usize).next_multiple_of(8)
+    }
+}

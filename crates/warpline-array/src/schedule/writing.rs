@@ -1,0 +1,104 @@
+//! Finds out whether a value's memory may be written, and clears the way for that.
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use warpline_runtime::backend::{Attachment, Buffer, current_capture, without_capture};
+use warpline_runtime::{ErrorKind, Result};
+
+use super::{Handle, Scheduler};
+use crate::fusion::Purpose;
+use crate::graph::Stored;
+
+/// Where a value stands, for an assignment to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tenure {
+    /// Something relies on its address: a CUDA graph, or the host through unified memory.
+    Fixed,
+    /// It has memory that nothing else is using.
+    Sole,
+    /// It has no memory yet, or others read it.
+    Entangled,
+}
+
+impl Handle {
+    /// Runs work that stands in for this value, outside any capture that began after the value was made.
+    pub fn in_its_capture<R>(&self, work: impl FnOnce() -> R) -> R {
+        let is_outside = self.scheduler.shared().graph[self.id()].is_outside(current_capture(self.device()));
+        if is_outside { without_capture(work) } else { work() }
+    }
+
+    pub fn tenure(&self) -> Tenure {
+        let (capture, shared) = (current_capture(self.device()), self.scheduler.shared());
+        let node = &shared.graph[self.id()];
+        match node.stored().map(|stored| &stored.buffer) {
+            _ if node.is_outside(capture) => Tenure::Fixed,
+            Some(buffer) if buffer.is_captured() || (self.device().is_gpu() && buffer.is_unified()) => {
+                Tenure::Fixed
+            }
+            Some(buffer) if (node.handles, node.uses, Arc::strong_count(buffer)) == (1, 0, 1) => Tenure::Sole,
+            _ => Tenure::Entangled,
+        }
+    }
+
+    /// Evaluates the value, and tells whether it has row-major memory that no other value shares.
+    pub fn is_unshared(&self) -> bool {
+        self.evaluate().is_ok_and(|locked| {
+            let node = &locked.shared.graph[self.id()];
+            node.handles == 1
+                && node
+                    .stored()
+                    .is_some_and(|stored| stored.layout.is_none() && Arc::strong_count(&stored.buffer) == 1)
+        })
+    }
+
+    /// Runs the operations that are waiting to read the value, except for one, unless copying the value would
+    /// be cheaper.
+    pub fn run_readers(&self, except: Option<&Self>) {
+        let (id, mut shared) = (self.id(), self.scheduler.shared());
+        let (graph, node) = (&shared.graph, &shared.graph[id]);
+        if node.handles > 1 || node.uses <= usize::from(except.is_some()) {
+            return;
+        }
+        let mut readers = graph.named_readers(id);
+        readers.retain(|&reader| Some(reader) != except.map(Self::id));
+        let bytes = readers.iter().fold(0, |bytes, &reader| graph[reader].bytes().saturating_add(bytes));
+        // A CUDA graph would go on using the memory that a copy left behind.
+        if node.stored().is_some_and(|stored| stored.buffer.is_captured()) || bytes / 2 <= node.bytes() {
+            let readers = self.scheduler.handles(&mut shared.graph, readers);
+            drop(shared);
+            // A reader that fails keeps its error, or stays pending and so forces a copy.
+            readers.iter().for_each(|reader| drop(self.scheduler.evaluate(&[reader.id()], Purpose::Detach)));
+        }
+    }
+
+    /// The value's memory, if this handle is the only way to it, which makes it safe to write.
+    pub fn claim(&self) -> Result<Option<Stored>> {
+        let mut locked = self.evaluate()?;
+        if locked.shared.graph[self.id()].uses > 0 {
+            drop(locked);
+            self.run_readers(None);
+            locked = self.scheduler.lock();
+        }
+        let node = &locked.shared.graph[self.id()];
+        let stored = node.stored().expect("the node has been evaluated");
+        let is_sole = (node.handles, node.uses, Arc::strong_count(&stored.buffer)) == (1, 0, 1);
+        // What the buffer's other owners did comes before the write.
+        fence(Ordering::Acquire);
+        Ok((is_sole && stored.is_contiguous()).then(|| stored.clone()))
+    }
+}
+
+impl Attachment for Scheduler {
+    fn run_readers(&'static self, is_written: &dyn Fn(&Buffer) -> bool) -> Result<()> {
+        let mut shared = self.shared();
+        let mut readers = shared.graph.named_dependants(is_written);
+        // What a capture left pending was written to follow that capture's work.
+        readers.retain(|&reader| shared.graph[reader].capture.is_none());
+        let readers = self.handles(&mut shared.graph, readers);
+        drop(shared);
+        // Any other failure is the reader's own, or says that there is no value to overwrite yet.
+        let mut failures = readers.into_iter().filter_map(|reader| reader.evaluate().err());
+        failures.find(|error| error.kind() == ErrorKind::OutOfMemory).map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,247 @@
+//! Strategies for reductions, and for the element-wise work that is fused around them.
+//!
+//! The coordinates are a point's row, and its place in that. A block has some *slots*, each for a row or a
+//! packet of rows, and some *lanes* in each slot, which share out the row. Where rows are too few to fill the
+//! device, several blocks *split* them.
+
+use super::expression::{Combiner, Draft, Stream};
+use super::indexing::{Divisor, Figure, Figures, Packets};
+use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for, tune};
+use crate::graph::Rows;
+
+/// The most values that a thread combines one after another, in a row of up to 2^36 packets. Rounding errors
+/// grow with that.
+const LONGEST_RUN: usize = 1024;
+
+/// The most threads in a block, on any device.
+const MOST_THREADS: usize = 1024;
+
+/// The most elements of a row that a thread holds in registers.
+const MOST_HELD: usize = 32;
+
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Reduce {
+    /// Whether it is the rows, and not a row's elements, that are neighbours in memory. Packets and
+    /// neighbouring threads then go across them.
+    pub is_across: bool,
+    /// Whether a row is gone over again after a reduction.
+    pub is_staged: bool,
+    /// Whether a thread takes all its cells at once, and keeps what it computed from them.
+    pub is_resident: bool,
+    /// How many cells a thread takes at once.
+    pub cells: usize,
+    /// The number of rows.
+    pub count: Figure,
+    /// The points of a row that are in whole packets.
+    pub len: Figure,
+    /// The length of a row, if it may have points after those.
+    pub tail_end: Option<Figure>,
+    pub slots: Divisor,
+    pub lanes: Divisor,
+    /// How many blocks cover the rows.
+    pub tiles: Divisor,
+    /// How many blocks share each row, and where in the scratch memory their totals are, after the counters.
+    pub splits: Option<[Figure; 2]>,
+    /// The distances along a row: between splits, between lanes, between a lane's cells, and over all of those.
+    pub split_step: Figure,
+    pub lane_step: Figure,
+    pub step: Figure,
+    pub reach: Figure,
+}
+
+impl Machine {
+    /// Whether it is well used if each of these rows stays within one block.
+    pub fn stages_rows(self, count: usize, rows: Rows) -> bool {
+        let lanes = if rows.stride == 1 { MOST_THREADS } else { 32 };
+        rows.len <= lanes * MOST_HELD || count * lanes >= self.threads() / 2
+    }
+}
+
+/// The most threads whose totals fit in shared memory.
+fn threads_for(total_bytes: usize) -> usize {
+    1 << (SHARED_BYTES / total_bytes.max(1)).clamp(1, MOST_THREADS).ilog2()
+}
+
+/// How many lanes hold a row of so many packets, and how many each holds, if they can.
+fn residence(packets: usize, width: usize, words: usize) -> Option<(usize, usize)> {
+    let usual = match packets {
+        _ if width > 1 => (tune("T_HELD", 16) / width).clamp(1, tune("T_HELD", 16) / 4),
+        ..=48 => 6,
+        49..=256 => 8,
+        _ => 16,
+    };
+    let lanes = packets.div_ceil(usual).next_power_of_two().min(MOST_THREADS);
+    let cells = packets.div_ceil(lanes);
+    let cells = if cells > 8 { cells.next_multiple_of(4) } else { cells };
+    // The threads of a large block have only 64 registers each.
+    (cells * width * words <= MOST_HELD * if lanes > THREADS { 1 } else { 2 }).then_some((lanes, cells))
+}
+
+/// How many blocks share a row, and how many cells each lane then takes.
+fn split(packets: usize, lanes: usize, tiles: usize, fewest: usize, machine: Machine) -> (usize, usize) {
+    let each = packets.div_ceil(lanes);
+    let wanted = (machine.threads() / THREADS / tiles).max(1);
+    let most = (each / lanes).isqrt().max(LONGEST_RUN);
+    let cells = each.div_ceil(wanted).clamp(fewest, most);
+    let splits = each.div_ceil(cells);
+    (splits, each.div_ceil(splits))
+}
+
+pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures) -> Choice {
+    let is_ordered = draft.expression.combiners().any(|combiner| combiner.identity.is_none());
+    let total_bytes: usize = draft.expression.combiners().map(Combiner::total_bytes).sum();
+    let along_rows = |stream: &Stream| draft.space.depends_on_rows(&draft.accesses[stream.access]);
+    let mut majors = draft.major_streams();
+    majors.retain(along_rows);
+    let is_staged = draft.streams.iter().any(|stream| stream.load.is_none() && along_rows(stream))
+        || draft.expression.stages().into_iter().any(|stage| stage > 1);
+
+    if let Some(stream) = majors.first() {
+        let in_order: Vec<_> = draft.space.axes.iter().copied().filter(|axis| axis.is_row).collect();
+        draft.sort_axes_by(stream);
+        if is_ordered {
+            draft
+                .space
+                .axes
+                .iter_mut()
+                .filter(|axis| axis.is_row)
+                .zip(in_order)
+                .for_each(|(axis, own)| *axis = own);
+        }
+        draft.space.coalesce(&mut draft.accesses);
+    }
+    let is_across = !majors.is_empty() && draft.space.axes.last().is_some_and(|axis| !axis.is_row);
+    let kept = draft.space.flatten(|axis| !axis.is_row, false, &mut draft.accesses);
+    let row = draft.space.flatten(|axis| axis.is_row, true, &mut draft.accesses);
+    let (is_cpu, is_single) = (machine == Machine::Cpu, kept.len == 1);
+    let has_tail = is_single && !is_staged;
+    let most_width = if is_across {
+        machine.most_width().min(threads_for(total_bytes * 8) / 64).max(1)
+    } else {
+        machine.most_width()
+    };
+    // With nothing to load, wide packets would only make the code long.
+    let most_width = if majors.is_empty() { most_width.min(4) } else { most_width };
+    let packets = Packets::widest(draft, &majors, if is_across { kept } else { row }, most_width, has_tail);
+    let (width, size) = (packets.width, majors.iter().map(|stream| stream.size).max().unwrap_or(4).max(1));
+    let (count, len) = if is_across { (kept.len / width, row.len) } else { (kept.len, row.len / width) };
+
+    let wanted_bytes = if is_single {
+        tune("T_WHOLE", 16)
+    } else if is_across {
+        tune("T_ACROSS", 32)
+    } else {
+        tune("T_ROWS", 32)
+    };
+    let mut cells = if is_cpu { 1 } else { cells_for(wanted_bytes, &majors, width).min(8) };
+    let words = majors
+        .iter()
+        .filter(|stream| stream.load.is_some())
+        .map(|stream| stream.size.div_ceil(4))
+        .sum::<usize>()
+        .max(1);
+    let held = residence(len, width, words)
+        .filter(|_| !is_across && !has_tail && !is_cpu && (is_staged || len <= 256));
+    let (slots, lanes, most_threads);
+    if is_across {
+        most_threads = threads_for(total_bytes * width).min(if is_cpu { MOST_THREADS } else { THREADS });
+        // A warp is to read whole cache lines, and the last block must not have many totals for each lane.
+        let wide = if is_cpu {
+            MOST_THREADS
+        } else if count >= 1024 && !is_staged {
+            32
+        } else {
+            (128 / (width * size)).clamp(8, 32)
+        };
+        let wide = wide.max(most_threads / row.len.div_ceil(16).next_power_of_two()).min(most_threads);
+        slots = count.div_ceil(count.div_ceil(wide));
+        lanes = (most_threads / slots).min(row.len);
+    } else {
+        lanes = match held {
+            Some((lanes, _)) => lanes,
+            None if is_staged && !is_cpu => MOST_THREADS,
+            None if is_single => THREADS,
+            None => (len / (4 * cells))
+                .max(len.min(machine.threads() / count))
+                .max(1)
+                .next_power_of_two()
+                .min(THREADS),
+        };
+        most_threads = lanes.max(THREADS);
+        slots = if is_single && lanes >= 32 { 1 } else { most_threads / lanes };
+    }
+    let tiles = count.div_ceil(slots);
+    let (splits, each) = match held {
+        Some((_, held)) => {
+            cells = held;
+            (1, held)
+        }
+        None if is_staged => (1, len.div_ceil(lanes)),
+        // Lanes must take stretches of their own, and those of a warp must be close enough to share cache lines.
+        None if is_ordered && !is_cpu && (!is_across || slots * width * size < 128) => {
+            cells = cells_for(64, &majors, width);
+            (len.div_ceil(lanes * cells * 2).max(1), cells * 2)
+        }
+        None => split(len.max(1), lanes, tiles, if is_cpu { 256 } else { 4 * cells }, machine),
+    };
+
+    let unit = if is_across { 1 } else { width };
+    let (lane_step, step) = if is_ordered { (each * unit, unit) } else { (unit, lanes * unit) };
+    // The lane engine must see which numbers are the same for a whole block.
+    let is_fixed = has_tail || (is_cpu && !is_across);
+    let can_split = held.is_none() && !is_staged;
+    let counters = (tiles * size_of::<u32>()).next_multiple_of(256);
+    let reduce = Reduce {
+        is_across,
+        is_staged,
+        is_resident: held.is_some(),
+        cells,
+        count: figures.figure(kept.len, has_tail),
+        len: figures.given(len * unit),
+        tail_end: (has_tail && width > 1).then(|| figures.given(row.len)),
+        slots: figures.divisor(slots, is_fixed),
+        lanes: figures.divisor(lanes, is_fixed || (is_cpu && lanes == 1)),
+        tiles: figures.divisor(tiles, has_tail),
+        splits: can_split.then(|| [figures.given(splits), figures.given(counters / 256)]),
+        split_step: figures.given(lanes * each * unit),
+        lane_step: figures.figure(lane_step, !is_ordered),
+        step: figures.figure(step, is_ordered || is_fixed),
+        reach: figures.given(each * step),
+    };
+    let scratch_bytes = if splits > 1 {
+        counters + tiles * splits * slots * (total_bytes * if is_across { width } else { 1 } + 16)
+    } else {
+        0
+    };
+    Choice {
+        strategy: Strategy::Reduce(reduce),
+        coordinates: vec![kept, row],
+        packets,
+        blocks: tiles * splits,
+        threads: slots * lanes,
+        most_threads,
+        scratch_bytes,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_sum_stays_accurate_on_any_machine() {
+        let in_a_row = |term: f32, count: usize| (0..count).fold(0.0, |sum, _| sum + term);
+        for machine in
+            [Machine::Cpu, Machine::Gpu { multiprocessors: 2 }, Machine::Gpu { multiprocessors: 132 }]
+        {
+            for len in [1 << 24, 1 << 30, 1 << 36] {
+                // One thread's additions, for equal elements. The trees between them are exact.
+                let (blocks, cells) = split(len, THREADS, 1, 4, machine);
+                let rounds = blocks.div_ceil(THREADS);
+                let mean = f64::from(in_a_row(in_a_row(0.1, cells), rounds)) / (cells * rounds) as f64;
+                assert!((mean / 0.1 - 1.0).abs() < 3e-5, "{mean} for {len} on {machine:?}");
+                assert!(blocks * cells * THREADS >= len);
+            }
+        }
+    }
+}

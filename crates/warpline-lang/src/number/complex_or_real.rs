@@ -1,0 +1,160 @@
+//! What real and complex numbers have in common, so that one array method can serve both.
+
+use num_complex::Complex;
+
+use super::{Float, Number, Real, Scalar};
+use crate::device;
+use crate::lower::{Lowered, Lowering, Relation, Value};
+use crate::ty::{self, Ty};
+
+/// A [`Number`], or a [`Complex`] of a [`Real`].
+#[device]
+pub trait Arithmetic: Scalar {
+    /// The type of its absolute value: itself, or that of a complex number's parts.
+    type Magnitude: Number;
+    /// What sums of it are added up in.
+    #[doc(hidden)]
+    type __Total: Arithmetic;
+
+    #[doc(hidden)]
+    fn __sum(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn __difference(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn __product(self, other: Self) -> Self;
+    #[doc(hidden)]
+    fn __unscaled(self, divisor: Self::Magnitude) -> Self;
+    #[doc(hidden)]
+    fn __magnitude(self) -> Self::Magnitude;
+    #[doc(hidden)]
+    fn __imaginary(self) -> Self::Magnitude;
+}
+
+#[device]
+impl<T: Number> Arithmetic for T {
+    type Magnitude = T;
+    type __Total = T::__Wide;
+
+    fn __sum(self, other: Self) -> Self {
+        self + other
+    }
+
+    fn __difference(self, other: Self) -> Self {
+        self - other
+    }
+
+    fn __product(self, other: Self) -> Self {
+        self * other
+    }
+
+    fn __unscaled(self, divisor: T) -> Self {
+        self / divisor
+    }
+
+    fn __magnitude(self) -> T {
+        // `<=`, and a subtraction rather than a negation, turn -0 into +0.
+        if self <= T::ZERO { T::ZERO - self } else { self }
+    }
+
+    fn __imaginary(self) -> T {
+        T::ZERO
+    }
+}
+
+#[device]
+impl<T: Real> Arithmetic for Complex<T> {
+    type Magnitude = T;
+    type __Total = Self;
+
+    fn __sum(self, other: Self) -> Self {
+        self + other
+    }
+
+    fn __difference(self, other: Self) -> Self {
+        self - other
+    }
+
+    fn __product(self, other: Self) -> Self {
+        self * other
+    }
+
+    fn __unscaled(self, divisor: T) -> Self {
+        self / divisor
+    }
+
+    fn __magnitude(self) -> T {
+        self.re.hypot(self.im)
+    }
+
+    fn __imaginary(self) -> T {
+        self.im
+    }
+}
+
+macro_rules! inexact {
+    ($($hidden:ident $name:ident)*) => {
+        /// A [`Float`], or a [`Complex`] of a [`Real`].
+        #[device]
+        pub trait Inexact: Arithmetic {
+            /// What statistics of it are worked out in.
+            #[doc(hidden)]
+            type __Working: Real;
+
+            $(#[doc(hidden)] fn $hidden(self) -> Self;)*
+            #[doc(hidden)]
+            fn __reciprocal(self) -> Self;
+            #[doc(hidden)]
+            fn __power(self, exponent: Self) -> Self;
+            #[doc(hidden)]
+            fn __integer_power(self, exponent: i32) -> Self;
+        }
+
+        #[device]
+        impl<T: Float> Inexact for T {
+            type __Working = T::__Real;
+
+            $(fn $hidden(self) -> Self { self.$name() })*
+            fn __reciprocal(self) -> Self { self.recip() }
+            fn __power(self, exponent: Self) -> Self { self.powf(exponent) }
+            fn __integer_power(self, exponent: i32) -> Self { self.powi(exponent) }
+        }
+
+        #[device]
+        impl<T: Real + num_traits::Float + num_traits::FloatConst> Inexact for Complex<T> {
+            type __Working = T;
+
+            $(fn $hidden(self) -> Self { self.$name() })*
+            fn __reciprocal(self) -> Self { self.finv() }
+            fn __power(self, exponent: Self) -> Self { self.powc(exponent) }
+            fn __integer_power(self, exponent: i32) -> Self { Complex::powi(&self, exponent) }
+        }
+    };
+}
+
+inexact! {
+    __sqrt sqrt __cbrt cbrt __exp exp __exp2 exp2 __ln ln __log2 log2 __log10 log10
+    __sin sin __cos cos __tan tan __asin asin __acos acos __atan atan
+    __sinh sinh __cosh cosh __tanh tanh __asinh asinh __acosh acosh __atanh atanh
+}
+
+/// The lowering of a conversion between any two [`Scalar`]s. A number is true unless it is zero, and a complex
+/// one becomes real by losing its imaginary part.
+pub fn convert_scalar(lowering: &mut Lowering, arguments: &[Value], result: &Ty) -> Lowered<Value> {
+    let mut parts =
+        if matches!(arguments[0].ty, Ty::Record(_)) { arguments[0].members() } else { arguments.to_vec() };
+    match result {
+        Ty::Scalar(ty::Scalar::Bool) => {
+            let zero = lowering.zeroed(&parts[0].ty);
+            let flags: Vec<_> =
+                parts.iter().map(|part| lowering.relate(Relation::NotEqual, part, &zero)).collect();
+            Ok(lowering.binary(warpline_ir::BinaryOp::Or, &flags[0], &flags[flags.len() - 1]))
+        }
+        Ty::Scalar(to) => lowering.cast(&parts[0], *to),
+        _ => {
+            let zero = lowering.zeroed(result).members().remove(0);
+            parts.resize(2, zero.clone());
+            let parts = parts.iter().map(|part| lowering.cast(part, zero.scalar()));
+            Ok(Value::assemble(result.clone(), &parts.collect::<Lowered<Vec<_>>>()?))
+        }
+    }
+}
