@@ -1,11 +1,12 @@
 //! Times workloads on `Device::auto()`, by the method of `bench/peers.py` and with its JSON lines.
 //!
-//! usage: `warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]`, or with `--latency` or `--compile-time`
+//! usage: `warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]`, or see `USAGE`
 
 mod arrays;
 mod data;
 mod kernels;
 mod latency;
+mod sweep;
 mod workload;
 
 use std::process::ExitCode;
@@ -15,9 +16,11 @@ use warpline::Device;
 use workload::{Bench, Outcome};
 
 const USAGE: &str = "usage: warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]
+       warpline-bench --sweep ELEMENTS [CASE-PREFIX ...]
        warpline-bench --latency | --compile-time
 
   --shrink N       gives each workload about an Nth of its data, for a CPU
+  --sweep ELEMENTS times many shapes, views and types of about that size, against a copy
   --latency        times the first result of new expressions; run it with the caches off
   --compile-time   times Warpline's own compiler on the same expressions";
 
@@ -25,6 +28,13 @@ fn run(arguments: &[&str]) -> Outcome {
     let (shrink, names) = match arguments {
         ["--latency"] => return latency::run(&Device::auto()?, Until::FirstResult),
         ["--compile-time"] => return latency::run(&Device::auto()?, Until::Ptx),
+        ["--sweep", len, prefixes @ ..] => {
+            return sweep::run(
+                &Device::auto()?,
+                len.parse::<f64>().ok().filter(|&len| len >= 1e3).ok_or(USAGE)? as usize,
+                prefixes,
+            );
+        }
         ["--shrink", factor, names @ ..] => {
             (factor.parse().ok().filter(|&factor| factor > 0).ok_or(USAGE)?, names)
         }
