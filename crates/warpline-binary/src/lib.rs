@@ -13,12 +13,16 @@
 mod architecture;
 mod bytes;
 mod cubin;
+#[cfg(feature = "foreign")]
 mod demangle;
 mod elf;
+#[cfg(feature = "foreign")]
 mod fatbin;
 
 pub use architecture::Architecture;
 pub use bytes::Defect;
 pub use cubin::{Cubin, Kernel, Variable};
+#[cfg(feature = "foreign")]
 pub use demangle::{Demangled, demangle};
+#[cfg(feature = "foreign")]
 pub use fatbin::{Entry, EntryKind, Fatbin, LARGEST_ENTRY};

@@ -1,5 +1,7 @@
 //! Why a kernel cannot run here, or did not finish.
 
+use std::fmt;
+
 use warpline_ir::{LocationId, MessageId, Space};
 
 use crate::Finding;
@@ -11,8 +13,7 @@ pub const MAX_CALL_DEPTH: u32 = 4096;
 pub const MAX_LOCAL_BYTES: u64 = 512 * 1024;
 
 /// Something in a kernel that the host cannot run.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{what} cannot run on the CPU")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unsupported {
     /// What it is, as a noun phrase.
     pub what: String,
@@ -20,9 +21,16 @@ pub struct Unsupported {
     pub location: Option<LocationId>,
 }
 
+impl fmt::Display for Unsupported {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} cannot run on the CPU", self.what)
+    }
+}
+
+impl std::error::Error for Unsupported {}
+
 /// What stopped a launch, and in which thread.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{kind}, in thread {thread:?} of block {block:?}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     /// What happened.
     pub kind: FaultKind,
@@ -36,11 +44,18 @@ pub struct Fault {
     pub thread: [u32; 3],
 }
 
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}, in thread {:?} of block {:?}", self.kind, self.thread, self.block)
+    }
+}
+
+impl std::error::Error for Fault {}
+
 /// The ways in which a thread can fail.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     /// The thread reached a [`Terminator::Fail`](warpline_ir::Terminator::Fail).
-    #[error("a panic with {message} and the values {values:?}")]
     Panic {
         /// The module's message.
         message: MessageId,
@@ -48,15 +63,11 @@ pub enum FaultKind {
         values: Vec<u64>,
     },
     /// The thread waits for others of its block that wait for something else.
-    #[error("a deadlock")]
     Deadlock {
         /// Where one of the others waits.
         other: Option<LocationId>,
     },
     /// An access outside shared, local or constant memory, or a write to constant memory.
-    #[error(
-        "an access of {bytes} bytes at offset {offset} is out of bounds of {space:?} memory ({size} bytes)"
-    )]
     OutOfBounds {
         /// The space that the address points into, also if it was generic.
         space: Space,
@@ -68,9 +79,26 @@ pub enum FaultKind {
         size: u64,
     },
     /// The thread needs more than [`MAX_CALL_DEPTH`] calls or [`MAX_LOCAL_BYTES`] of frames.
-    #[error("a stack overflow")]
     StackOverflow,
     /// What a guarded or sanitized launch found.
-    #[error("{0:?}")]
     Found(Box<Finding>),
 }
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Panic { message, values } => {
+                write!(formatter, "a panic with {message} and the values {values:?}")
+            }
+            Self::Deadlock { .. } => formatter.write_str("a deadlock"),
+            Self::OutOfBounds { space, offset, bytes, size } => write!(
+                formatter,
+                "an access of {bytes} bytes at offset {offset} is out of bounds of {space:?} memory ({size} bytes)"
+            ),
+            Self::StackOverflow => formatter.write_str("a stack overflow"),
+            Self::Found(finding) => write!(formatter, "{finding:?}"),
+        }
+    }
+}
+
+impl std::error::Error for FaultKind {}

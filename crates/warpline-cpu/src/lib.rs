@@ -12,7 +12,7 @@
 //! 4. `lanes` holds what a group knows. A register is uniform, affine in the thread's coordinates, or
 //!    a vector, as found at run time. Index arithmetic and bounds checks mostly stay in the first two
 //!    forms, which cost a few scalar instructions for the whole batch.
-//! 5. `simd` has the loops over vectors, each compiled once for every [`InstructionSet`].
+//! 5. `simd` has the loops over vectors, the common ones compiled once for every [`InstructionSet`].
 //! 6. `memory` checks addresses, turns them into the host's, and moves the data.
 //! 7. `sanitizer` watches a launch for faults, through the hooks of `engine/checker.rs`.
 //!
@@ -42,7 +42,7 @@ pub use simd::InstructionSet;
 
 /// The number of host threads that a launch from this thread can use.
 pub fn threads() -> usize {
-    rayon::current_num_threads()
+    rayon_core::current_num_threads()
 }
 
 /// The name of the instructions that [`Program::new`] chooses on this machine.

@@ -81,7 +81,6 @@ impl Context {
         &self.device().driver.api
     }
 
-    #[inline]
     fn make_current(&self) -> Result<Current<'_>> {
         let api = self.api();
         let mut current = null_mut();
@@ -111,14 +110,16 @@ impl Context {
     }
 
     /// Makes a call with the context current.
-    #[inline]
-    pub(crate) fn call(&self, call: impl FnOnce(&Api) -> Outcome) -> Result<()> {
+    pub(crate) fn call(&self, mut call: impl FnMut(&Api) -> Outcome) -> Result<()> {
+        self.call_with(&mut call)
+    }
+
+    fn call_with(&self, call: &mut dyn FnMut(&Api) -> Outcome) -> Result<()> {
         let _current = self.enter()?;
         self.judge(call(self.api()))
     }
 
     /// Like [`call`](Self::call), but gives `false` for a status in `refusals`, and builds no error.
-    #[inline]
     pub(crate) fn attempt(&self, refusals: &[Status], call: impl FnOnce(&Api) -> Outcome) -> Result<bool> {
         let _current = self.enter()?;
         let outcome = call(self.api());
@@ -129,12 +130,16 @@ impl Context {
     }
 
     /// Makes a call that queues no work, and so need not be forbidden while this thread captures.
-    pub(crate) fn call_beside_capture(&self, call: impl FnOnce(&Api) -> Outcome) -> Result<()> {
-        self.call(|api| relaxed(api, call))
+    pub(crate) fn call_beside_capture(&self, mut call: impl FnMut(&Api) -> Outcome) -> Result<()> {
+        self.call(|api| relaxed(api, &mut call))
     }
 
     /// Frees something, for a `Drop`. A failure has nowhere to go, but a sticky one is remembered.
-    pub(crate) fn release(&self, call: impl FnOnce(&Api) -> Outcome) {
+    pub(crate) fn release(&self, mut call: impl FnMut(&Api) -> Outcome) {
+        self.release_with(&mut call);
+    }
+
+    fn release_with(&self, call: &mut dyn FnMut(&Api) -> Outcome) {
         if let Ok(_current) = fork::check().and_then(|()| self.make_current()) {
             let _ = self.judge(relaxed(self.api(), call));
         }
@@ -142,7 +147,7 @@ impl Context {
 }
 
 /// Lifts the ban that a thread's own capture puts on calls such as `cuMemAlloc`.
-fn relaxed(api: &Api, call: impl FnOnce(&Api) -> Outcome) -> Outcome {
+fn relaxed(api: &Api, call: &mut dyn FnMut(&Api) -> Outcome) -> Outcome {
     let mut mode = CaptureMode::Relaxed as _;
     // SAFETY: the argument is valid to read and write.
     let exchanged = unsafe { api.cuThreadExchangeStreamCaptureMode(&mut mode) }.status == Some(0);
@@ -170,7 +175,6 @@ impl Drop for Retained {
 }
 
 impl Drop for Current<'_> {
-    #[inline]
     fn drop(&mut self) {
         if let Some(api) = self.displaced
             && fork::check().is_ok()

@@ -125,9 +125,13 @@ impl Error {
         if !matches!(self.kind(), ErrorKind::Call | ErrorKind::Compile) {
             return self;
         }
+        self.insert_detail(label, text())
+    }
+
+    fn insert_detail(self, label: &'static str, text: String) -> Self {
         self.edit(|report| {
             let cause = report.notes.iter().position(|&(label, _)| label == "why");
-            report.notes.insert(cause.unwrap_or_default(), (label, text()));
+            report.notes.insert(cause.unwrap_or_default(), (label, text));
         })
     }
 

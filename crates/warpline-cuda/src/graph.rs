@@ -123,14 +123,14 @@ impl Exclusive {
         Self { context: context.clone(), handle: Mutex::new(handle) }
     }
 
-    fn call(&self, call: impl FnOnce(&Api, Handle) -> Outcome) -> Result<()> {
+    fn call(&self, mut call: impl FnMut(&Api, Handle) -> Outcome) -> Result<()> {
         self.context.call(|api| {
             let handle = self.handle.lock().unwrap_or_else(PoisonError::into_inner);
             call(api, *handle)
         })
     }
 
-    fn release(&mut self, call: impl FnOnce(&Api, Handle) -> Outcome) {
+    fn release(&mut self, mut call: impl FnMut(&Api, Handle) -> Outcome) {
         let handle = *self.handle.get_mut().unwrap_or_else(PoisonError::into_inner);
         self.context.release(|api| call(api, handle));
     }

@@ -81,7 +81,6 @@ impl Function {
         }
     }
 
-    #[inline]
     unsafe fn queue(
         &self,
         stream: &Stream,

@@ -55,7 +55,7 @@ impl DeviceMemory {
         context: &Context,
         bytes: usize,
         name: &str,
-        call: impl FnOnce(&Api, &mut DeviceAddress) -> Outcome,
+        mut call: impl FnMut(&Api, &mut DeviceAddress) -> Outcome,
     ) -> Result<Self> {
         let mut address = 0;
         context.call_beside_capture(|api| call(api, &mut address)).map_err(|error| {

@@ -72,15 +72,17 @@ pub(crate) fn sources() -> Vec<(String, Vec<PathBuf>)> {
     };
     if has_setting() {
         let (label, folders) = named(SETTING);
-        let with_wheels = |folder: PathBuf| {
-            let wheels = if folder.ends_with("nvidia") {
+        let mut with_wheels = Vec::new();
+        for folder in folders {
+            let mut wheels = if folder.ends_with("nvidia") {
                 children(&folder, "")
             } else {
                 children(&folder.join("nvidia"), "")
             };
-            [vec![folder], wheels].concat()
-        };
-        return vec![(label, folders.into_iter().flat_map(with_wheels).collect())];
+            with_wheels.push(folder);
+            with_wheels.append(&mut wheels);
+        }
+        return vec![(label, with_wheels)];
     }
 
     let path = variable("PATH").map(|value| list(&value)).unwrap_or_default();
@@ -101,12 +103,15 @@ pub(crate) fn sources() -> Vec<(String, Vec<PathBuf>)> {
         ("/usr/local/cuda*, /opt/cuda, /usr/lib/cuda".to_owned(), toolkits)
     };
     let (conda_label, mut conda) = named("CONDA_PREFIX");
-    let prefixes = (named("VIRTUAL_ENV").1.into_iter())
-        .chain(conda.iter().chain(&above_path).cloned())
-        .chain(variable("HOME").map(|home| Path::new(&home).join(".local")));
-    let packages =
-        named("PYTHONPATH").1.into_iter().chain(prefixes.flat_map(|prefix| site_packages(&prefix)));
-    let wheels = packages.flat_map(|folder| children(&folder.join("nvidia"), "")).collect();
+    let mut prefixes = [&named("VIRTUAL_ENV").1[..], &conda, &above_path].concat();
+    prefixes.extend(variable("HOME").map(|home| Path::new(&home).join(".local")));
+    let (mut packages, mut wheels) = (named("PYTHONPATH").1, Vec::new());
+    for prefix in &prefixes {
+        packages.append(&mut site_packages(prefix));
+    }
+    for folder in &packages {
+        wheels.append(&mut children(&folder.join("nvidia"), ""));
+    }
     conda.extend(conda.first().map(|prefix| prefix.join("Library")));
 
     vec![
@@ -122,24 +127,28 @@ pub(crate) fn sources() -> Vec<(String, Vec<PathBuf>)> {
 fn site_packages(prefix: &Path) -> Vec<PathBuf> {
     let mut libraries = children(&prefix.join("lib"), "python3");
     libraries.push(prefix.join("Lib"));
-    libraries
-        .iter()
-        .flat_map(|library| ["site-packages", "dist-packages"].map(|name| library.join(name)))
-        .collect()
+    let mut packages = Vec::new();
+    for library in &libraries {
+        packages.extend([library.join("site-packages"), library.join("dist-packages")]);
+    }
+    packages
 }
 
 /// The entries whose names start with `prefix`, the highest version first.
 fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<_> = entries
-        .filter_map(|entry| entry.file_name().into_string().ok())
-        .filter(|name| name.starts_with(prefix))
-        .collect();
-    names.sort_by_cached_key(|name| {
-        let digits = name.split(|character: char| !character.is_ascii_digit());
-        (digits.filter_map(|number| number.parse().ok()).collect::<Vec<u32>>(), name.clone())
-    });
-    names.iter().rev().map(|name| folder.join(name)).collect()
+    let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
+    let mut found: Vec<(Vec<u32>, String)> = Vec::new();
+    for entry in entries {
+        if let Ok(entry) = entry
+            && let Ok(name) = entry.file_name().into_string()
+            && name.starts_with(prefix)
+        {
+            let digits = name.split(|character: char| !character.is_ascii_digit());
+            let child = (digits.filter_map(|number| number.parse().ok()).collect(), name);
+            found.insert(found.partition_point(|other| *other > child), child);
+        }
+    }
+    found.iter().map(|(_, name)| folder.join(name)).collect()
 }
 
 fn is_program(path: &Path) -> bool {

@@ -78,7 +78,7 @@ impl Stream {
         self.transfer(count, |api| unsafe { api.cuMemsetD32Async(to, value, count, self.raw()) })
     }
 
-    fn transfer(&self, count: usize, call: impl FnOnce(&Api) -> Outcome) -> Result<()> {
+    fn transfer(&self, count: usize, call: impl FnMut(&Api) -> Outcome) -> Result<()> {
         if count == 0 { self.context().check() } else { self.context().call(call) }
     }
 }

@@ -129,7 +129,13 @@ impl<K, V> From<Vec<V>> for Table<K, V> {
 
 impl<K, V> FromIterator<V> for Table<K, V> {
     fn from_iter<I: IntoIterator<Item = V>>(items: I) -> Self {
-        Vec::from_iter(items).into()
+        // `collect` would compile a dozen functions for each caller.
+        let items = items.into_iter();
+        let mut all = Vec::with_capacity(items.size_hint().0);
+        for item in items {
+            all.push(item);
+        }
+        all.into()
     }
 }
 

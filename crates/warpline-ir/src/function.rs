@@ -83,7 +83,14 @@ impl Function {
 
     /// Every instruction, in no particular order of blocks.
     pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
-        self.blocks.values().flat_map(|block| &block.instructions)
+        // Each use of a `flat_map` would compile its folds and its size hint again.
+        let (mut blocks, mut rest) = (self.blocks.values(), [].iter());
+        std::iter::from_fn(move || {
+            while rest.len() == 0 {
+                rest = blocks.next()?.instructions.iter();
+            }
+            rest.next()
+        })
     }
 
     /// The number of instructions and terminators.
@@ -142,6 +149,26 @@ pub struct Block {
     pub location: Option<LocationId>,
     /// What the author asked for the loop that this block heads.
     pub unroll: Unroll,
+}
+
+impl Block {
+    /// Puts instructions before the one at this position.
+    pub(crate) fn insert(&mut self, position: usize, instructions: Vec<Instruction>) {
+        self.instructions.splice(position..position, instructions);
+    }
+
+    /// Every value that its instructions and its terminator read, in order.
+    pub fn uses(&self) -> impl Iterator<Item = Value> + '_ {
+        let (mut instructions, mut rest, mut last) =
+            (self.instructions.iter(), [].iter(), self.terminator.uses());
+        std::iter::from_fn(move || {
+            while rest.len() == 0 {
+                let Some(instruction) = instructions.next() else { return last.next() };
+                rest = instruction.arguments.iter();
+            }
+            rest.next().copied()
+        })
+    }
 }
 
 /// How a loop is unrolled.
@@ -229,11 +256,21 @@ impl Terminator {
             Self::Return(values) | Self::Fail(_, values) => values,
             _ => &[],
         };
-        own.iter().chain(self.edges().iter().flat_map(|edge| &edge.arguments)).copied()
+        let (mut edges, mut rest) = (self.edges().iter(), own.iter());
+        std::iter::from_fn(move || {
+            while rest.len() == 0 {
+                rest = edges.next()?.arguments.iter();
+            }
+            rest.next().copied()
+        })
     }
 
     /// Replaces every value that it reads.
     pub fn map_uses(&mut self, mut map: impl FnMut(Value) -> Value) {
+        self.map_uses_with(&mut map);
+    }
+
+    fn map_uses_with(&mut self, map: &mut dyn FnMut(Value) -> Value) {
         let own: &mut [Value] = match self {
             Self::Branch(condition, _) => std::slice::from_mut(condition),
             Self::Return(values) | Self::Fail(_, values) => values,

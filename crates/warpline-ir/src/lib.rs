@@ -9,7 +9,7 @@
 //! checks it, [`optimize`] or [`prepare`] transforms it, and a back end takes the [`Verified`] result.
 //!
 //! To add an instruction, define it in `op.rs`, give its types in `verify/signature.rs`, and list it
-//! in `text/mnemonics.rs`. The optimiser leaves one that is not pure alone; a pure one also needs a
+//! in `text/catalogue.rs`. The optimiser leaves one that is not pure alone; a pure one also needs a
 //! case in `passes/expression.rs`.
 //!
 //! This crate is an implementation detail of `warpline` and has no stable interface.
@@ -23,6 +23,7 @@ mod module;
 mod native;
 mod op;
 mod passes;
+mod sorting;
 pub mod text;
 mod types;
 mod verify;
@@ -39,6 +40,8 @@ pub use op::{
     ShuffleMode, Special, UnaryOp, VoteMode,
 };
 pub use passes::{Register, Registers, optimize, prepare};
+pub use sorting::sort_by_key;
+#[cfg(feature = "parse")]
 pub use text::ParseError;
 pub use types::{Axis, Space, Type, WARP_SIZE};
 pub use verify::{Verified, VerifyError, verify};

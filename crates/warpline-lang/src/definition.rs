@@ -53,6 +53,9 @@ pub enum Passing {
     Mutable,
 }
 
+/// Gives a type.
+pub type Describe = fn() -> Ty;
+
 /// The types that a function takes and gives. A type is `None` if it holds a closure or an iterator.
 #[derive(Debug)]
 pub struct Signature {
@@ -65,6 +68,12 @@ impl Signature {
     pub fn new<const N: usize>(parameters: [(Passing, Option<Ty>); N], result: Option<Ty>) -> Self {
         Self { parameters: parameters.into(), result }
     }
+
+    /// The same from functions that give the types, so that a twin has nothing to drop.
+    pub fn described(parameters: &[(Passing, Option<Describe>)], result: Option<Describe>) -> Self {
+        let parameters = parameters.iter().map(|&(passing, ty)| (passing, ty.map(|ty| ty()))).collect();
+        Self { parameters, result: result.map(|ty| ty()) }
+    }
 }
 
 /// Appends a function's instructions, given its arguments and its result's type.
@@ -73,16 +82,25 @@ pub type Intrinsic = fn(&mut Lowering, &[Value], &Ty) -> Lowered<Value>;
 /// Turns the words that a device sent into the text of a message.
 pub type Formatter = fn(&[u64]) -> String;
 
-/// What rustc worked out at one site of a function.
-#[derive(Debug)]
+/// What rustc worked out at one site of a function. It is only a pointer, so a twin compiles to a table.
+#[derive(Clone, Copy, Debug)]
 pub enum Fact {
     /// The type of an expression.
-    Type(Ty),
+    Type(Describe),
     /// The function that a call or an operator resolves to.
     Callee(Callee),
     /// The value of a constant.
-    Constant(Encoded),
+    Constant(fn() -> Encoded),
     /// The code that formats a message.
+    Formatter(Formatter),
+}
+
+/// A [`Fact`] with its type or its constant built.
+#[derive(Debug)]
+pub(crate) enum Known {
+    Type(Ty),
+    Callee(Callee),
+    Constant(Encoded),
     Formatter(Formatter),
 }
 
@@ -90,7 +108,7 @@ pub enum Fact {
 #[derive(Debug)]
 pub(crate) struct Source {
     pub syntax: &'static syntax::Function,
-    pub facts: Vec<Fact>,
+    pub facts: Vec<Known>,
     pub file: Arc<str>,
     pub name: Arc<str>,
 }
@@ -110,7 +128,14 @@ pub struct Definition {
 
 impl Definition {
     /// A function written in Rust.
-    pub fn source(signature: Signature, facts: Vec<Fact>, syntax: &'static syntax::Function) -> Self {
+    pub fn source(signature: Signature, facts: &[Fact], syntax: &'static syntax::Function) -> Self {
+        let build = |fact: &Fact| match *fact {
+            Fact::Type(ty) => Known::Type(ty()),
+            Fact::Callee(callee) => Known::Callee(callee),
+            Fact::Constant(constant) => Known::Constant(constant()),
+            Fact::Formatter(formatter) => Known::Formatter(formatter),
+        };
+        let facts = facts.iter().map(build).collect();
         let source = Source { syntax, facts, file: syntax.body.0.into(), name: syntax.name.into() };
         Self { signature, body: Body::Source(Rc::new(source)) }
     }

@@ -165,7 +165,7 @@ impl<T> Site<T> {
     where
         T: DeviceType,
     {
-        Fact::Type(T::ty())
+        Fact::Type(T::ty)
     }
 
     /// The result is a projection so that the type expected of it does not become one of the `Call`,
@@ -208,7 +208,7 @@ impl<T> Site<T> {
         T: Fn() -> Constant<V>,
     {
         // SAFETY: the macros pass `evaluate` a closure that names no variable.
-        Fact::Constant((unsafe { conjure::<T>() })().encoded)
+        Fact::Constant(|| (unsafe { conjure::<T>() })().encoded)
     }
 }
 

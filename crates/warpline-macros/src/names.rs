@@ -44,7 +44,11 @@ pub fn hidden(name: &str, span: Span) -> Ident {
 
 /// The name as the syntax tree holds it.
 pub fn text(name: &Ident) -> String {
-    name.unraw().to_string()
+    let mut text = name.to_string();
+    if text.starts_with("r#") {
+        text.drain(..2);
+    }
+    text
 }
 
 /// Whether the name is that of a type, a variant or a constant, rather than of a module, a function

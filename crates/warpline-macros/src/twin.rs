@@ -167,7 +167,7 @@ fn holder(options: &Options, source: &Source<'_>, name: &Ident) -> (TokenStream,
 pub fn declare_holder(options: &Options, source: &Source<'_>, name: &Ident) -> TokenStream {
     let (attributes, (header, _), private) =
         (source.twin_attributes(), holder(options, source, name), options.private());
-    quote!(#attributes #header { #private::unreachable() })
+    quote!(#attributes #[inline] #header { #private::unreachable() })
 }
 
 /// The twin's declaration, for a trait.
@@ -182,7 +182,7 @@ pub fn declare(options: &Options, source: &Source<'_>, name: &Ident) -> TokenStr
 }
 
 /// The whole twin, or its declaration if the function has no body. A refused function has a twin too,
-/// so that its callers cause no further errors.
+/// so that its callers cause no further errors. It is `#[inline]`, so only a crate that uses it compiles it.
 pub fn define(
     options: &Options,
     source: &Source<'_>,
@@ -200,10 +200,10 @@ pub fn define(
     if source.owner.is_none() {
         bounds::name_impl_traits(&mut signature);
         let (header, private) = (header(options, &signature, name), options.private());
-        return quote!(#attributes #visibility #header { #private::Call::new(|| #definition) });
+        return quote!(#attributes #[inline] #visibility #header { #private::Call::new(|| #definition) });
     }
     let (header, (holder, link)) = (header(options, &signature, name), holder(options, source, name));
-    quote!(#attributes #visibility #header { #link } #attributes #holder { #definition })
+    quote!(#attributes #[inline] #visibility #header { #link } #attributes #[inline] #holder { #definition })
 }
 
 /// Replaces each lifetime in a type with `'_`. The holder has no parameters to imply bounds such as `T: 'a`.
@@ -240,7 +240,7 @@ fn describe(options: &Options, source: &Source<'_>, signature: &Signature) -> To
             return quote!(::core::option::Option::None);
         }
         let private = options.private_at(ty.span());
-        quote_spanned!(ty.span()=> ::core::option::Option::Some(#private::type_of::<#ty>()))
+        quote_spanned!(ty.span()=> ::core::option::Option::Some(#private::type_of::<#ty>))
     };
     let parameters = parameters(signature).into_iter().map(|(_, ty)| {
         let passing = match &ty {
@@ -252,7 +252,7 @@ fn describe(options: &Options, source: &Source<'_>, signature: &Signature) -> To
         quote!((#private::Passing::#passing, #ty))
     });
     let result = describe(&result_type(options, &signature.output));
-    quote!(#private::Signature::new([#(#parameters),*], #result))
+    quote!(#private::Signature::described(&[#(#parameters),*], #result))
 }
 
 /// Gives a returned closure the parameter types that `-> impl Fn(..)` gives it in the function as written.

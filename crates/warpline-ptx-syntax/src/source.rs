@@ -1,5 +1,6 @@
 //! The text of a PTX file: decoding it from bytes, and finding lines in it.
 
+use std::fmt;
 use std::sync::OnceLock;
 
 use crate::limits;
@@ -35,16 +36,14 @@ pub struct Position {
 }
 
 /// Bytes that are not PTX text.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DecodeError {
     /// Nothing but white space.
-    #[error("{name} is empty\nhelp: check that the program that wrote it finished")]
     Empty {
         /// The file.
         name: String,
     },
     /// Past [`limits::FILE_BYTES`].
-    #[error("{name} has {bytes} bytes, and the limit for PTX is {} MiB\nhelp: split the module", limits::FILE_BYTES >> 20)]
     TooLarge {
         /// The file.
         name: String,
@@ -52,7 +51,6 @@ pub enum DecodeError {
         bytes: usize,
     },
     /// Another kind of file.
-    #[error("{name} is {kind}, not PTX text\nhelp: {help}")]
     WrongKind {
         /// The file.
         name: String,
@@ -62,12 +60,35 @@ pub enum DecodeError {
         help: &'static str,
     },
     /// UTF-16 or UTF-32 that stops inside a character.
-    #[error("{name} is truncated: it ends in the middle of a character\nhelp: copy or generate it again")]
     Truncated {
         /// The file.
         name: String,
     },
 }
+
+impl fmt::Display for DecodeError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Empty { name } => {
+                write!(formatter, "{name} is empty\nhelp: check that the program that wrote it finished")
+            }
+            Self::TooLarge { name, bytes } => write!(
+                formatter,
+                "{name} has {bytes} bytes, and the limit for PTX is {} MiB\nhelp: split the module",
+                limits::FILE_BYTES >> 20
+            ),
+            Self::WrongKind { name, kind, help } => {
+                write!(formatter, "{name} is {kind}, not PTX text\nhelp: {help}")
+            }
+            Self::Truncated { name } => write!(
+                formatter,
+                "{name} is truncated: it ends in the middle of a character\nhelp: copy or generate it again"
+            ),
+        }
+    }
+}
+
+impl std::error::Error for DecodeError {}
 
 const STARTS_WITH_VERSION: &str = "PTX is text that starts with `.version`, as `nvcc -ptx` writes it";
 const UNPACK: &str = "unpack it first";

@@ -116,8 +116,7 @@ impl fmt::Display for Requirement {
 }
 
 /// A kernel uses something that the target or the driver lacks, and for which nothing can stand in.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{feature} needs {needs}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unsupported {
     /// What it uses, as a noun phrase.
     pub feature: String,
@@ -126,3 +125,11 @@ pub struct Unsupported {
     /// Where it uses it.
     pub location: Option<LocationId>,
 }
+
+impl fmt::Display for Unsupported {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} needs {}", self.feature, self.needs)
+    }
+}
+
+impl std::error::Error for Unsupported {}

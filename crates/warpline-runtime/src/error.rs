@@ -82,10 +82,14 @@ impl Error {
     }
 
     /// Adds a line. Advice stays last.
-    pub(crate) fn note(mut self, label: &'static str, text: impl Into<String>) -> Self {
+    pub(crate) fn note(self, label: &'static str, text: impl Into<String>) -> Self {
+        self.insert_note(label, text.into())
+    }
+
+    fn insert_note(mut self, label: &'static str, text: String) -> Self {
         let notes = &mut Arc::make_mut(&mut self.0).notes;
         let advice = notes.iter().position(|&(other, _)| other == "help" && label != "help");
-        notes.insert(advice.unwrap_or(notes.len()), (label, text.into()));
+        notes.insert(advice.unwrap_or(notes.len()), (label, text));
         self
     }
 

@@ -167,6 +167,8 @@ pub use warpline_runtime::{
 
 /// Code from other compilers: checks, loads and launches PTX, cubins and fatbins, on any device.
 ///
+/// It needs the cargo feature `ptx`.
+///
 /// ```
 /// use warpline::prelude::*;
 /// use warpline::ptx;
@@ -194,6 +196,7 @@ pub use warpline_runtime::{
 /// assert_eq!(out.to_vec()?, [1.5; 4]);
 /// # Ok::<(), warpline::Error>(())
 /// ```
+#[cfg(feature = "ptx")]
 pub mod ptx {
     pub use warpline_runtime::ptx::{
         Argument, Finding, Format, Global, Image, Kernel, Launch, Module, Parameter, Part, Signature, Struct,

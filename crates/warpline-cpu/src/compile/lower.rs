@@ -24,8 +24,7 @@ pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(
     let mut live = std::mem::take(&mut registers.live);
     let mut used: Table<Value, bool> = vec![false; function.value_count()].into();
     for block in order.iter().map(|&id| &function.blocks[id]) {
-        let arguments = block.instructions.iter().flat_map(|instruction| &instruction.arguments).copied();
-        arguments.chain(block.terminator.uses()).for_each(|value| used[value] = true);
+        block.uses().for_each(|value| used[value] = true);
     }
     let entry = compiler.code.steps.len();
     let earlier_slots = compiler.code.routines.iter().map(|routine| routine.slots.len());

@@ -6,7 +6,7 @@ mod notes;
 mod registers;
 mod variables;
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use warpline_ir::flow::callees_first;
 use warpline_ir::{BinaryOp, Comparison, FunctionId, GlobalId, Op, Table, Type, Verified};
@@ -25,8 +25,8 @@ struct Compiler {
     set: InstructionSet,
     for_sanitizer: bool,
     addresses: Table<GlobalId, u64>,
-    routines: HashMap<FunctionId, usize>,
-    constants: HashMap<u64, u32>,
+    routines: FxHashMap<FunctionId, usize>,
+    constants: FxHashMap<u64, u32>,
 }
 
 impl Compiler {
@@ -80,7 +80,7 @@ pub fn compile(
         for_sanitizer,
         addresses: variables.addresses,
         routines,
-        constants: HashMap::new(),
+        constants: FxHashMap::default(),
     };
     for id in functions {
         lower::function(&mut compiler, &module.functions[id])?;

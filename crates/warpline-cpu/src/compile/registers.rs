@@ -50,8 +50,12 @@ pub fn allocate(
                 .chain(&instruction.results)
                 .for_each(|&value| last_use[value] = Some(index));
         }
-        let passed_on = block.terminator.edges().iter().flat_map(|edge| &inherited[edge.block]).copied();
-        block.terminator.uses().chain(passed_on).for_each(|value| last_use[value] = Some(usize::MAX));
+        block.terminator.uses().for_each(|value| last_use[value] = Some(usize::MAX));
+        for edge in block.terminator.edges() {
+            for &value in &inherited[edge.block] {
+                last_use[value] = Some(usize::MAX);
+            }
+        }
 
         let mut held = vec![None; registers.count];
         for &value in &inherited[id] {
@@ -122,11 +126,13 @@ fn inherited(
     let mut uses = Vec::new();
     for &id in flow.order() {
         let block = &function.blocks[id];
-        let arguments = block.instructions.iter().flat_map(|instruction| &instruction.arguments).copied();
-        let foreign = |&value: &Value| homes[value].is_some_and(|home| home != id);
-        uses.extend(arguments.chain(block.terminator.uses()).filter(foreign).map(|value| (value, id)));
+        for value in block.uses() {
+            if homes[value].is_some_and(|home| home != id) {
+                uses.push((value, id));
+            }
+        }
     }
-    uses.sort_unstable();
+    warpline_ir::sort_by_key(&mut uses, |&(value, user)| [value.0.into(), user.0.into()]);
     let mut inherited: Table<BlockId, Vec<Value>> = vec![Vec::new(); function.blocks.len()].into();
     let mut pending = Vec::new();
     for (value, user) in uses {

@@ -105,7 +105,16 @@ impl Mask {
     /// The lanes, lowest first.
     #[inline(always)]
     pub fn lanes(&self) -> impl Iterator<Item = usize> + '_ {
-        set_bits(self.chunks).flat_map(|chunk| set_bits(self.word(chunk)).map(move |bit| chunk * CHUNK + bit))
+        let (mut chunks, mut chunk, mut word) = (set_bits(self.chunks), 0, 0);
+        std::iter::from_fn(move || {
+            while word == 0 {
+                chunk = chunks.next()?;
+                word = self.word(chunk);
+            }
+            let bit = word.trailing_zeros() as usize;
+            word &= word - 1;
+            Some(chunk * CHUNK + bit)
+        })
     }
 
     /// Adds the lanes of another set.

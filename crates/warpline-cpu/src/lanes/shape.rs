@@ -38,9 +38,11 @@ impl Shape {
     /// The lanes of each warp. A block's last may have fewer than 32.
     pub fn warps(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let (threads, size) = (self.threads(), warpline_ir::WARP_SIZE as usize);
-        (1..=self.blocks()).flat_map(move |block| {
-            let end = block * threads;
-            (end - threads..end).step_by(size).map(move |start| start..end.min(start + size))
+        let (mut start, lanes) = (0, self.lanes());
+        std::iter::from_fn(move || {
+            let warp = (start < lanes).then(|| start..start + size.min(threads - start % threads))?;
+            start = warp.end;
+            Some(warp)
         })
     }
 
@@ -71,7 +73,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    #[inline(always)]
+    #[inline(never)]
     pub fn new(affine: &Affine, shape: &Shape) -> Self {
         let mut rows = Self { stride: 0, base: affine.base, length: 1, outer: [(1, 0); 3] };
         let mut used = 0;
@@ -98,23 +100,16 @@ impl Rows {
     /// Visits each piece of rows that [are whole](Self::are_whole), with its first lane and value.
     #[inline(always)]
     pub fn for_each_piece(&self, mut visit: impl FnMut(usize, u64)) {
-        let [(rows, row_stride), (planes, plane_stride), (boxes, box_stride)] = self.outer;
-        let mut lane = 0;
+        let (mut starts, mut lane) = (self.starts(), 0);
         // Rows of one piece, as in a 16 x 16 block, are the innermost loop themselves.
-        let ((pieces, step), (rows, row_stride)) = match self.length / PIECE {
-            1 => ((rows, row_stride), (1, 0)),
-            pieces => ((pieces, PIECE as i64 * self.stride), (rows, row_stride)),
+        let (pieces, step) = match self.length / PIECE {
+            1 => std::mem::replace(&mut starts.axes[0], (1, 0)),
+            pieces => (pieces, PIECE as i64 * self.stride),
         };
-        for outer in 0..boxes as i64 {
-            for plane in 0..planes as i64 {
-                for row in 0..rows as i64 {
-                    let offset = outer * box_stride + plane * plane_stride + row * row_stride;
-                    let mut value = self.base.wrapping_add_signed(offset);
-                    for _ in 0..pieces {
-                        visit(lane, value);
-                        (lane, value) = (lane + PIECE, value.wrapping_add_signed(step));
-                    }
-                }
+        for mut value in starts {
+            for _ in 0..pieces {
+                visit(lane, value);
+                (lane, value) = (lane + PIECE, value.wrapping_add_signed(step));
             }
         }
     }
@@ -122,21 +117,50 @@ impl Rows {
     /// Visits, in order, the part of each row within the mask's span, with its first lane's value.
     #[inline(always)]
     pub fn for_each(&self, mask: &Mask, mut visit: impl FnMut(Range<usize>, u64)) {
-        let span = mask.span();
-        let [(rows, row_stride), (planes, plane_stride), (boxes, box_stride)] = self.outer;
-        let mut lane = 0;
-        for outer in 0..boxes as i64 {
-            for plane in 0..planes as i64 {
-                let mut value = self.base.wrapping_add_signed(outer * box_stride + plane * plane_stride);
-                for _ in 0..rows {
-                    let (start, end) = (lane.max(span.start), (lane + self.length).min(span.end));
-                    if start < end {
-                        visit(start..end, value.wrapping_add_signed((start - lane) as i64 * self.stride));
-                    }
-                    lane += self.length;
-                    value = value.wrapping_add_signed(row_stride);
-                }
+        let (span, mut lane) = (mask.span(), 0);
+        for value in self.starts() {
+            let (start, end) = (lane.max(span.start), (lane + self.length).min(span.end));
+            if start < end {
+                visit(start..end, value.wrapping_add_signed((start - lane) as i64 * self.stride));
+            }
+            lane += self.length;
+        }
+    }
+
+    #[inline(always)]
+    fn starts(&self) -> Starts {
+        Starts { base: self.base, axes: self.outer, row: 0, plane: 0, cell: 0 }
+    }
+}
+
+/// The first value of each row. Three nested loops would take far longer to compile in each caller.
+struct Starts {
+    base: u64,
+    axes: [(usize, i64); 3],
+    /// The next row's place along each axis.
+    row: usize,
+    plane: usize,
+    cell: usize,
+}
+
+impl Iterator for Starts {
+    type Item = u64;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u64> {
+        let [(rows, row_stride), (planes, plane_stride), (cells, cell_stride)] = self.axes;
+        if self.cell == cells {
+            return None;
+        }
+        let offset =
+            self.cell as i64 * cell_stride + self.plane as i64 * plane_stride + self.row as i64 * row_stride;
+        self.row += 1;
+        if self.row == rows {
+            (self.row, self.plane) = (0, self.plane + 1);
+            if self.plane == planes {
+                (self.plane, self.cell) = (0, self.cell + 1);
             }
         }
+        Some(self.base.wrapping_add_signed(offset))
     }
 }

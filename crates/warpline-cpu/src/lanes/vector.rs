@@ -29,7 +29,6 @@ pub struct Vector(ManuallyDrop<Rc<Storage>>);
 
 impl Vector {
     /// A vector with stale contents, which nothing else shares.
-    #[inline(always)]
     pub fn stale() -> Self {
         #[cold]
         fn allocate() -> Rc<Storage> {
@@ -105,7 +104,7 @@ impl PartialEq for Vector {
 }
 
 impl Drop for Vector {
-    #[inline]
+    #[inline(never)]
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let storage = unsafe { ManuallyDrop::take(&mut self.0) };

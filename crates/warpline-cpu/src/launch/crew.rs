@@ -49,7 +49,7 @@ impl Crew<'_> {
                 let work = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(self.work) };
                 Arc::new(Door { work: RwLock::new(Some(work)), panic: Mutex::new(None) })
             }));
-            rayon::spawn(move || {
+            rayon_core::spawn(move || {
                 if let Ok(work) = door.work.try_read()
                     && let Some(work) = *work
                     && let Err(panic) = catch_unwind(AssertUnwindSafe(work))

@@ -115,12 +115,17 @@ unsafe fn load_one(address: u64, ty: Type) -> u64 {
     }
 }
 
+/// Whether an access of so many values of this size gains enough from wide registers, often enough.
+const fn is_common(size: usize, count: usize) -> bool {
+    size == 4 || (size > 1 && count == 1)
+}
+
 versions! {
     fn mover[T: Element, const N: usize, const LOAD: bool][T, N, LOAD]
-    (vectors: &[*mut u8; 4], places: &Places<'_>) as Move, WIDTH => {
+    (vectors: &[*mut u8; 4], places: &Places<'_>) as Move, wide if is_common(size_of::<T>(), N), WIDTH => {
         let Places { addresses, mask, shape, ahead } = *places;
-        let vectors = std::array::from_fn(|index| vectors[index].cast());
-        let mover = Mover::<T, N, LOAD, WIDTH> { vectors };
+        let [a, b, c, d] = *vectors;
+        let mover = Mover::<T, N, LOAD, WIDTH> { vectors: [a.cast(), b.cast(), c.cast(), d.cast()] };
         match addresses {
             Register::Uniform(address) => mover.lane(mask.span().end - 1, *address),
             Register::Affine(addresses) => mover.affine(addresses, mask, shape, ahead),
@@ -132,7 +137,7 @@ versions! {
 /// Moves `N` values of type `T` for each lane, with registers of `WIDTH` bytes. Each method needs
 /// valid addresses for the lanes that it moves, and lanes within the batch.
 struct Mover<T, const N: usize, const LOAD: bool, const WIDTH: usize> {
-    vectors: [*mut T; N],
+    vectors: [*mut T; 4],
 }
 
 impl<T: Element, const N: usize, const LOAD: bool, const WIDTH: usize> Mover<T, N, LOAD, WIDTH> {

@@ -91,7 +91,7 @@ impl Inquiry<'_, '_> {
         let mut branches: Vec<_> = branches
             .filter_map(|(&step, lanes)| Some((step, lanes.common(&exited).lanes().next()?)))
             .collect();
-        branches.sort_unstable();
+        warpline_ir::sort_by_key(&mut branches, |&(step, _)| [step as u64]);
         for (step, other_lane) in writes.chain(branches) {
             if *self
                 .state
@@ -111,14 +111,14 @@ impl Inquiry<'_, '_> {
 /// that not all threads need take is not: it belongs to an early return.
 fn lies_beyond(code: &Code, barrier: u32, taken: u32) -> bool {
     let ends = |step: u32| matches!(code.steps[step as usize], Step::Exit | Step::Return(_));
-    reaches(code, barrier, None, |step| step == taken)
-        && !reaches(code, taken, None, |step| step == barrier)
-        && !(reaches(code, barrier, None, |step| step == barrier)
-            && reaches(code, barrier, Some(taken), ends))
+    reaches(code, barrier, None, &|step| step == taken)
+        && !reaches(code, taken, None, &|step| step == barrier)
+        && !(reaches(code, barrier, None, &|step| step == barrier)
+            && reaches(code, barrier, Some(taken), &ends))
 }
 
 /// Whether some path within a function leads from a step to a goal, without passing `avoided`.
-fn reaches(code: &Code, from: u32, avoided: Option<u32>, is_goal: impl Fn(u32) -> bool) -> bool {
+fn reaches(code: &Code, from: u32, avoided: Option<u32>, is_goal: &dyn Fn(u32) -> bool) -> bool {
     let (mut is_seen, mut pending) = (vec![false; code.steps.len()], vec![from]);
     while let Some(step) = pending.pop() {
         let successors = match &code.steps[step as usize] {

@@ -337,7 +337,7 @@ impl<'a> Inquiry<'a, '_> {
     /// up an aligned piece of at most 16 bytes, which starts with a field that the same thread stored.
     fn first_stray(&mut self) -> Option<Box<Fault>> {
         let (global, watch) = (&mut self.state.global, &*self.watch);
-        let (_, stray) = watch.strays.iter().find(|&(&address, stray)| {
+        let strays = watch.strays.iter().filter(|&(&address, stray)| {
             let memory = &mut global.memories[stray.memory];
             let is_field = |start: u64| {
                 memory.unwritten(start, 1) == 0
@@ -347,7 +347,8 @@ impl<'a> Inquiry<'a, '_> {
                 std::iter::successors(Some(address), |&start| (start % 16 != 0).then(|| start & (start - 1)))
                     .skip(1);
             !starts.any(is_field) && global.memories[stray.memory].unwritten(address, 1) != 0
-        })?;
+        });
+        let (_, stray) = strays.min_by_key(|&(&address, _)| address)?;
         let misuse =
             Misuse { lane: stray.seat.lane.into(), usage: Usage::Output, origin: stray.origin.clone() };
         Some(self.batch.fault_at(self.context, stray.step, misuse.lane, self.uninitialized(&misuse)))

@@ -151,9 +151,16 @@ impl Regions {
     /// The region that holds an access in `space`, at an address made generic. A write prefers a writable one.
     pub fn find(&self, code: &Code, request: Request<'_>, space: Space, address: u64) -> Option<Region> {
         let space = if space == Space::Generic { Window::space_of(address) } else { space };
-        let holders =
-            || self.visible(code, request.group, space).filter(|region| region.holds(address, request.bytes));
-        holders().find(|region| region.writable || !request.writes).or_else(|| holders().next())
+        let mut read_only = None;
+        for region in self.visible(code, request.group, space) {
+            if region.holds(address, request.bytes) {
+                if region.writable || !request.writes {
+                    return Some(region);
+                }
+                read_only.get_or_insert(region);
+            }
+        }
+        read_only
     }
 
     /// The region that an address was most likely computed from.
@@ -172,7 +179,13 @@ impl Regions {
             Space::Global => share_tag(region.start, address),
             _ => space != Space::Generic || gap(region) < 1 << 40,
         };
-        self.visible(code, group, space).filter(is_related).min_by_key(gap)
+        let mut nearest: Option<Region> = None;
+        for region in self.visible(code, group, space) {
+            if is_related(&region) && nearest.as_ref().is_none_or(|nearest| gap(&region) < gap(nearest)) {
+                nearest = Some(region);
+            }
+        }
+        nearest
     }
 
     pub fn place(&self, Spot { region, address }: Spot) -> Place {

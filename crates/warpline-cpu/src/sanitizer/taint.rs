@@ -60,7 +60,13 @@ pub struct Column(Vec<(usize, Taint)>);
 
 impl FromIterator<(usize, Option<Taint>)> for Column {
     fn from_iter<I: IntoIterator<Item = (usize, Option<Taint>)>>(taints: I) -> Self {
-        Self(taints.into_iter().filter_map(|(lane, taint)| Some((lane, taint?))).collect())
+        let mut column = Vec::new();
+        for (lane, taint) in taints {
+            if let Some(taint) = taint {
+                column.push((lane, taint));
+            }
+        }
+        Self(column)
     }
 }
 
@@ -142,7 +148,17 @@ impl Taints {
         group: &Group,
         lanes: &Mask,
         depth: u32,
-        moves: impl Iterator<Item = (Operand, Slot)>,
+        mut moves: impl Iterator<Item = (Operand, Slot)>,
+    ) {
+        self.assign_each(group, lanes, depth, &mut moves);
+    }
+
+    fn assign_each(
+        &mut self,
+        group: &Group,
+        lanes: &Mask,
+        depth: u32,
+        moves: &mut dyn Iterator<Item = (Operand, Slot)>,
     ) {
         let columns: Vec<_> = moves.map(|(from, to)| (to, self.column(group, from, lanes))).collect();
         columns.into_iter().for_each(|(to, column)| self.set(depth, to, lanes, column));

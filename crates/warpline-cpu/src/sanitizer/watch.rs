@@ -1,6 +1,6 @@
 //! What the sanitizer keeps about one batch while it runs.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -29,7 +29,7 @@ pub struct Watch {
     pub local: Contents,
     pub taints: Taints,
     /// By address, the copies of uninitialized bytes to global memory. They may yet prove to be padding.
-    pub strays: BTreeMap<u64, Stray>,
+    pub strays: FxHashMap<u64, Stray>,
     /// The step of each lane's last write that others can see, since its block's last barrier.
     pub last_writes: Vec<Option<u32>>,
     /// By step, the lanes that have been through each branch since then.
@@ -66,7 +66,7 @@ impl Watch {
             shared,
             local,
             taints: Taints::default(),
-            strays: BTreeMap::new(),
+            strays: FxHashMap::default(),
             last_writes: vec![None; batch.shape.lanes()],
             branches: FxHashMap::default(),
             recent_loads: RecentLoads::default(),

@@ -49,10 +49,10 @@ pub fn forms(conversion: Conversion, from: Type, to: Type, set: InstructionSet) 
             with_integer!(to, U, _S => with_float!(from, F => Forms::unary(set, saturate!(F => U))))
         }
         FloatToFloat => match (from, to) {
-            (Type::F16, _) => Forms::unary(set, widen_f16),
-            (Type::BF16, _) => Forms::unary(set, widen_bf16),
-            (_, Type::F16) => Forms::unary(set, narrow_f16),
-            (_, Type::BF16) => Forms::unary(set, narrow_bf16),
+            (Type::F16, _) => Forms::heavy(set, widen_f16),
+            (Type::BF16, _) => Forms::heavy(set, widen_bf16),
+            (_, Type::F16) => Forms::heavy(set, narrow_f16),
+            (_, Type::BF16) => Forms::heavy(set, narrow_bf16),
             _ => casts!(f32 => f64; f64 => f32;),
         },
         Bitcast => unreachable!("a bitcast is compiled to a copy"),

@@ -1,4 +1,4 @@
-//! Loops over vectors, compiled once for each instruction set and chosen when a kernel is compiled.
+//! Loops over vectors, compiled for each instruction set that helps them, and chosen when a kernel is compiled.
 //!
 //! The loops are plain Rust over arrays of a fixed size, which the compiler vectorises.
 
@@ -69,12 +69,13 @@ impl InstructionSet {
 
 /// Defines `$name::<...>(set)`, which gives the body compiled for that instruction set, as an unsafe
 /// function. In the body, the constant `$width` is the size of that set's registers in bytes. What
-/// the body calls must be inlined into it to get the wider instructions.
+/// the body calls must be inlined into it to get the wider instructions. Each version costs build time,
+/// so an instance for which the constant `$is_wide` is false has only the baseline.
 macro_rules! versions {
     (
         $(#[$attribute:meta])*
         $visibility:vis fn $name:ident[$($generics:tt)*][$($used:tt)*]
-            $parameters:tt as $pointer:ty, $width:ident => $body:expr
+            $parameters:tt as $pointer:ty, wide if $is_wide:expr, $width:ident => $body:expr
     ) => {
         $(#[$attribute])*
         $visibility fn $name<$($generics)*>(set: $crate::InstructionSet) -> $pointer {
@@ -86,6 +87,9 @@ macro_rules! versions {
             $crate::simd::versions!(@one #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
                 #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
                 avx512[$($generics)*] $parameters, $width = 64, $body);
+            if const { !$is_wide } {
+                return baseline::<$($used)*>;
+            }
             match set.level() {
                 $crate::simd::Level::Baseline => baseline::<$($used)*>,
                 #[cfg(target_arch = "x86_64")]

@@ -97,9 +97,12 @@ impl Loops {
 }
 
 versions! {
-    fn fill[T: Element][T](result: *mut u8, value: &Affine, mask: &Mask, shape: &Shape) as Fill, _WIDTH => {
+    fn fill[T: Element][T](result: *mut u8, value: &Affine, mask: &Mask, shape: &Shape) as Fill, wide if size_of::<T>() > 2, _WIDTH => {
         let rows = Rows::new(value, shape);
-        let steps: [T; PIECE] = std::array::from_fn(|lane| T::from_bits((lane as i64 * rows.stride) as u64));
+        let mut steps = [T::from_bits(0); PIECE];
+        for (lane, step) in steps.iter_mut().enumerate() {
+            *step = T::from_bits((lane as i64 * rows.stride) as u64);
+        }
         let (result, stride) = (result.cast::<T>(), rows.stride);
         if rows.are_whole(mask, shape) {
             return rows.for_each_piece(#[inline(always)] |lane, first| {
@@ -141,7 +144,7 @@ fn blend_chunk<T: Element>(result: &mut [T; CHUNK], source: &[T; CHUNK], word: u
 }
 
 versions! {
-    fn blend[T: Element][T](result: *mut u8, source: Source, mask: &Mask) as Blend, _WIDTH => {
+    fn blend[T: Element][T](result: *mut u8, source: Source, mask: &Mask) as Blend, wide if true, _WIDTH => {
         let splat = source.splat::<T>();
         let source = source.reader(&splat);
         for index in set_bits(mask.chunks()) {
@@ -171,7 +174,7 @@ fn low_bits(bytes: &[u8; CHUNK]) -> u32 {
 }
 
 versions! {
-    fn partition[][](condition: *const u8, mask: &mut Mask, others: &mut Mask) as Partition, _WIDTH => {
+    fn partition[][](condition: *const u8, mask: &mut Mask, others: &mut Mask) as Partition, wide if true, _WIDTH => {
         let chunks = condition.cast::<[u8; CHUNK]>();
         mask.split_off(others, #[inline(always)] |index| low_bits(&*chunks.add(index)))
     }

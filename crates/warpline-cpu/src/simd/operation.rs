@@ -108,7 +108,7 @@ impl<A, B, C, R, F: Fn(A, B, C) -> R + Copy + 'static> Lanewise<A, B, C, R> for 
 fn instance<F: Copy>() -> F {
     const { assert!(size_of::<F>() == 0) };
     // SAFETY: the type has no bytes, and the constructors of `Forms` were each given a value of it.
-    unsafe { std::mem::zeroed() }
+    unsafe { *std::ptr::dangling() }
 }
 
 impl Forms {
@@ -117,12 +117,20 @@ impl Forms {
         set: InstructionSet,
         _: F,
     ) -> Self {
-        Self { scalar: scalar::<A, B, C, R, F>, vector: lanewise::<A, B, C, R, F>(set) }
+        Self { scalar: scalar::<A, B, C, R, F>, vector: lanewise::<A, B, C, R, F, false>(set) }
     }
 
     /// From a function of one value.
     pub fn unary<A: Element, R: Element>(set: InstructionSet, f: impl Fn(A) -> R + Copy + 'static) -> Self {
         Self::ternary(set, move |a, (), ()| f(a))
+    }
+
+    /// Like [`unary`](Self::unary), for a function that deserves wide registers though a type is narrow.
+    pub fn heavy<A: Element, R: Element>(set: InstructionSet, f: impl Fn(A) -> R + Copy + 'static) -> Self {
+        fn of<A: Element, R: Element, F: Lanewise<A, (), (), R>>(set: InstructionSet, _: F) -> Forms {
+            Forms { scalar: scalar::<A, (), (), R, F>, vector: lanewise::<A, (), (), R, F, true>(set) }
+        }
+        of(set, move |a, (), ()| f(a))
     }
 
     /// From a function of two values.
@@ -181,9 +189,16 @@ fn map<A: Copy, B: Copy, C: Copy, R: Element>(
     result
 }
 
+/// Whether a loop works on lanes of 32 bits or more. A chunk of narrower ones takes few registers even
+/// in the baseline.
+const fn has_wide_lanes<A, B, R>() -> bool {
+    if size_of::<B>() == 0 { size_of::<A>() > 2 && size_of::<R>() > 2 } else { size_of::<B>() > 2 }
+}
+
 versions! {
-    fn lanewise[A: Element, B: Element, C: Element, R: Element, F: Lanewise<A, B, C, R>][A, B, C, R, F]
-    (result: *mut u8, sources: &[Source; 3], chunks: u32) as Loop, WIDTH => {
+    fn lanewise[A: Element, B: Element, C: Element, R: Element, F: Lanewise<A, B, C, R>, const HEAVY: bool]
+    [A, B, C, R, F, HEAVY](result: *mut u8, sources: &[Source; 3], chunks: u32) as Loop,
+    wide if HEAVY || has_wide_lanes::<A, B, R>(), WIDTH => {
         let splats = (sources[0].splat::<A>(), sources[1].splat::<B>(), sources[2].splat::<C>());
         let mut readers =
             (sources[0].reader(&splats.0), sources[1].reader(&splats.1), sources[2].reader(&splats.2));
@@ -205,7 +220,7 @@ versions! {
 
 versions! {
     fn small_or_any[const BITS: u32, F: Fn(u64, u64) -> u64 + Copy, G: Fn(u64, u64) -> u64 + Copy][BITS, F, G]
-    (result: *mut u8, sources: &[Source; 3], chunks: u32) as Loop, _WIDTH => {
+    (result: *mut u8, sources: &[Source; 3], chunks: u32) as Loop, wide if true, _WIDTH => {
         let splats = (sources[0].splat::<u64>(), sources[1].splat::<u64>());
         let (a, b) = (sources[0].reader(&splats.0), sources[1].reader(&splats.1));
         for index in set_bits(chunks) {

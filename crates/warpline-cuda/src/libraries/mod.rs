@@ -168,14 +168,16 @@ impl Surroundings {
 
     /// Loads those of NVIDIA's libraries that a file is linked to, each from the folder nearest to it.
     fn open_dependencies(&self, path: &Path, depth: usize) -> Vec<Opened> {
-        let folders = self.places.iter().filter_map(|place| match place {
+        let candidates = self.places.iter().filter_map(|place| match place {
             Place::Folder(folder) => Some(folder.as_path()),
             Place::File(_) | Place::Loader => None,
         });
-        let mut folders: Vec<_> = path.parent().into_iter().chain(folders).collect();
         let shared =
             |folder: &Path| folder.components().zip(path.components()).take_while(|(a, b)| a == b).count();
-        folders.sort_by_cached_key(|folder| usize::MAX - shared(folder));
+        let mut folders: Vec<&Path> = Vec::new();
+        for folder in path.parent().into_iter().chain(candidates) {
+            folders.insert(folders.partition_point(|other| shared(other) >= shared(folder)), folder);
+        }
 
         let mut opened = Vec::new();
         for name in library::dependencies(path) {

@@ -50,9 +50,14 @@ impl Library {
     /// `F` must be a function pointer of the symbol's type, and must not be called after an unload.
     pub(crate) unsafe fn function<F: Copy>(&self, symbols: &[&str]) -> Option<F> {
         const { assert!(size_of::<F>() == size_of::<*mut c_void>()) };
-        let address = symbols.iter().find_map(|symbol| self.address(symbol))?;
+        let address = self.first_address(symbols)?;
         // SAFETY: the address is not null, and the caller vouches for its type.
-        Some(unsafe { std::mem::transmute_copy(&address) })
+        Some(unsafe { (&raw const address).cast::<F>().read() })
+    }
+
+    #[inline(never)]
+    fn first_address(&self, symbols: &[&str]) -> Option<*mut c_void> {
+        symbols.iter().find_map(|symbol| self.address(symbol))
     }
 
     fn address(&self, symbol: &str) -> Option<*mut c_void> {

@@ -23,10 +23,15 @@ pub(super) fn tidy(function: &mut Function) -> bool {
 
 /// Replaces each parameter that only ever receives itself and one other value, or just what another does.
 fn remove_redundant_parameters(function: &mut Function) -> bool {
-    let mut incoming: Vec<&Edge> =
-        function.blocks.values().flat_map(|block| block.terminator.edges()).collect();
-    incoming.retain(|edge| !edge.arguments.is_empty());
-    incoming.sort_by_key(|edge| edge.block);
+    let mut incoming: Vec<&Edge> = Vec::new();
+    for block in function.blocks.values() {
+        for edge in block.terminator.edges() {
+            if !edge.arguments.is_empty() {
+                incoming.push(edge);
+            }
+        }
+    }
+    crate::sort_by_key(&mut incoming, |edge| [edge.block.0.into()]);
     let mut substitution = Substitution::default();
     let (mut removed, mut by_arguments) = (Vec::new(), FxHashMap::default());
     let mut again = true;
@@ -112,8 +117,7 @@ fn blocks_with_used_parameters(function: &Function) -> Table<BlockId, bool> {
         }
     }
     for (id, block) in function.blocks.iter().filter(|_| !homes.is_empty()) {
-        let arguments = block.instructions.iter().flat_map(|instruction| &instruction.arguments).copied();
-        arguments.chain(block.terminator.uses()).for_each(|value| {
+        block.uses().for_each(|value| {
             let home = homes[usize::from(value)];
             marks[home] |= home != id;
         });

@@ -72,9 +72,7 @@ impl Copies {
             defined(block)
                 .filter_map(|value| writes[value])
                 .for_each(|write| variables.note_write(write, id));
-            let arguments = block.instructions.iter().flat_map(|instruction| &instruction.arguments).copied();
-            let uses = arguments.chain(block.terminator.uses());
-            uses.filter_map(|value| reads[value]).for_each(|read| variables.note_read(read, id));
+            block.uses().filter_map(|value| reads[value]).for_each(|read| variables.note_read(read, id));
         }
         let flow = Flow::new(function);
         let mut renamer = variables.place(function, &flow);

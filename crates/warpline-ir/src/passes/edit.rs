@@ -182,6 +182,7 @@ pub(super) fn recode_parameters(
             let old = std::mem::replace(parameter, *replacements.get(parameter)?);
             Some(decode(old, *parameter).instruction(old, block.location))
         });
-        block.instructions.splice(..0, decoded);
+        let decoded = decoded.collect();
+        block.insert(0, decoded);
     }
 }

@@ -5,8 +5,6 @@
 //! guard turns away runs a copy that still has them, and fails there where and how it always would have.
 //! Of the checks of `i`, `i + 1` and `i + 2` against one length, the guard needs only the outer two.
 
-use std::collections::BTreeSet;
-
 use rustc_hash::FxHashMap;
 
 use super::copy::Copies;
@@ -73,10 +71,11 @@ impl Stretch {
         let mut stretch = Self { head, blocks: Vec::new(), checks: Vec::new() };
         // For the blocks that some conjunction leads to, that conjunction.
         let mut conditions: FxHashMap<BlockId, Vec<Outcome>> = FxHashMap::default();
-        let (mut frontier, mut size) = (BTreeSet::from([head]), 0);
+        // The lowest block of the frontier is its last.
+        let (mut frontier, mut size) = (vec![head], 0);
         // Whether every thread that has not failed comes to a block of the frontier.
         let mut is_complete = true;
-        while let Some(id) = frontier.pop_first() {
+        while let Some(id) = frontier.pop() {
             let block = &function.blocks[id];
             if id != head {
                 size += block.instructions.len() + 1;
@@ -100,7 +99,9 @@ impl Stretch {
             let stay = check(function, id);
             for (side, edge) in edges.iter().enumerate().filter(|&(side, _)| stay.is_none_or(|it| it == side))
             {
-                frontier.insert(edge.block);
+                if let Err(place) = frontier.binary_search_by(|other| edge.block.cmp(other)) {
+                    frontier.insert(place, edge.block);
+                }
                 let Some(mut reached_if) = reached_if.clone() else { continue };
                 match block.terminator {
                     Terminator::Branch(condition, _) if stay.is_some() => {
@@ -181,11 +182,18 @@ impl Stretch {
 
     /// Copies the stretch for threads that fail in it, and returns where the copy starts.
     fn copy_for_failing(&self, function: &mut Function, copies: &mut Copies) -> BlockId {
-        let failures = self.blocks.iter().flat_map(|&block| function.blocks[block].terminator.edges());
-        let failures = failures.map(|edge| edge.block).filter(|&block| is_dead_end(&function.blocks[block]));
-        let mut instructions =
-            failures.chain(self.blocks.iter().copied()).flat_map(|id| &function.blocks[id].instructions);
-        let needs_stores = instructions.any(|it| !matches!(it.op, Op::Store(..)) && may_read_private(it));
+        let reads = |id: BlockId| {
+            function.blocks[id]
+                .instructions
+                .iter()
+                .any(|it| !matches!(it.op, Op::Store(..)) && may_read_private(it))
+        };
+        let fails_reading =
+            |edge: &crate::Edge| is_dead_end(&function.blocks[edge.block]) && reads(edge.block);
+        let needs_stores = self
+            .blocks
+            .iter()
+            .any(|&id| reads(id) || function.blocks[id].terminator.edges().iter().any(fails_reading));
 
         let never = function.blocks.push(Block::default());
         let copy = copies.copy(function, &self.blocks);

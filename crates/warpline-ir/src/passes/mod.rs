@@ -164,7 +164,8 @@ impl<'a> Pipeline<'a> {
             Some(flow) => Loops::new(function, &flow).contiguous_order(&flow),
             None => function.blocks.keys().collect(),
         };
-        order[1..].sort_by_key(|&block| matches!(function.blocks[block].terminator, Terminator::Fail(..)));
+        let fails = |block: crate::BlockId| matches!(function.blocks[block].terminator, Terminator::Fail(..));
+        crate::sort_by_key(&mut order[1..], |&block| [fails(block).into()]);
         edit::reorder_blocks(function, &order);
     }
 }

@@ -5,7 +5,6 @@
 //! each row. Wrapping arithmetic distributes, so the result is exact whatever overflows.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,12 +17,15 @@ use crate::{BlockId, Function, Instruction, Op, Space, Type, Value};
 /// The most instructions that are looked through in one address.
 const MOST_STEPS: u32 = 48;
 
+/// Counts that are not zero, in the order of their keys.
+type Multiples<K> = Vec<(K, u64)>;
+
 /// An address as a sum.
 #[derive(Default)]
 struct Sum {
     family: Family,
     /// The multiples of strides.
-    strides: BTreeMap<Value, u64>,
+    strides: Multiples<Value>,
     constant: u64,
 }
 
@@ -32,7 +34,7 @@ struct Sum {
 struct Family {
     object: Option<Value>,
     /// The multiples of values that differ between threads or iterations, each perhaps times a stride.
-    terms: BTreeMap<(Value, Option<Value>), u64>,
+    terms: Multiples<(Value, Option<Value>)>,
 }
 
 /// An access to global memory.
@@ -89,13 +91,13 @@ pub(super) fn share_addresses(function: &mut Function) -> bool {
             insertions.push((member.block, member.index, sequence.instructions));
         }
     }
-    insertions.sort_by_key(|&(block, index, _)| (block, index));
+    crate::sort_by_key(&mut insertions, |&(block, index, _)| [block.0.into(), index as u64]);
     let changed = !insertions.is_empty();
     for (block, index, instructions) in insertions.into_iter().rev() {
-        function.blocks[block].instructions.splice(index..index, instructions);
+        function.blocks[block].insert(index, instructions);
     }
     // Before the threads part ways, the driver's compiler can keep these in a warp's own registers.
-    function.blocks[Function::ENTRY].instructions.splice(..0, prologue.instructions);
+    function.blocks[Function::ENTRY].insert(0, prologue.instructions);
     changed
 }
 
@@ -113,7 +115,7 @@ fn families(function: &Function, definitions: &Definitions) -> Vec<Vec<Member>> 
             let address = instruction.arguments[argument];
             expansion.address(address);
             let sum = expansion.sum;
-            if sum.family.terms.keys().any(|(_, stride)| stride.is_some()) {
+            if sum.family.terms.iter().any(|((_, stride), _)| stride.is_some()) {
                 let number = *numbers.entry(sum.family.clone()).or_insert(families.len());
                 families.resize_with(families.len().max(number + 1), Vec::new);
                 families[number].push(Member { block, index, argument, address, sum });
@@ -144,9 +146,7 @@ fn distance(
     prologue: &mut Sequence,
 ) -> Option<Value> {
     let mut multiples = to.strides.clone();
-    from.strides
-        .iter()
-        .for_each(|(&stride, &count)| accumulate(&mut multiples, stride, count.wrapping_neg()));
+    from.strides.iter().for_each(|&(stride, count)| accumulate(&mut multiples, stride, count.wrapping_neg()));
     let mut total = None;
     for (stride, count) in multiples {
         // A stride has no other inputs than constants and parameters.
@@ -162,10 +162,12 @@ fn distance(
     total
 }
 
-fn accumulate<K: Ord + Copy>(multiples: &mut BTreeMap<K, u64>, key: K, count: u64) {
-    match multiples.remove(&key).unwrap_or(0).wrapping_add(count) {
+fn accumulate<K: Ord + Copy>(multiples: &mut Multiples<K>, key: K, count: u64) {
+    let place = multiples.partition_point(|&(other, _)| other < key);
+    let is_known = multiples.get(place).is_some_and(|&(other, _)| other == key);
+    match count.wrapping_add(if is_known { multiples.remove(place).1 } else { 0 }) {
         0 => {}
-        sum => _ = multiples.insert(key, sum),
+        sum => multiples.insert(place, (key, sum)),
     }
 }
 

@@ -48,8 +48,8 @@ struct View {
 }
 
 impl View {
-    fn key(&self) -> (SlotId, u32, u8) {
-        (self.slot, self.offset, self.ty as u8)
+    fn key(&self) -> [u64; 3] {
+        [self.slot.0.into(), self.offset.into(), self.ty as u64]
     }
 
     fn end(&self) -> u32 {
@@ -168,7 +168,7 @@ fn rewrite(function: &mut Function, flow: &Flow, mut survey: Survey) {
     let mut accesses = std::mem::take(&mut survey.accesses);
     accesses.retain(|(view, ..)| survey.fates[view.slot] != Fate::Untouched);
     let mut views: Vec<View> = accesses.iter().map(|&(view, ..)| view).collect();
-    views.sort_unstable_by_key(View::key);
+    crate::sort_by_key(&mut views, View::key);
     views.dedup();
     let find = |view: View| views.partition_point(|other| other.key() < view.key());
     let mut variables = Variables::default();

@@ -128,7 +128,7 @@ pub(super) fn on_failure(function: &mut Function) {
             *value = localise(*value);
         }
         block.terminator.map_uses(localise);
-        block.instructions.splice(..0, sequence.instructions);
+        block.insert(0, sequence.instructions);
         function.blocks[id] = block;
     }
 }

@@ -65,7 +65,7 @@ impl Registers {
     pub fn finish(mut self, function: &mut Function) {
         let flow = Flow::new(function);
         self.uses.retain(|used| flow.is_reachable(used.block));
-        self.uses.sort_by_key(|used| flow.position(used.block));
+        crate::sort_by_key(&mut self.uses, |used| [flow.position(used.block) as u64]);
         let mut variables = ssa::Variables::default();
         for &(ty, _) in &self.latest {
             variables.add(ty);

@@ -30,8 +30,9 @@ pub(super) fn below_checks(function: &mut Function) {
                 break;
             }
         }
-        let sunk = take_unneeded(function, &run, &mut is_needed);
-        function.blocks[last].instructions.splice(..0, sunk.into_iter().rev());
+        let mut sunk = take_unneeded(function, &run, &mut is_needed);
+        sunk.reverse();
+        function.blocks[last].insert(0, sunk);
     }
 }
 
@@ -58,9 +59,8 @@ fn take_unneeded(
     let (mut sunk, mut needs_stores) = (Vec::new(), false);
     for &(id, failure) in run.iter().rev() {
         let failure = &function.blocks[failure];
-        let reported = failure.instructions.iter().flat_map(|instruction| &instruction.arguments).copied();
-        let uses = reported.chain(failure.terminator.uses()).chain(function.blocks[id].terminator.uses());
-        uses.for_each(|value| is_needed[value] = true);
+        failure.uses().for_each(|value| is_needed[value] = true);
+        function.blocks[id].terminator.uses().for_each(|value| is_needed[value] = true);
         needs_stores |= failure.instructions.iter().any(may_read_private);
         let instructions = &mut function.blocks[id].instructions;
         let mut kept = Vec::new();

@@ -35,9 +35,15 @@
 //! - Values and blocks may have any name, and the entry block may have a label. Functions,
 //!   variables, messages and slots are numbered in order. Unused messages may be left out.
 //! - `//` starts a comment. Source lines are printed as comments, so parsing does not restore them.
+//!
+//! Only tests read the text, so the parser is behind the feature `parse`.
 
+#[cfg(feature = "parse")]
+mod catalogue;
 mod mnemonics;
+#[cfg(feature = "parse")]
 mod parse;
 mod print;
 
+#[cfg(feature = "parse")]
 pub use parse::ParseError;

@@ -1,24 +1,33 @@
 //! Reads a module from text, one line at a time. Only the verifier judges what the text means.
 
+use std::fmt;
 use std::str::FromStr;
 
 use rustc_hash::FxHashMap;
 
-use super::mnemonics::{self, SPACES, TYPES, name};
+use super::catalogue::{self, SPACES, TYPES};
+use super::mnemonics::name;
 use crate::{
     Assembly, Block, BlockId, Edge, Function, Global, Inline, Instruction, LaunchBounds, Module, Op, Slot,
     Terminator, Type, Unroll, Value, Values,
 };
 
 /// Text that is not a module.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {problem}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ParseError {
     /// The line, from 1.
     pub line: usize,
     /// What is wrong there.
     pub problem: String,
 }
+
+impl fmt::Display for ParseError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "line {}: {}", self.line, self.problem)
+    }
+}
+
+impl std::error::Error for ParseError {}
 
 /// Unused messages are left out of the text, and their numbers are filled in up to this one.
 const MOST_MESSAGES: usize = 1 << 20;
@@ -382,7 +391,7 @@ impl<'a> FunctionParser<'a> {
         } else if line.eat("assembly") {
             Op::Assembly(Box::new(Assembly { template: line.string()? }))
         } else {
-            line.token("an instruction", mnemonics::find)?
+            line.token("an instruction", catalogue::find)?
         };
         line.eat(",");
         Ok(Instruction { op, arguments: self.values(line, "")?, results, location: None })

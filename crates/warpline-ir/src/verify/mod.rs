@@ -18,6 +18,7 @@
 
 mod signature;
 
+use std::fmt;
 use std::ops::Deref;
 
 use crate::flow::Flow;
@@ -52,14 +53,21 @@ impl std::fmt::Display for Verified {
 }
 
 /// A broken invariant, which is a bug in whatever built the module.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("invalid IR in {place}: {problem}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct VerifyError {
     /// The variable, function or block at fault, with its source line where it has one.
     pub place: String,
     /// What is wrong there.
     pub problem: String,
 }
+
+impl fmt::Display for VerifyError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "invalid IR in {}: {}", self.place, self.problem)
+    }
+}
+
+impl std::error::Error for VerifyError {}
 
 type Checked = Result<(), String>;
 

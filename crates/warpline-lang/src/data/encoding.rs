@@ -82,6 +82,7 @@ pub struct Constant<T> {
 
 impl<T: DeviceType> Constant<T> {
     /// Encodes a value.
+    #[inline(never)]
     pub fn of(value: &T) -> Self {
         let mut parts = Encoder::default();
         value.encode(&mut parts);

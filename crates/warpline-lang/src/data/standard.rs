@@ -1,7 +1,6 @@
 //! The types of `std`, `half` and `num-complex` that a device can use.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::marker::PhantomData;
 use std::mem::offset_of;
@@ -11,6 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use half::{bf16, f16};
 use num_complex::Complex;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Data, Decoder, DeviceType, Element, Encoder};
 use crate::lower::IteratorKind;
@@ -82,7 +82,7 @@ device_type!([] char = Scalar::U32.into(), |this, encoder| u32::from(*this).enco
 
 /// Every text that a device has been given, by its key. The key is a hash rather than an address, so
 /// that a kernel's code is the same in every run and can be cached.
-static TEXTS: Mutex<BTreeMap<u64, &'static str>> = Mutex::new(BTreeMap::new());
+static TEXTS: Mutex<FxHashMap<u64, &'static str>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
 fn key_of(text: &str) -> u64 {
     let mut texts = TEXTS.lock().unwrap_or_else(PoisonError::into_inner);

@@ -10,7 +10,7 @@ use super::control::Target;
 use super::memory::MOST_PARTS;
 use super::value::Ownership;
 use super::{Callable, Lowered, Lowering, Operand, Place, Value, reached};
-use crate::definition::{Body, Callee, Fact, Source};
+use crate::definition::{Body, Callee, Known, Source};
 use crate::syntax::{self, Kind, Node, SiteIndex};
 use crate::ty::{Field, Role, Ty, field_position};
 
@@ -65,21 +65,21 @@ impl<'a> FunctionBody<'a> {
 
     pub fn ty(&self, site: SiteIndex) -> Ty {
         match &self.source.facts[site] {
-            Fact::Type(ty) => ty.clone(),
+            Known::Type(ty) => ty.clone(),
             other => unreachable!("the macro put {other:?} where a type belongs"),
         }
     }
 
     pub fn callee(&self, site: SiteIndex) -> Callee {
         match &self.source.facts[site] {
-            Fact::Callee(callee) => *callee,
+            Known::Callee(callee) => *callee,
             other => unreachable!("the macro put {other:?} where a callee belongs"),
         }
     }
 
     pub fn constant(&mut self, site: SiteIndex) -> Operand {
         match &self.source.facts[site] {
-            Fact::Constant(constant) => self.lowering.encoded(constant),
+            Known::Constant(constant) => self.lowering.encoded(constant),
             other => unreachable!("the macro put {other:?} where a constant belongs"),
         }
     }
@@ -320,7 +320,7 @@ impl<'a> FunctionBody<'a> {
             let operand = self.lowering.behind_pointers(operand);
             words.extend(self.lowering.read(operand).parts);
         }
-        let Fact::Formatter(formatter) = self.source.facts[message.formatter] else {
+        let Known::Formatter(formatter) = self.source.facts[message.formatter] else {
             unreachable!("the macro gives each message a formatter")
         };
         Ok((self.lowering.message(message.text, words.len(), Some(formatter)), words))

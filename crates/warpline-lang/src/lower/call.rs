@@ -219,7 +219,9 @@ impl Lowering {
             depth = self.builder.binary_constant(BinaryOp::Add, depth, 1);
         }
         let mut flat = vec![depth, barrier];
-        flat.extend(arguments.iter().flat_map(|argument| &argument.parts));
+        for argument in arguments.iter() {
+            flat.extend_from_slice(&argument.parts);
+        }
         let parts =
             self.builder.emit(Op::Call(instance.function), &flat, &registers(instance.result.as_ref()));
         match instance.result.clone() {
@@ -261,5 +263,5 @@ impl Lowering {
 }
 
 pub(super) fn registers(ty: Option<&Ty>) -> Vec<Type> {
-    ty.into_iter().flat_map(Ty::parts).map(|(_, part)| part).collect()
+    ty.map_or_else(Vec::new, |ty| ty.parts().iter().map(|&(_, part)| part).collect())
 }

@@ -32,7 +32,11 @@ impl Value {
 
     /// A value of this type, whose parts are those of `pieces` in order.
     pub fn assemble(ty: Ty, pieces: &[Self]) -> Self {
-        Self { ty, parts: pieces.iter().flat_map(|piece| piece.parts.iter().copied()).collect() }
+        let mut whole = Self { ty, parts: Default::default() };
+        for piece in pieces {
+            whole.parts.extend_from_slice(&piece.parts);
+        }
+        whole
     }
 
     /// The first part: all of a scalar, the address of a pointer, the tag of an enum.

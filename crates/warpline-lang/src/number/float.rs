@@ -241,21 +241,26 @@ macro_rules! native {
 with_functions!(native!(f32 u32 single));
 with_functions!(native!(f64 u64 double));
 
+// These are `#[inline]` so that only a crate that calls them compiles them.
 macro_rules! through_single {
     ($ty:ident [$($std:ident),*] [$($hidden:ident $_hidden:ident),*] [$($binary:ident),*] [$($exact:ident $_op:ident),*]) => {
         through_single!(@ $ty [$($std)* $($hidden)* $($exact)* to_degrees to_radians] [$($binary)* min max]);
     };
     (@ $ty:ident [$($unary:ident)*] [$($binary:ident)*]) => {
         implement!($ty u16 <$ty>::PI, {
-            $(fn $unary(self) -> Self { rounded(self, Float::$unary(self.to_f32()), const { hard_cases!($ty $unary) }) })*
-            $(fn $binary(self, other: Self) -> Self { Float::$binary(self.to_f32(), other.to_f32()).cast() })*
+            $(#[inline] fn $unary(self) -> Self { rounded(self, Float::$unary(self.to_f32()), const { hard_cases!($ty $unary) }) })*
+            $(#[inline] fn $binary(self, other: Self) -> Self { Float::$binary(self.to_f32(), other.to_f32()).cast() })*
+            #[inline]
             fn powi(self, exponent: i32) -> Self { Float::powi(self.to_f32(), exponent).cast() }
+            #[inline]
             fn sin_cos(self) -> (Self, Self) { (self.sin(), self.cos()) }
+            #[inline]
             fn mul_add(self, factor: Self, addend: Self) -> Self {
                 narrow::mul_add(self.to_f32(), factor.to_f32(), addend.to_f32()).cast()
             }
 
             // On the bits, since a GPU's conversion loses the sign of a NaN.
+            #[inline]
             fn copysign(self, sign: Self) -> Self {
                 Self::from_bits(self.to_bits() & 0x7fff | sign.to_bits() & 0x8000)
             }

@@ -8,7 +8,7 @@ use syn::{Expr, ExprCall, ExprClosure, ExprMethodCall, ExprPath, Pat, PathArgume
 
 use super::pattern::Context;
 use super::refusal::{self, TypeChecker};
-use super::{OpenClosure, Translated, Translator, method, node, variable};
+use super::{OpenClosure, Translated, Translator, method, node, start, variable};
 use crate::{bounds, names};
 
 /// The functions of `std` that have twins in `__private::standard`: the module, the name, and generic
@@ -202,7 +202,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn call(&mut self, call: &ExprCall) -> Result<Translated> {
-        let span = call.span();
+        let span = start(&call.func);
         let mut function = &*call.func;
         while let Expr::Group(group) = function {
             function = &group.expr;

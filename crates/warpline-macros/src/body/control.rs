@@ -8,12 +8,12 @@ use syn::{Attribute, BinOp, Block, Error, Expr, Label, Lifetime, Local, Meta, Pa
 
 use super::pattern::{self, Context};
 use super::refusal::{self, TypeChecker};
-use super::{Target, Translated, Translator, call, node, optional};
+use super::{Target, Translated, Translator, call, node, optional, start};
 use crate::item;
 
 impl Translator<'_> {
     pub(super) fn control(&mut self, expression: &Expr) -> Result<Translated> {
-        let span = expression.span();
+        let span = start(expression);
         let (copy, kind) = match expression {
             Expr::Block(syn::ExprBlock { label: None, block, .. }) => return self.block(block),
             Expr::Block(syn::ExprBlock { label, block, .. }) => {
@@ -66,11 +66,11 @@ impl Translator<'_> {
                 let (id, (pattern, Translated { copy, node })) = self.target(label, true, |this| {
                     Ok((this.pattern(pat, Context::Irrefutable)?, this.block(body)?))
                 })?;
-                let (site, start) = self.site("iteration", expr.span());
+                let (site, begin) = self.site("iteration", expr.span());
                 let source = quote_spanned!(expr.span()=> #site.is(#source));
                 (
                     quote!(#label for #pat in #source #copy),
-                    quote!(For(#id, #unroll, &#pattern, #start, &#items, &#node)),
+                    quote!(For(#id, #unroll, &#pattern, #begin, &#items, &#node)),
                 )
             }
             Expr::Break(syn::ExprBreak { label, expr, .. }) => {
@@ -142,7 +142,7 @@ impl Translator<'_> {
             }
             _ => return self.expression(expression),
         };
-        Ok(Translated { copy, node: node(expression.span(), kind) })
+        Ok(Translated { copy, node: node(start(expression), kind) })
     }
 
     fn arm(
@@ -254,7 +254,8 @@ impl Translator<'_> {
 
     /// A `let` statement. Its copy lacks the final semicolon.
     fn declaration(&mut self, local: &Local) -> Result<Translated> {
-        let (span, whole) = (local.span(), &local.pat);
+        let span = local.attrs.first().map_or(local.let_token.span, Spanned::span);
+        let whole = &local.pat;
         let (pattern, annotation) = match whole {
             Pat::Type(typed) => (&*typed.pat, Some(&typed.ty)),
             pattern => (pattern, None),

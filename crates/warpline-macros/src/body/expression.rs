@@ -7,7 +7,7 @@ use syn::visit::Visit;
 use syn::{BinOp, Expr, Lit, RangeLimits, Result, UnOp};
 
 use super::refusal::{self, TypeChecker};
-use super::{Translated, Translator, member_name, method, node, optional};
+use super::{Translated, Translator, member_name, method, node, optional, start};
 
 /// A number's `syntax::Number`, if the expression is a literal one, perhaps negated.
 pub(super) fn number(expression: &Expr) -> Result<Option<TokenStream>> {
@@ -102,7 +102,7 @@ fn operator_method(op: &BinOp) -> &'static str {
 
 impl Translator<'_> {
     pub(super) fn expression(&mut self, expression: &Expr) -> Result<Translated> {
-        let span = expression.span();
+        let span = start(expression);
         if let Some(number) = number(expression)? {
             let (copy, site) = self.typed(&expression.to_token_stream(), span);
             return Ok(Translated { copy, node: node(span, quote!(Number(#site, #number))) });
@@ -185,7 +185,7 @@ impl Translator<'_> {
 
     /// An expression that may be a place; `mutable` if it is assigned to or borrowed mutably.
     pub(super) fn place(&mut self, expression: &Expr, mutable: bool) -> Result<Translated> {
-        let span = expression.span();
+        let span = start(expression);
         let (copy, kind) = match expression {
             Expr::Group(syn::ExprGroup { expr, .. }) | Expr::Paren(syn::ExprParen { expr, .. }) => {
                 return self.place(expr, mutable);
@@ -228,7 +228,7 @@ impl Translator<'_> {
 
     /// The left side of `=`, which may take a tuple or an array apart.
     fn assignee(&mut self, expression: &Expr) -> Result<Translated> {
-        let span = expression.span();
+        let span = start(expression);
         let parts = match expression {
             Expr::Infer(_) => {
                 return Ok(Translated { copy: quote!(_), node: node(span, quote!(Tuple(&[]))) });
@@ -254,7 +254,7 @@ impl Translator<'_> {
     }
 
     fn binary(&mut self, binary: &syn::ExprBinary) -> Result<Translated> {
-        let (span, op) = (binary.span(), &binary.op);
+        let (span, op) = (start(&binary.left), &binary.op);
         if matches!(op, BinOp::And(_) | BinOp::Or(_)) {
             let Translated { copy, node } = self.condition(&Expr::Binary(binary.clone()))?;
             return Ok(Translated { copy: quote_spanned!(span=> (#copy)), node });

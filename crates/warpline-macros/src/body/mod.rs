@@ -5,6 +5,7 @@ mod control;
 mod expression;
 mod macros;
 mod pattern;
+mod position;
 mod refusal;
 
 use proc_macro2::{Literal, Span, TokenStream};
@@ -15,6 +16,7 @@ use crate::expansion::Wanted;
 use crate::names;
 use crate::options::Options;
 use pattern::Context;
+use position::start;
 pub use refusal::TypeChecker;
 
 /// Everything about a function but its body.
@@ -147,7 +149,7 @@ impl<'a> Translator<'a> {
                     #copy
                 });
             }
-            #private::Definition::source(#signature, ::std::vec![#(#facts),*], {
+            #private::Definition::source(#signature, &[#(#facts),*], {
                 use #private::syntax::{self, Kind, Node, Pattern};
                 use ::core::option::Option::{None, Some};
                 static FUNCTION: syntax::Function = syntax::Function {

@@ -33,7 +33,7 @@ pub fn layout(function: &mut Function, tail: Option<BlockId>) -> Vec<BlockId> {
     }
     cut.into_iter().for_each(|(id, terminator)| function.blocks[id].terminator = terminator);
 
-    order.sort_by_key(|&block| cold[block]);
+    warpline_ir::sort_by_key(&mut order, |&block| [cold[block].into()]);
     let onward = |&block: &BlockId| Some(function.blocks[block].terminator.edges().first()?.block);
     order.extend(std::iter::successors(tail, onward));
     order

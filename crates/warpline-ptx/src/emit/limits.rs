@@ -1,6 +1,6 @@
 //! The room that a kernel takes: parameters, shared memory and stack.
 
-use warpline_ir::{Function, FunctionId, Global, GlobalId, Op, Space, Table};
+use warpline_ir::{Function, FunctionId, Global, GlobalId, Instruction, Op, Space, Table, Value};
 
 use super::Context;
 use crate::feature::Feature;
@@ -80,12 +80,16 @@ fn frame_bytes(function: &Function) -> u64 {
     // The return address, saved convergence barriers, and the temporaries of division's subroutines.
     const OVERHEAD: u64 = 192;
     let slots: u64 = function.slots.values().map(|slot| u64::from(slot.size) + u64::from(slot.align)).sum();
-    let parameters = function.blocks.values().flat_map(|block| &block.parameters);
-    let results = function.instructions().flat_map(|instruction| &instruction.results);
-    let calls = function.instructions().filter(|instruction| matches!(instruction.op, Op::Call(_)));
-    let passed = calls.flat_map(|call| call.arguments.iter().chain(&call.results));
-    let values = parameters.chain(results).chain(passed);
-    let values: u64 = values.map(|&value| u64::from(function.type_of(value).size().max(4))).sum();
+    let bytes = |values: &[Value]| -> u64 {
+        values.iter().map(|&value| u64::from(function.type_of(value).size().max(4))).sum()
+    };
+    let mut values: u64 = function.blocks.values().map(|block| bytes(&block.parameters)).sum();
+    for Instruction { op, arguments, results, .. } in function.instructions() {
+        values += bytes(results);
+        if matches!(op, Op::Call(_)) {
+            values += bytes(arguments) + bytes(results);
+        }
+    }
     // Unrolling, or inline PTX, can take more registers than there are values.
     let saved = (4 * values).min(REGISTER_FILE);
     (slots + values + saved + OVERHEAD).next_multiple_of(16)

@@ -65,7 +65,7 @@ pub(crate) fn kernel<'a>(
             _ => {}
         }
     }
-    used_globals.sort_unstable();
+    warpline_ir::sort_by_key(&mut used_globals, |id| [id.0.into()]);
     used_globals.dedup();
 
     // This comes first, so that it sees only the author's loops and not those of the stand-ins.

@@ -42,8 +42,10 @@ fn failing_blocks(function: &Function) -> impl Iterator<Item = (BlockId, Message
 
 /// Spreads a property of functions to all that call them, directly or not.
 pub fn spread_to_callers(functions: &Functions, mut has: Table<FunctionId, bool>) -> Table<FunctionId, bool> {
-    let calls: Vec<_> =
-        functions.iter().flat_map(|(id, caller)| callees(caller).map(move |callee| (id, callee))).collect();
+    let mut calls = Vec::new();
+    for (id, caller) in functions.iter() {
+        callees(caller).for_each(|callee| calls.push((id, callee)));
+    }
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for &(caller, callee) in calls.iter().rev() {

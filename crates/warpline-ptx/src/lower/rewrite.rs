@@ -16,6 +16,13 @@ pub fn instructions(
     function: &mut Function,
     mut replace: impl FnMut(&mut Builder, &Instruction) -> Option<Values>,
 ) -> bool {
+    offer_each(function, &mut replace)
+}
+
+fn offer_each(
+    function: &mut Function,
+    replace: &mut dyn FnMut(&mut Builder, &Instruction) -> Option<Values>,
+) -> bool {
     let (mut changed, mut replaced) = (false, Vec::new());
     with_builder(function, |builder| {
         for id in builder.function.blocks.keys() {
@@ -56,8 +63,9 @@ fn substitute(function: &mut Function, replaced: &[(Value, Value)]) {
     let mut current: Table<Value, Value> = (0..function.value_count()).map(Value::from).collect();
     replaced.iter().for_each(|&(old, new)| current[old] = new);
     for block in function.blocks.values_mut() {
-        let arguments = block.instructions.iter_mut().flat_map(|instruction| &mut instruction.arguments);
-        arguments.for_each(|value| *value = current[*value]);
+        for instruction in &mut block.instructions {
+            instruction.arguments.iter_mut().for_each(|value| *value = current[*value]);
+        }
         block.terminator.map_uses(|value| current[value]);
     }
 }
@@ -72,7 +80,10 @@ pub fn repeat<const N: usize>(
     let (header, after) = (builder.new_block(), builder.new_block());
     // Stand-ins are rarely hot, and unrolling them costs compile time.
     builder.function.blocks[header].unroll = Unroll::By(1);
-    let state = initial.map(|value| builder.parameter(header, builder.type_of(value)));
+    let mut state = initial;
+    for value in &mut state {
+        *value = builder.parameter(header, builder.type_of(*value));
+    }
     builder.jump(header, &initial);
     builder.block = header;
     let (next, again) = body(builder, state);
@@ -89,7 +100,7 @@ pub fn choose(
     ty: Type,
     mut arm: impl FnMut(&mut Builder, bool) -> Value,
 ) -> Value {
-    let [if_true, if_false, after] = [(); 3].map(|()| builder.new_block());
+    let (if_true, if_false, after) = (builder.new_block(), builder.new_block(), builder.new_block());
     builder.branch(condition, if_true, if_false);
     for (block, side) in [(if_true, true), (if_false, false)] {
         builder.block = block;

@@ -34,13 +34,17 @@ pub(super) struct DiskCache<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Key(u128);
 
+fn hash(bytes: &[u8]) -> u128 {
+    XxHash3_128::oneshot(bytes)
+}
+
 impl Key {
     pub fn of(parts: &[&str]) -> Self {
-        Self(XxHash3_128::oneshot(parts.join("\0").as_bytes()))
+        Self(hash(parts.join("\0").as_bytes()))
     }
 
     fn checksum(self, cubin: &[u8]) -> [u8; 16] {
-        (XxHash3_128::oneshot(cubin) ^ self.0).to_le_bytes()
+        (hash(cubin) ^ self.0).to_le_bytes()
     }
 }
 
@@ -103,7 +107,10 @@ impl DiskCache<'_> {
                 let _ = fs::remove_file(path);
             }
         }
-        entries.sort_unstable();
+        warpline_ir::sort_by_key(&mut entries, |&(used, bytes, _)| {
+            let time = used.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            [time.as_secs(), time.subsec_nanos().into(), bytes]
+        });
         let mut kept = 0_u64;
         for (_, bytes, path) in entries.into_iter().rev() {
             kept = kept.saturating_add(bytes);

@@ -16,10 +16,13 @@ use warpline_lang::lower::Refusal;
 use warpline_lang::program::{DEFAULT_MAX_RECURSION, Input, Program, Settings};
 
 pub use self::compiled::Compiled;
+#[cfg(feature = "ptx")]
 pub(crate) use self::compiled::Resources;
 pub(crate) use self::disk_cache::probe_cache;
 pub use self::disk_cache::{CacheFile, cache_files};
-pub(crate) use self::optimized::{Optimized, STATIC_SHARED_BYTES, guarded};
+#[cfg(feature = "ptx")]
+pub(crate) use self::optimized::guarded;
+pub(crate) use self::optimized::{Optimized, STATIC_SHARED_BYTES};
 pub use self::reflection::{Code, reflect};
 use crate::{Device, Result};
 
@@ -53,7 +56,6 @@ impl Instance {
 pub(crate) struct Kernels(RwLock<FxHashMap<Instance, Arc<Compiled>>>);
 
 impl Device {
-    #[inline]
     pub(crate) fn instance(&self, instance: &Instance) -> Result<Arc<Compiled>> {
         self.check()?;
         let Kernels(table) = self.kernels();

@@ -1,6 +1,8 @@
 //! The part of compiling that all devices share: lowering, verifying, optimising, and common limits.
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+#[cfg(feature = "ptx")]
 use std::sync::Arc;
 
 use warpline_cpu::MAX_LOCAL_BYTES;
@@ -8,6 +10,7 @@ use warpline_ir::{self as ir, Function, FunctionId, Location, MessageId, Op, Spa
 use warpline_lang::lower::{Message, Refusal};
 use warpline_lang::program::{ChildSite, Program};
 use warpline_ptx::{self as ptx, Ptx, Requirement};
+#[cfg(feature = "ptx")]
 use warpline_ptx_lift as lift;
 
 use super::dump;
@@ -37,21 +40,20 @@ pub(crate) struct Optimized {
 /// What turns the values of a panic or a print into text.
 enum Messages {
     Rust(Vec<Message>),
+    #[cfg(feature = "ptx")]
     Ptx(Arc<lift::Kernel>),
 }
 
 /// Runs a stage of our own compiler, in which a panic is a bug to report and not the caller's to handle.
 pub(crate) fn guarded<T>(stage: &str, evidence: Option<&ir::Module>, run: impl FnOnce() -> T) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(run)).map_err(|payload| {
-        let text =
-            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        let why = text.unwrap_or("it gave no message");
-        dump::bug(
-            format!("Warpline's compiler panicked while {stage}"),
-            why,
-            evidence.map(ToString::to_string),
-        )
-    })
+    catch_unwind(AssertUnwindSafe(run)).map_err(|payload| panicked(stage, evidence, &*payload))
+}
+
+fn panicked(stage: &str, evidence: Option<&ir::Module>, payload: &dyn Any) -> Error {
+    let text =
+        payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+    let why = text.unwrap_or("it gave no message");
+    dump::bug(format!("Warpline's compiler panicked while {stage}"), why, evidence.map(ToString::to_string))
 }
 
 impl Optimized {
@@ -95,13 +97,31 @@ impl Optimized {
         optimized.check_limits().map(|()| optimized)
     }
 
-    /// One of the runtime's own kernels, from the IR's text form.
+    /// One of the runtime's own kernels. `build` writes it, and its panics have these messages.
+    pub fn own(name: &str, messages: &[&str], build: fn(&mut ir::Builder)) -> Self {
+        let mut builder = ir::Builder::new(Function::new(name));
+        builder.function.kernel = Some(ir::LaunchBounds::default());
+        build(&mut builder);
+        let mut module = ir::Module::default();
+        module.functions.push(builder.function);
+        for &message in messages {
+            module.messages.push(message.to_owned());
+        }
+        Self::of_module(module)
+    }
+
+    #[cfg(test)]
     pub fn from_text(text: &str) -> Self {
-        let module = ir::verify(text.parse().expect("our own IR parses")).expect("our own IR is valid");
+        Self::of_module(text.parse().expect("our own IR parses"))
+    }
+
+    fn of_module(module: ir::Module) -> Self {
+        let module = ir::verify(module).expect("our own IR is valid");
         Self::bare(module, FunctionId(0), Messages::Rust(Vec::new()))
     }
 
     /// A kernel of another compiler's PTX, for the lane engine. The optimiser would assume Rust's rules.
+    #[cfg(feature = "ptx")]
     pub fn foreign(lifted: Arc<lift::Kernel>) -> Self {
         Self::bare(lifted.module.clone(), lifted.entry, Messages::Ptx(lifted))
     }
@@ -110,7 +130,7 @@ impl Optimized {
         Self {
             module,
             kernel,
-            is_foreign: matches!(messages, Messages::Ptx(_)),
+            is_foreign: !matches!(messages, Messages::Rust(_)),
             messages,
             axes_used: 1,
             uses_grid_barrier: false,
@@ -120,6 +140,7 @@ impl Optimized {
     }
 
     /// Whether it was read from PTX, which may have been our own.
+    #[cfg(feature = "ptx")]
     pub fn is_lifted(&self) -> bool {
         matches!(self.messages, Messages::Ptx(_))
     }
@@ -134,13 +155,13 @@ impl Optimized {
 
     /// The text of a panic or a print.
     pub fn render(&self, message: MessageId, values: &[u64]) -> String {
-        let messages = match &self.messages {
-            Messages::Rust(messages) => messages,
-            Messages::Ptx(lifted) => return lifted.text(message, values),
-        };
-        match messages.get(usize::from(message)) {
-            Some(message) => message.render(values),
-            None => self.module.messages.get(message).cloned().unwrap_or_default(),
+        match &self.messages {
+            Messages::Rust(messages) => match messages.get(usize::from(message)) {
+                Some(message) => message.render(values),
+                None => self.module.messages.get(message).cloned().unwrap_or_default(),
+            },
+            #[cfg(feature = "ptx")]
+            Messages::Ptx(lifted) => lifted.text(message, values),
         }
     }
 

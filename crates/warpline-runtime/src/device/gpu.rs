@@ -42,7 +42,6 @@ impl Gpu {
     }
 
     /// Raises the stack limit to `bytes` a thread, if it is lower.
-    #[inline]
     pub fn reserve_stack(&self, device: &Device, bytes: usize) -> cuda::Result<()> {
         if bytes <= self.stack_floor.load(Ordering::Acquire) {
             return Ok(());

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use warpline_cpu::Heap;
 use warpline_cuda::Driver;
+use warpline_ir::{Comparison, Function, MessageId, Space, Terminator, Type, Values};
 
 use super::{Device, Gpu, State};
 use crate::compile::{Compiled, Kernels, Optimized};
@@ -18,19 +19,20 @@ use crate::{Error, ErrorKind, Result};
 const PROOF_WORD: u64 = 0x0123_4567_89ab_cdef;
 
 /// Fails unless memory holds the word that it is given.
-const PROOF: &str = r#"
-message0 = "the GPU did not read what the host had written"
-
-kernel function0 "warpline_self_test"(v0: i64, v1: i64) {
-    v2: i64 = load.global v0
-    v3: bool = equal v2, v1
-    branch v3, block1, block2
-block1:
-    return
-block2:
-    fail message0
+fn proof() -> Optimized {
+    Optimized::own("warpline_self_test", &["the GPU did not read what the host had written"], |builder| {
+        let address = builder.parameter(Function::ENTRY, Type::I64);
+        let expected = builder.parameter(Function::ENTRY, Type::I64);
+        let found = builder.load(Space::Global, Type::I64, address);
+        let is_right = builder.compare(Comparison::Equal, found, expected);
+        let (right, wrong) = (builder.new_block(), builder.new_block());
+        builder.branch(is_right, right, wrong);
+        builder.block = right;
+        builder.terminate(Terminator::Return(Values::new()));
+        builder.block = wrong;
+        builder.terminate(Terminator::Fail(MessageId(0), Values::new()));
+    })
 }
-"#;
 
 impl Device {
     /// The device that `WARPLINE_DEVICE` names, else the first GPU that works, else the CPU. It is
@@ -101,7 +103,7 @@ impl Device {
     /// Runs a kernel. That also starts the driver's compiler, and makes a stream with its mailbox and
     /// staging memory, so that the first real kernel pays for none of them.
     fn prove(&self) -> Result<()> {
-        let kernel = Compiled::uncached(self, Optimized::from_text(PROOF))?;
+        let kernel = Compiled::uncached(self, proof())?;
         // SAFETY: the upload fills it before anything reads it.
         let word = unsafe { Buffer::uninitialized(self, 8)? };
         word.upload(0, &PROOF_WORD.to_le_bytes())?;

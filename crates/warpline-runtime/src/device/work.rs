@@ -8,6 +8,7 @@ use warpline_cuda as cuda;
 use crate::compile::Compiled;
 use crate::launch::Geometry;
 use crate::memory::{Access, Use};
+#[cfg(feature = "ptx")]
 use crate::ptx::GpuKernel;
 use crate::stream::{self, Outcome, Outputs};
 use crate::{Device, Result, graph};
@@ -28,6 +29,7 @@ pub(crate) enum Work<Words> {
         arrays: Arc<[cpu::Argument]>,
     },
     /// A launch of a kernel that the driver loaded from another compiler's code.
+    #[cfg(feature = "ptx")]
     Foreign {
         kernel: Arc<GpuKernel>,
         config: cuda::LaunchConfig,
@@ -57,6 +59,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 words: words.as_ref().to_vec(),
                 arrays: arrays.clone(),
             },
+            #[cfg(feature = "ptx")]
             Self::Foreign { ref kernel, config, ref words } => {
                 Work::Foreign { kernel: kernel.clone(), config, words: words.as_ref().to_vec() }
             }
@@ -66,7 +69,6 @@ impl<Words: AsRef<[u64]>> Work<Words> {
     }
 
     /// The kernel and its size, if this is a launch that can fail or print.
-    #[inline]
     pub fn reporter(&self) -> Option<(&Arc<Compiled>, &Geometry)> {
         match self {
             Self::Launch { kernel, geometry, .. } if kernel.takes_mailbox() => Some((kernel, geometry)),
@@ -79,7 +81,6 @@ impl<Words: AsRef<[u64]>> Work<Words> {
     /// # Safety
     ///
     /// The work must be sound, and its memory must stay allocated until it has run.
-    #[inline]
     pub unsafe fn queue(&self, stream: &cuda::Stream, mailbox: Option<[u64; 2]>) -> cuda::Result<()> {
         // SAFETY: the contract is the caller's.
         unsafe {
@@ -88,6 +89,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                     kernel.queue(stream, geometry, words.as_ref(), mailbox)
                 }
                 Self::Checked { .. } => unreachable!("a GPU checks no accesses"),
+                #[cfg(feature = "ptx")]
                 Self::Foreign { ref kernel, ref config, ref words } => {
                     kernel.queue(stream, config, words.as_ref())
                 }
@@ -114,6 +116,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 Self::Checked { ref kernel, ref geometry, ref words, ref arrays } => {
                     kernel.perform(geometry, words.as_ref(), arrays)?
                 }
+                #[cfg(feature = "ptx")]
                 Self::Foreign { .. } => unreachable!("only a driver loads such a kernel"),
                 Self::Fill { to, byte, bytes } => {
                     pointer(to).write_bytes(byte, bytes);
@@ -135,7 +138,6 @@ impl Device {
     /// # Safety
     ///
     /// The work must be sound, and touch only the blocks in `uses`, in the ways given.
-    #[inline]
     pub(crate) unsafe fn submit(&self, work: Work<&[u64]>, uses: &[Use<'_>], outputs: Outputs) -> Result<()> {
         if graph::is_capturing(self) {
             graph::record(self, &work, uses, outputs);
@@ -143,7 +145,7 @@ impl Device {
         }
         let Some(gpu) = self.gpu() else {
             // SAFETY: the contract is the caller's.
-            return self.run_between_replays(uses, outputs, || unsafe { work.perform(self) });
+            return self.run_between_replays(uses, outputs, &mut || unsafe { work.perform(self) });
         };
         // SAFETY: the caller vouches for the work, and the queue stamps the blocks, which keeps them.
         unsafe { stream::current_queue(self, gpu)?.submit_work(&work, uses, outputs) }
@@ -154,7 +156,7 @@ impl Device {
         &self,
         uses: &[Use<'_>],
         outputs: Outputs,
-        run: impl FnOnce() -> Result<()>,
+        run: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
         // A failure on the CPU is reported at once, so no block has an outcome that is still open.
         uses.iter().try_for_each(|(lease, access)| lease.usage.lock().admit(*access).map(drop))?;
@@ -172,7 +174,7 @@ impl Device {
         &self,
         uses: &[Use<'_>],
         outputs: Outputs,
-        run: impl FnOnce() -> Result<()>,
+        run: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
         let is_captured = uses.iter().any(|(lease, _)| lease.is_shared());
         let _no_replay = is_captured.then(|| self.replay_lock().lock());

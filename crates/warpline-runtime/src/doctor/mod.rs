@@ -215,10 +215,12 @@ impl Library {
 }
 
 fn environment() -> Vec<(String, String)> {
-    let all =
-        std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string()));
-    let mut ours: Vec<_> =
-        all.filter(|(name, _)| name.starts_with("WARPLINE_") || VARIABLES.contains(&name.as_str())).collect();
-    ours.sort();
+    let mut ours = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let variable = (name.display().to_string(), value.display().to_string());
+        if variable.0.starts_with("WARPLINE_") || VARIABLES.contains(&variable.0.as_str()) {
+            ours.insert(ours.partition_point(|other| *other < variable), variable);
+        }
+    }
     ours
 }

@@ -2,6 +2,8 @@
 
 use std::mem::MaybeUninit;
 
+use warpline_ir::{Axis, BinaryOp, Builder, Function, Op, Space, Special, Terminator, Type, Values};
+
 use crate::compile::{Compiled, Optimized};
 use crate::memory::Buffer;
 use crate::stream::Outputs;
@@ -12,26 +14,25 @@ const THREADS: u32 = 128;
 const COUNT: usize = (BLOCKS * THREADS) as usize;
 
 /// `values[i] = values[i] * values[i] + i`
-const KERNEL: &str = r#"
-kernel function0 "warpline_doctor"(values: i64) {
-    block: i32 = block_index.x
-    size: i32 = block_size.x
-    thread: i32 = thread_index.x
-    first: i32 = mul block, size
-    index: i32 = add first, thread
-    wide: i64 = zero_extend index
-    offset: i64 = mul wide, 4_i64
-    address: i64 = add values, offset
-    value: i32 = load.global address
-    square: i32 = mul value, value
-    result: i32 = add square, index
-    store.global address, result
-    return
+fn build(builder: &mut Builder) {
+    let values = builder.parameter(Function::ENTRY, Type::I64);
+    let block = builder.value(Op::Special(Special::BlockIndex(Axis::X)), &[], Type::I32);
+    let size = builder.value(Op::Special(Special::BlockSize(Axis::X)), &[], Type::I32);
+    let thread = builder.value(Op::Special(Special::ThreadIndex(Axis::X)), &[], Type::I32);
+    let first = builder.binary(BinaryOp::Mul, block, size);
+    let index = builder.binary(BinaryOp::Add, first, thread);
+    let wide = builder.resize(index, Type::I64, false);
+    let offset = builder.binary_constant(BinaryOp::Mul, wide, 4);
+    let address = builder.binary(BinaryOp::Add, values, offset);
+    let value = builder.load(Space::Global, Type::I32, address);
+    let square = builder.binary(BinaryOp::Mul, value, value);
+    let result = builder.binary(BinaryOp::Add, square, index);
+    builder.store(Space::Global, address, result);
+    builder.terminate(Terminator::Return(Values::new()));
 }
-"#;
 
 pub(super) fn run(device: &Device) -> Result<()> {
-    let kernel = Compiled::uncached(device, Optimized::from_text(KERNEL))?;
+    let kernel = Compiled::uncached(device, Optimized::own("warpline_doctor", &[], build))?;
     let inputs: [u32; COUNT] = std::array::from_fn(|index| 3 * index as u32 + 2);
     // SAFETY: the upload fills it before anything reads it.
     let values = unsafe { Buffer::uninitialized(device, size_of_val(&inputs))? };

@@ -75,8 +75,8 @@ impl Graph {
             let _alone = device.replay_lock().lock();
             // SAFETY: each step was sound when it was recorded, and its memory has been kept. The host
             // does not borrow a block that a graph holds, and works on one only under that lock.
-            let perform = || steps.iter().try_for_each(|step| unsafe { step.perform(device) });
-            return device.run_on_cpu(&uses, Outputs::Mutated, perform).inspect_err(|error| {
+            let mut perform = || steps.iter().try_for_each(|step| unsafe { step.perform(device) });
+            return device.run_on_cpu(&uses, Outputs::Mutated, &mut perform).inspect_err(|error| {
                 let outcome = Outcome::failed_for_good(error.clone());
                 made().for_each(|(lease, _)| lease.usage.lock().written(Some(outcome.clone())));
             });

@@ -103,7 +103,6 @@ pub fn is_capturing(device: &Device) -> bool {
 }
 
 /// The capture that is recording this thread's work on the device.
-#[inline]
 pub fn current_capture(device: &Device) -> Option<CaptureId> {
     let find = |recordings: &mut Vec<Recording>| {
         recordings.iter().find(|recording| recording.device == *device).map(|recording| recording.id)
@@ -129,7 +128,6 @@ pub(crate) fn record(device: &Device, work: &Work<&[u64]>, uses: &[Use<'_>], out
 }
 
 /// Fails if the thread is capturing on the device. `what` is the thing that the caller was to do.
-#[inline]
 pub(crate) fn refuse_in_capture(device: &Device, what: &str) -> Result<()> {
     if !is_capturing(device) {
         return Ok(());

@@ -106,6 +106,7 @@ impl Grid {
     }
 
     /// The blocks, and the threads in each, in x, y and z.
+    #[cfg(feature = "ptx")]
     pub(crate) fn extents(self) -> ([usize; 3], [usize; 3]) {
         (self.blocks, self.threads)
     }

@@ -138,7 +138,6 @@ pub(crate) struct Usage {
 
 impl Usage {
     /// Checks that the contents can be used, and gives the outcome that this use inherits.
-    #[inline]
     pub fn admit(&mut self, access: Access) -> Result<Option<&Arc<Outcome>>> {
         if access == Access::Replace {
             return Ok(None);
@@ -155,7 +154,6 @@ impl Usage {
     }
 
     /// The operations that must come before this access, and are not known to have finished.
-    #[inline]
     pub fn hazards(&self, access: Access) -> impl Iterator<Item = Stamp> {
         let count =
             move |visit: &Visit| if access == Access::Read { visit.last_write } else { visit.last_use };
@@ -164,7 +162,6 @@ impl Usage {
     }
 
     /// Notes an access. A write takes the place of the visits that `follows` says it comes after.
-    #[inline]
     pub fn stamp(&mut self, stamp: Stamp, access: Access, follows: impl Fn(Stamp) -> bool) {
         let Stamp { queue, count } = stamp;
         let mut last_write = if access == Access::Read { 0 } else { count };

@@ -21,7 +21,6 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    #[inline]
     fn new(device: &Device, block: Arc<Block>, bytes: usize) -> Arc<Self> {
         let address = device.heap().map_or(block.address, |heap| {
             block.usage.lock().entry.insert(heap.allocate(block.address, bytes as u64)).address()
@@ -34,7 +33,6 @@ impl Buffer {
     /// # Safety
     ///
     /// It holds whatever the memory held before, which must not reach the user as a value.
-    #[inline]
     pub unsafe fn uninitialized(device: &Device, bytes: usize) -> Result<Arc<Self>> {
         device.check()?;
         let queue = device.gpu().map(|gpu| stream::current_queue(device, gpu)).transpose()?;

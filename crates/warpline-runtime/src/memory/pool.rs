@@ -77,7 +77,6 @@ impl State {
         block
     }
 
-    #[inline]
     fn reuse(&mut self, class: usize, queue: Option<&'static Queue>, may_wait: bool) -> Option<Arc<Block>> {
         let bin = self.bins.get_mut(class)?;
         let is_free = |cached: &Cached| {
@@ -131,7 +130,6 @@ impl Pool {
     }
 
     /// A block of at least this size, which `queue` is the likeliest to use.
-    #[inline]
     pub(super) fn allocate(
         &self,
         device: &Device,
@@ -216,7 +214,6 @@ impl Pool {
     }
 
     /// Ends a lease. They end under the lock, so exactly one of them finds that it is the last.
-    #[inline]
     pub(super) fn take_back(&self, mut block: Arc<Block>) {
         let mut state = self.state.lock();
         let Some(unique) = Arc::get_mut(&mut block) else { return drop(block) };

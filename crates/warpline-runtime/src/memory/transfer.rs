@@ -32,7 +32,7 @@ impl Buffer {
         let (to, uses) = (self.range(offset, bytes), [self.writing(bytes)]);
         graph::refuse_in_capture(device, "copying from the host")?;
         let Some(gpu) = device.gpu() else {
-            return device.run_between_replays(&uses, Outputs::Mutated, || {
+            return device.run_between_replays(&uses, Outputs::Mutated, &mut || {
                 // SAFETY: the range is in the buffer, which only its sole owner writes.
                 unsafe { from.copy_to(with_exposed_provenance_mut(to as usize), bytes) };
                 self.note_host_write(offset, bytes);
@@ -52,7 +52,7 @@ impl Buffer {
         let (from, uses) = (self.range(offset, bytes), [(&self.lease, Access::Read)]);
         graph::refuse_in_capture(device, "reading an array")?;
         let Some(gpu) = device.gpu() else {
-            return device.run_between_replays(&uses, Outputs::Mutated, || {
+            return device.run_between_replays(&uses, Outputs::Mutated, &mut || {
                 // SAFETY: the range is in the buffer, which nobody writes while it is shared.
                 unsafe { to.copy_from(with_exposed_provenance(from as usize), bytes) };
                 Ok(())

@@ -6,7 +6,6 @@ use std::fmt;
 use warpline_lang::data::{Element, Encoder};
 use warpline_lang::ty::Ty;
 
-use super::signature::{Class, bytes};
 use crate::Device;
 use crate::launch::{Input, Output, Sink, Source};
 
@@ -36,6 +35,15 @@ pub struct Value<'a> {
     /// What it is, for errors.
     ty: &'static str,
     pub(super) arrays: Vec<ArrayField<'a>>,
+}
+
+/// How a parameter or an argument is to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    Float,
+    Integer,
+    /// It could be anything of its size.
+    Bits,
 }
 
 /// An array whose address is a part of a [`Value`].
@@ -93,6 +101,11 @@ impl<'a, T: Element> Argument<'a> for T {
     fn into_value(self) -> Value<'a> {
         Value::of_words(&T::ty(), &Encoder::words_of(&self), Layout::new::<T>(), std::any::type_name::<T>())
     }
+}
+
+/// `1 byte`, `4 bytes`.
+pub(super) fn bytes(count: usize) -> String {
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
 }
 
 /// Such as `f64, of 8 bytes`.

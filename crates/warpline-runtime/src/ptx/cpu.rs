@@ -11,8 +11,8 @@ use warpline_ptx_lift::{self as lift, Linked};
 use warpline_ptx_syntax::{Finding, Source};
 
 use super::check::{require_valid, with_findings};
+use super::label::short_name;
 use super::launch::Bound;
-use super::names::short_name;
 use super::{Image, Part, Signature, selection};
 use crate::compile::{Compiled, Optimized, Resources, guarded};
 use crate::launch::Geometry;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use warpline_cuda::LaunchConfig;
 
-use super::argument::{Argument, ArrayRef, Value};
+use super::argument::{Argument, ArrayRef, Class, Value, bytes};
 use super::cpu::CpuKernel;
 use super::gpu::{GpuKernel, words_of};
-use super::names::{short_name, shorten};
-use super::signature::{Class, bytes, product};
+use super::label::{short_name, shorten};
+use super::signature::product;
 use super::{Module, Parameter, Signature};
 use crate::launch::Region;
 use crate::memory::Access;

@@ -9,11 +9,11 @@ use rustc_hash::FxHashSet;
 use warpline_lang::data::Element;
 use warpline_lang::ty::Ty;
 
+use super::argument::bytes;
 use super::cpu::CpuModule;
 use super::gpu::GpuModule;
 use super::launch::{Kernel, Runnable};
-use super::signature::bytes;
-use super::{Global, Image, Part, Signature, names};
+use super::{Global, Image, Part, Signature, names, short_name};
 use crate::memory::Buffer;
 use crate::{Device, Error, ErrorKind, Result, graph};
 
@@ -212,17 +212,14 @@ impl Module {
 pub(super) fn declared_twice(name: &str) -> Error {
     Error::new(
         ErrorKind::Compile,
-        format!("the linked modules give variable `{}` different sizes", names::short_name(name)),
+        format!("the linked modules give variable `{}` different sizes", short_name(name)),
     )
     .note("help", "give each module's variables names of their own")
 }
 
 fn wrong_size(global: &Global, how: &str) -> Error {
-    let headline = format!(
-        "variable `{}` has {}, and cannot be {how}",
-        names::short_name(&global.name),
-        bytes(global.size)
-    );
+    let headline =
+        format!("variable `{}` has {}, and cannot be {how}", short_name(&global.name), bytes(global.size));
     Error::new(ErrorKind::InvalidArgument, headline)
         .note("help", "use the type and the length that the module declares")
 }

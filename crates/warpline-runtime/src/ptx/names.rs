@@ -3,26 +3,14 @@
 use warpline_binary::demangle;
 use warpline_ptx_syntax::nearest;
 
+use super::label::shorten;
 use crate::{Error, ErrorKind, Result};
 
-/// How many names an error lists, and how much of each.
+/// How many names an error lists.
 const LISTED: usize = 12;
-const COLUMNS: usize = 160;
 
 pub(super) fn source_name(symbol: &str) -> Option<String> {
     demangle(symbol).map(|demangled| demangled.name + &demangled.parameters)
-}
-
-/// The name for an error: the source's if there is one, without parameters.
-pub(crate) fn short_name(symbol: &str) -> String {
-    shorten(demangle(symbol).map_or_else(|| symbol.to_owned(), |demangled| demangled.name))
-}
-
-pub(super) fn shorten(mut text: String) -> String {
-    if let Some((end, _)) = text.char_indices().nth(COLUMNS) {
-        text.replace_range(end.., "...");
-    }
-    text
 }
 
 fn list(symbols: &[&str]) -> String {

@@ -5,6 +5,7 @@ use std::fmt;
 use warpline_binary as binary;
 use warpline_ptx_syntax::tree::{Function, Item, Linkage, Space, Tree, Type, Variable};
 
+use super::argument::{Class, bytes};
 use super::names::source_name;
 
 /// What a kernel takes and allows. It displays as its name and its parameters.
@@ -40,15 +41,6 @@ pub struct Parameter {
     pub(super) class: Class,
     /// The alignment that it promises of the memory that it points to.
     pub(super) points_to_aligned: Option<u32>,
-}
-
-/// How a parameter or an argument is to be read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Class {
-    Float,
-    Integer,
-    /// It could be anything of its size.
-    Bits,
 }
 
 /// A `.global` or `.const` variable of a module.
@@ -157,11 +149,6 @@ impl Parameter {
     pub(super) fn kind(&self) -> String {
         self.ty.clone().unwrap_or_else(|| bytes(self.size))
     }
-}
-
-/// `1 byte`, `4 bytes`.
-pub(super) fn bytes(count: usize) -> String {
-    format!("{count} byte{}", if count == 1 { "" } else { "s" })
 }
 
 impl Global {

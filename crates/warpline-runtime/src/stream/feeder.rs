@@ -95,7 +95,6 @@ impl Feeder {
     /// # Safety
     ///
     /// As for [`Function::launch`]. The driver must have no reason to refuse this launch but a lost device.
-    #[inline]
     pub unsafe fn launch(
         &'static self,
         (function, config, words): (&'static Function, LaunchConfig, &[u64]),
@@ -127,7 +126,6 @@ impl Feeder {
     }
 
     /// Waits until at most so many of the launches so far have yet to reach the driver.
-    #[inline]
     fn wait_for_backlog(&self, length: u64) -> cuda::Result<()> {
         let needed = self.accepted.0.load(Ordering::Acquire).saturating_sub(length);
         let mut rounds = 0_u32;

@@ -13,7 +13,6 @@ use crate::compile::Compiled;
 pub(crate) const PRINT_BYTES: usize = 8 << 20;
 
 /// Calls `launch` with a kernel's own words, and then any that [`Mailbox::words`] gave.
-#[inline]
 pub(crate) fn with_mailbox<R>(
     words: &[u64],
     mailbox: Option<[u64; 2]>,
@@ -48,7 +47,6 @@ impl Mailbox {
     }
 
     /// The two words that a launch of this kernel takes after its own.
-    #[inline]
     pub fn words<'a>(
         &mut self,
         kernel: &Compiled,

@@ -25,7 +25,9 @@ use std::sync::Arc;
 use warpline_cuda as cuda;
 
 pub use self::event::Event;
-pub(crate) use self::mailbox::{Mailbox, PRINT_BYTES, with_mailbox};
+#[cfg(feature = "ptx")]
+pub(crate) use self::mailbox::PRINT_BYTES;
+pub(crate) use self::mailbox::{Mailbox, with_mailbox};
 pub(crate) use self::outcome::Outcome;
 pub use self::outcome::Outputs;
 pub(crate) use self::queue::{Queue, Stamp, Watch};

@@ -65,7 +65,6 @@ impl Outcome {
     }
 
     /// Whether new work need not inherit it. It is an error if no new work may use the value at all.
-    #[inline]
     pub fn is_clean(&self) -> Result<bool> {
         let state = self.state.lock();
         let mut is_clean = state.is_settled();

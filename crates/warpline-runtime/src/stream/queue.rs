@@ -168,7 +168,6 @@ impl Queue {
     /// # Safety
     ///
     /// The work must be sound, and touch only the blocks in `uses`, in the ways given.
-    #[inline]
     pub unsafe fn submit_work(
         &'static self,
         work: &Work<&[u64]>,
@@ -197,11 +196,10 @@ impl Queue {
             }
             Ok(Watch::Launch { kernel: kernel.clone(), geometry, ticket })
         };
-        self.submit(uses, outputs, |state, stamp| issue(state, stamp).map_err(Error::driver)).map(drop)
+        self.submit(uses, outputs, &mut |state, stamp| issue(state, stamp).map_err(Error::driver)).map(drop)
     }
 
     /// Hands work to the driver, under the queue's lock. The contract is that of [`Work::queue`].
-    #[inline]
     unsafe fn issue(&'static self, work: &Work<&[u64]>, mailbox: Option<[u64; 2]>) -> cuda::Result<()> {
         if let Work::Launch { kernel, geometry, words } = work
             && let Some(function) = kernel.routine_function().filter(|_| self.device.options().launch_thread)
@@ -220,9 +218,9 @@ impl Queue {
     pub fn submit_copy(
         &'static self,
         uses: &[Use<'_>],
-        copy: impl FnOnce(&cuda::Stream) -> cuda::Result<()>,
+        mut copy: impl FnMut(&cuda::Stream) -> cuda::Result<()>,
     ) -> Result<Option<Arc<Outcome>>> {
-        self.submit(uses, Outputs::Mutated, |_, _| {
+        self.submit(uses, Outputs::Mutated, &mut |_, _| {
             copy(self.raw()?).map(|()| Watch::Nothing).map_err(Error::driver)
         })
     }
@@ -232,9 +230,9 @@ impl Queue {
         &'static self,
         uses: &[Use<'_>],
         outputs: Outputs,
-        issue: impl FnOnce(&cuda::Stream) -> Result<Watch>,
+        mut issue: impl FnMut(&cuda::Stream) -> Result<Watch>,
     ) -> Result<()> {
-        self.submit(uses, outputs, |_, _| issue(self.raw()?)).map(drop)
+        self.submit(uses, outputs, &mut |_, _| issue(self.raw()?)).map(drop)
     }
 
     /// Copies from the host, and has read the source by the time that it returns.
@@ -254,7 +252,7 @@ impl Queue {
             self.submit_copy(uses, |raw| unsafe { raw.copy_to_device(to, from, bytes) })?;
             return self.end().wait();
         }
-        let issue = |state: &mut State, stamp: Stamp| {
+        let mut issue = |state: &mut State, stamp: Stamp| {
             let staging = match &mut state.staging {
                 Some(staging) => staging,
                 none => {
@@ -276,16 +274,15 @@ impl Queue {
             (staging.used, staging.last_copy) = ((staging.used + bytes).next_multiple_of(64), stamp.count);
             Ok(Watch::Nothing)
         };
-        self.submit(uses, Outputs::Mutated, issue).map(drop)
+        self.submit(uses, Outputs::Mutated, &mut issue).map(drop)
     }
 
     /// The one way onto the queue: orders an operation, issues it, stamps its blocks, gives its outcome.
-    #[inline]
     fn submit(
         &'static self,
         uses: &[Use<'_>],
         outputs: Outputs,
-        issue: impl FnOnce(&mut State, Stamp) -> Result<Watch>,
+        issue: &mut dyn FnMut(&mut State, Stamp) -> Result<Watch>,
     ) -> Result<Option<Arc<Outcome>>> {
         let mut state = self.lock_with_room()?;
         let mut inputs = Inputs::new();
@@ -337,7 +334,6 @@ impl Queue {
     }
 
     /// Locks the queue when the next ticket's slot is free, and its number too if the tickets start over.
-    #[inline]
     fn lock_with_room(&'static self) -> Result<MutexGuard<'static, State>> {
         self.device.check()?;
         loop {

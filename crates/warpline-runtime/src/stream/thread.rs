@@ -1,7 +1,6 @@
 //! What belongs to a host thread: its identity, and its default and current streams.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Queue, Stream};
@@ -10,10 +9,10 @@ use crate::lock::Lock;
 use crate::{Device, Result};
 
 /// A host thread. Unlike `std`'s, it can be asked whether the thread has ended.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct ThreadId(u64);
 
-static RUNNING: Lock<BTreeSet<ThreadId>> = Lock::new(BTreeSet::new());
+static RUNNING: Lock<Vec<ThreadId>> = Lock::new(Vec::new());
 
 /// The streams that are current, innermost last. A device's default is the first for that device.
 struct Streams(RefCell<Vec<Stream>>);
@@ -22,7 +21,7 @@ thread_local! {
     /// It has no destructor, so it is still there for work that other destructors do.
     static ID: Cell<ThreadId> = const { Cell::new(ThreadId(0)) };
     static STREAMS: Streams = {
-        RUNNING.lock().insert(ThreadId::current());
+        RUNNING.lock().push(ThreadId::current());
         Streams(RefCell::default())
     };
 }
@@ -33,13 +32,13 @@ impl Drop for Streams {
         let streams = self.0.get_mut();
         let mut gpus = streams.iter().map(Stream::device).filter(|device| device.is_gpu()).peekable();
         if gpus.peek().is_none() || gpus.any(|device| device.check().is_ok()) {
-            RUNNING.lock().remove(&ThreadId::current());
+            let ending = ThreadId::current();
+            RUNNING.lock().retain(|&thread| thread != ending);
         }
     }
 }
 
 impl ThreadId {
-    #[inline]
     pub fn current() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         if ID.get().0 == 0 {
@@ -54,7 +53,6 @@ impl ThreadId {
 }
 
 /// Looks at the thread's current stream on a device.
-#[inline]
 pub(super) fn current<R>(device: &Device, look: impl Fn(&Stream) -> R) -> Result<R> {
     let find =
         |streams: &Streams| streams.0.borrow().iter().rfind(|stream| stream.device() == device).map(&look);

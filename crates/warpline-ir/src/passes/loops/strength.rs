@@ -24,8 +24,7 @@ pub(in crate::passes) fn reduce(function: &mut Function) -> bool {
     let Some(nest) = Nest::new(function) else { return false };
     let mut uses: Table<Value, u32> = vec![0; function.value_count()].into();
     for block in function.blocks.values() {
-        let arguments = block.instructions.iter().flat_map(|instruction| &instruction.arguments).copied();
-        arguments.chain(block.terminator.uses()).for_each(|value| uses[value] += 1);
+        block.uses().for_each(|value| uses[value] += 1);
     }
     let mut replaced = None;
     let plans: Vec<Plan> = nest.iter().map(|view| Plan::new(function, view, &uses)).collect();

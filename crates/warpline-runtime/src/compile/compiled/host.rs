@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use warpline_cpu::{self as cpu, FaultKind};
 use warpline_ir::LocationId;
 
+#[cfg(feature = "ptx")]
 use super::round_trip::RoundTrip;
 use super::{Backend, Compiled};
 use crate::compile::Optimized;
@@ -27,14 +28,26 @@ pub(super) enum Host {
         /// The places that have had their warning, in any launch.
         warned: Lock<FxHashSet<Option<LocationId>>>,
     },
+    #[cfg(feature = "ptx")]
     ThroughPtx(RoundTrip),
 }
 
 impl Host {
     pub fn new(device: &Device, code: &Optimized) -> Result<Self> {
         Ok(match device.is_sanitizer() {
+            #[cfg(feature = "ptx")]
             true if device.options().sanitizer_ptx && !code.is_lifted() => {
                 Self::ThroughPtx(RoundTrip::new(device, code)?)
+            }
+            #[cfg(not(feature = "ptx"))]
+            true if device.options().sanitizer_ptx => {
+                let headline = "WARPLINE_SANITIZER_PTX=1 needs Warpline's cargo feature `ptx`";
+                return Err(Error::new(crate::ErrorKind::Unsupported, headline)
+                    .note(
+                        "why",
+                        "the sanitizer would read PTX, and this program was built without the reader",
+                    )
+                    .note("help", "build with `--features warpline/ptx`, or unset the variable"));
             }
             true => Self::Sanitized { program: code.for_cpu(cpu::Sanitized::new)?, warned: Lock::default() },
             false => Self::Fast(code.for_cpu(cpu::Program::new)?),
@@ -45,6 +58,7 @@ impl Host {
         match self {
             Self::Fast(program) => program.static_shared_bytes(),
             Self::Sanitized { program, .. } => program.static_shared_bytes(),
+            #[cfg(feature = "ptx")]
             Self::ThroughPtx(trip) => trip.lifted.resources.static_shared_bytes,
         }
     }
@@ -90,6 +104,7 @@ impl Compiled {
             match &**host {
                 Host::Fast(program) if self.code.is_foreign => program.run_guarded(&launch, words, arrays),
                 Host::Fast(program) => program.run(&launch, words),
+                #[cfg(feature = "ptx")]
                 Host::ThroughPtx(trip) => return trip.run(self, geometry, words, arrays),
                 Host::Sanitized { program, warned } => {
                     let checks = cpu::Checks {

@@ -1,6 +1,7 @@
 //! A kernel that is compiled for one device, and what it uses.
 
 mod host;
+#[cfg(feature = "ptx")]
 mod round_trip;
 mod run;
 
@@ -139,7 +140,6 @@ impl Compiled {
 
     /// The GPU's function, if the driver starts every launch of it that has passed our checks. One that
     /// needs local memory, or all its blocks resident, may be refused.
-    #[inline]
     pub(crate) fn routine_function(&self) -> Option<&'static cuda::Function> {
         let Backend::Gpu(loaded) = &self.backend else { return None };
         let is_routine =
@@ -184,7 +184,6 @@ impl Compiled {
         Ok(blocks)
     }
 
-    #[inline]
     fn allow_shared(&self, loaded: &Loaded, bytes: u32) -> Result<()> {
         if bytes > loaded.plain_shared_bytes && !loaded.has_opted_in.load(Ordering::Acquire) {
             loaded

@@ -26,7 +26,6 @@ impl Compiled {
     /// `words` must be what the kernel's inputs ask for, and its rank must cover the launch. It must
     /// touch only these buffers, and write only those in `writes`, which the caller alone must own.
     #[allow(clippy::too_many_arguments)]
-    #[inline]
     pub unsafe fn run(
         self: &Arc<Self>,
         grid: [u32; 3],
@@ -82,7 +81,6 @@ impl Compiled {
         unsafe { self.submit_with(&counter, geometry, words, arrays, uses, outputs) }
     }
 
-    #[inline]
     fn work<'a>(
         self: &Arc<Self>,
         geometry: Geometry,
@@ -118,7 +116,6 @@ impl Compiled {
     }
 
     /// Checks a launch against the limits, and raises those that the driver keeps low until asked.
-    #[inline]
     pub(crate) fn prepare(&self, geometry: &Geometry) -> Result<()> {
         let capacity = self.device.capacity();
         let fits = |size: [u32; 3], limit: [u32; 3]| (0..3).all(|axis| size[axis] <= limit[axis]);
@@ -231,7 +228,6 @@ impl Compiled {
     /// # Safety
     ///
     /// The launch must be sound, and its memory must stay allocated until it has run.
-    #[inline]
     pub(crate) unsafe fn queue(
         &self,
         stream: &cuda::Stream,

@@ -233,7 +233,7 @@ impl Queue {
             requests.push(rest.split_off(..length as usize).expect("the cursor covers each request"));
         }
         requests.retain(|request| request[head::TURN] != 0);
-        requests.sort_unstable_by_key(|request| request[head::TURN]);
+        warpline_ir::sort_by_key(&mut requests, |request| [request[head::TURN]]);
         let entry = |request: &[u64]| Entry {
             site: request[head::SITE] as usize,
             thread: request[head::THREAD],
