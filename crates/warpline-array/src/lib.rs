@@ -15,6 +15,8 @@ mod fusion;
 mod generate;
 mod graph;
 mod layout;
+mod print;
+mod random;
 mod schedule;
 mod space;
 mod strategy;
@@ -25,6 +27,7 @@ pub use array::{
 pub use files::{NpzReader, NpzWriter};
 pub use fusion::Explanation;
 pub use layout::INFER;
+pub use random::{Generator, Sampler, Samplers};
 pub use schedule::without_fusion;
 #[doc(hidden)]
 pub use warpline_runtime::__private;

@@ -205,8 +205,14 @@ pub mod ptx {
     };
 }
 
+/// Random numbers: whole arrays from a [`Generator`](random::Generator), and single ones inside kernels.
+pub mod random {
+    pub use warpline_array::{Generator, Sampler, Samplers};
+}
+
 /// What most programs need. It has no name that `std`'s prelude or `rand`'s has.
 pub mod prelude {
+    pub use crate::random::Generator;
     pub use crate::{
         Array, Complex, Device, DeviceType, Element, Ellipsis, Float, Grid, INFER, Integer, Keep, NewAxis,
         Number, Padding, Real, Scalar, Together, Vector, View, ViewMut, Zip, atomic, bf16, block, device,
@@ -255,4 +261,6 @@ mod manual {
     mod arrays {}
     #[doc = include_str!("../../../docs/devices.md")]
     mod devices {}
+    #[doc = include_str!("../../../docs/random.md")]
+    mod random {}
 }

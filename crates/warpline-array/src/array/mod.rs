@@ -4,7 +4,7 @@ mod assign;
 mod axes;
 mod compare;
 mod create;
-mod elementwise;
+pub(crate) mod elementwise;
 mod gather;
 mod join;
 mod kernel;

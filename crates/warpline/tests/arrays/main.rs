@@ -8,6 +8,8 @@ mod files;
 mod fusion;
 mod memory;
 mod nvdisasm;
+mod printing;
+mod random;
 mod random_graphs;
 mod random_lifetimes;
 mod reference;
