@@ -34,6 +34,7 @@ mod simd;
 
 pub use fault::{Fault, FaultKind, MAX_CALL_DEPTH, MAX_LOCAL_BYTES, Unsupported};
 pub use finding::{Action, Cause, Finding, Place, Problem, Usage, Witness};
+pub use launch::for_each_index;
 pub use program::{Launch, Program};
 pub use sanitizer::{
     Allocation, Argument, Checks, DEFAULT_BUDGET, Gaps, Heap, Sanitized, Verdict, host_address,

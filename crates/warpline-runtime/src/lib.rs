@@ -44,6 +44,8 @@ pub use target::Target;
 
 /// What Warpline's other crates build on.
 pub mod backend {
+    pub use warpline_cpu::for_each_index;
+
     pub use crate::compile::{CacheFile, Compiled, cache_files, reflect};
     pub use crate::device::{Attachment, ShapeHints};
     pub use crate::error::error;

@@ -6,6 +6,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, TryLockError};
 
 type Work<'a> = &'a (dyn Fn() + Sync);
@@ -37,6 +38,21 @@ pub fn scope<'a>(work: Work<'a>, body: impl FnOnce(&mut Crew<'a>)) {
     {
         resume_unwind(panic);
     }
+}
+
+/// Calls `task` once with each index below `count`, on this thread and on those of rayon's that are free.
+pub fn for_each_index(count: usize, task: &(dyn Fn(usize) + Sync)) {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        indices.take_while(|&index| index < count).for_each(task);
+    };
+    scope(&work, |crew| {
+        if count > 1 {
+            crew.summon(count.min(crate::threads()) - 1);
+        }
+        work();
+    });
 }
 
 impl Crew<'_> {

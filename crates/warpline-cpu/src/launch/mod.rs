@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use crate::compile::Code;
 use crate::engine::Checker;
 use crate::{Fault, Launch};
+pub use crew::for_each_index;
 use plan::Plan;
 
 /// How long the calling thread works alone. Waking others costs about as much.

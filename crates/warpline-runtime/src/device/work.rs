@@ -7,7 +7,7 @@ use warpline_cuda as cuda;
 
 use crate::compile::Compiled;
 use crate::launch::Geometry;
-use crate::memory::{Access, Use};
+use crate::memory::{Access, Buffer, Use};
 use crate::ptx::GpuKernel;
 use crate::stream::{self, Outcome, Outputs};
 use crate::{Device, Result, graph};
@@ -33,6 +33,8 @@ pub(crate) enum Work<Words> {
         config: cuda::LaunchConfig,
         words: Words,
     },
+    /// Rust code that the CPU device runs in place of a kernel.
+    Native(Arc<dyn Fn() + Send + Sync>),
     Fill {
         to: u64,
         byte: u8,
@@ -60,6 +62,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
             Self::Foreign { ref kernel, config, ref words } => {
                 Work::Foreign { kernel: kernel.clone(), config, words: words.as_ref().to_vec() }
             }
+            Self::Native(ref work) => Work::Native(work.clone()),
             Self::Fill { to, byte, bytes } => Work::Fill { to, byte, bytes },
             Self::Copy { to, from, bytes } => Work::Copy { to, from, bytes },
         }
@@ -91,6 +94,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 Self::Foreign { ref kernel, ref config, ref words } => {
                     kernel.queue(stream, config, words.as_ref())
                 }
+                Self::Native(_) => unreachable!("only the CPU takes the host's code"),
                 Self::Fill { to, byte, bytes } => stream.fill_u8(to, byte, bytes),
                 Self::Copy { to, from, bytes } => stream.copy_on_device(to, from, bytes),
             }
@@ -115,6 +119,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                     kernel.perform(geometry, words.as_ref(), arrays)?
                 }
                 Self::Foreign { .. } => unreachable!("only a driver loads such a kernel"),
+                Self::Native(ref work) => work(),
                 Self::Fill { to, byte, bytes } => {
                     pointer(to).write_bytes(byte, bytes);
                     device.heap().inspect(|heap| heap.write(to, bytes as u64));
@@ -147,6 +152,27 @@ impl Device {
         };
         // SAFETY: the caller vouches for the work, and the queue stamps the blocks, which keeps them.
         unsafe { stream::current_queue(self, gpu)?.submit_work(&work, uses, outputs) }
+    }
+
+    /// Runs or captures Rust code as if it were a kernel of the CPU device, where a buffer's address is
+    /// the host's.
+    ///
+    /// # Safety
+    ///
+    /// Whenever it is called, `work` must touch only these buffers, and write only those in `writes`,
+    /// which the caller alone must own.
+    #[doc(hidden)]
+    pub unsafe fn run_natively(
+        &self,
+        reads: &[Arc<Buffer>],
+        writes: &[Arc<Buffer>],
+        work: Arc<dyn Fn() + Send + Sync>,
+    ) -> Result<()> {
+        assert!(self.shape_hints().is_cpu, "{self} cannot run the host's code");
+        let reads = reads.iter().map(|buffer| (&buffer.lease, Access::Read));
+        let uses: Vec<_> = reads.chain(writes.iter().map(|buffer| (&buffer.lease, Access::Update))).collect();
+        // SAFETY: the contract is the caller's.
+        unsafe { self.submit(Work::Native(work), &uses, Outputs::Mutated) }
     }
 
     /// Does work on the CPU device at once, and keeps track of what its blocks hold.
