@@ -15,6 +15,7 @@ mod fusion;
 mod generate;
 mod graph;
 mod layout;
+mod order;
 mod print;
 mod random;
 mod schedule;

@@ -90,7 +90,7 @@ pub(crate) fn apply<U: Element>(
 }
 
 #[track_caller]
-pub(super) fn expect_one_device(name: &str, here: &Device, there: &Device) {
+pub(crate) fn expect_one_device(name: &str, here: &Device, there: &Device) {
     assert!(
         here == there,
         "`{name}` has one array on {here} and another on {there}: move one with `to_device`"

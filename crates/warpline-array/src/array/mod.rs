@@ -32,6 +32,7 @@ pub(crate) use self::axes::resolve_axis;
 pub use self::axes::{Axes, Keep};
 pub use self::create::Coordinates;
 pub use self::elementwise::Operand;
+pub(crate) use self::elementwise::expect_one_device;
 pub use self::join::Padding;
 pub use self::slice::{Ellipsis, NewAxis, Selector};
 pub use self::zip::{Together, Zip};

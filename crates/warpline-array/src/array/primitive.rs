@@ -119,6 +119,27 @@ impl<T: Element> Array<T> {
         self.derive(name, shape, Operation::Routine(Arc::new(routine)), &[])
     }
 
+    /// [`deferred`](Self::deferred) for a function of two arrays.
+    #[track_caller]
+    pub(crate) fn deferred_with<S: Element, U: Element>(
+        &self,
+        name: &'static str,
+        other: &Array<S>,
+        shape: &[usize],
+        compute: impl Fn(Self, Array<S>) -> Result<Array<U>> + Send + Sync + 'static,
+    ) -> Array<U> {
+        let (scheduler, len) = (self.handle.scheduler(), shape.iter().product::<usize>());
+        let shapes = [self.handle.shape().clone(), other.handle.shape().clone()];
+        let routine = move |inputs: &[Stored]| {
+            let adopt = |element, at: usize| scheduler.adopt_stored(element, &shapes[at], inputs[at].clone());
+            let (first, second) = (adopt(ElementType::of::<T>(), 0), adopt(ElementType::of::<S>(), 1));
+            let result = compute(Self::new(first), Array::new(second))?;
+            assert_eq!(result.len(), len, "`{name}` gave an array of another size than it had declared");
+            result.into_buffer()
+        };
+        self.derive(name, shape, Operation::Routine(Arc::new(routine)), &[&other.handle])
+    }
+
     /// Memory that holds the elements in row-major order from its start, and that nothing else has.
     fn into_buffer(self) -> Result<Arc<Buffer>> {
         match self.handle.claim()?.filter(|stored| stored.offset() == 0) {

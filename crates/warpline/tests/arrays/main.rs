@@ -8,6 +8,7 @@ mod files;
 mod fusion;
 mod memory;
 mod nvdisasm;
+mod order;
 mod printing;
 mod random;
 mod random_graphs;
