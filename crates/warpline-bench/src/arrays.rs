@@ -25,6 +25,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("argmax", argmax),
     ("cumsum", cumsum),
     ("select", select),
+    ("sort", sort),
     ("softmax", softmax),
     ("layer_norm", layer_norm),
     ("stencil", stencil),
@@ -168,6 +169,12 @@ fn select(bench: &Bench<'_>) -> Outcome {
     let ([x], [mut host]) = inputs(bench, [&[bench.size(256 * M, 1)]])?;
     host.retain(|&value| value > 0.0);
     bench.measure(Some(6 * x.len()), || x.select(&x.greater(0.0)), |selected| expect_equal(&selected, &host))
+}
+
+fn sort(bench: &Bench<'_>) -> Outcome {
+    let ([x], [mut host]) = inputs(bench, [&[bench.size(64 * M, 1)]])?;
+    host.sort_unstable_by(f32::total_cmp);
+    bench.measure(Some(8 * x.len()), || x.sort(0).eval(), |sorted| expect_equal(&sorted, &host))
 }
 
 pub fn softmax_of<T: Float>(x: &Array<T>) -> Array<T> {

@@ -161,6 +161,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
             Some((lanes, _)) => lanes,
             None if is_staged && !is_cpu => MOST_THREADS,
             None if is_single => THREADS,
+            None if is_cpu => (len / 8).max(1).next_power_of_two().min(tune("T_CPU_LANES", THREADS)),
             None => (len / (4 * cells))
                 .max(len.min(machine.threads() / count))
                 .max(1)
