@@ -163,14 +163,14 @@ pub struct Variant {
 pub type Member = (&'static str, Ty);
 
 /// Lays fields out in order, after whatever `layout` holds so far.
-fn append(layout: &mut Layout, members: impl IntoIterator<Item = Member>) -> Vec<Field> {
+fn append(layout: &mut Layout, members: &mut dyn Iterator<Item = Member>) -> Vec<Field> {
     let place = |(name, ty): Member| {
         let own = ty.layout();
         let offset = layout.size.next_multiple_of(own.align);
         (layout.size, layout.align) = (offset + own.size, layout.align.max(own.align));
         Field { name, ty, offset }
     };
-    members.into_iter().map(place).collect()
+    members.map(place).collect()
 }
 
 impl Layout {
@@ -211,6 +211,10 @@ impl Ty {
 
     /// A record in a layout of ours.
     pub fn record(role: Role, members: impl IntoIterator<Item = Member>) -> Self {
+        Self::record_of(role, &mut members.into_iter())
+    }
+
+    fn record_of(role: Role, members: &mut dyn Iterator<Item = Member>) -> Self {
         let mut layout = Layout { size: 0, align: 1, is_hosts: false };
         let fields = append(&mut layout, members);
         Self::Record(Rc::new(Record { role, fields, layout: layout.padded() }))
@@ -259,7 +263,7 @@ impl Ty {
         let mut end = size;
         let variant = |&(name, discriminant, members): &(&'static str, i128, &[Member])| {
             layout.size = if is_hosts { size } else { end };
-            let fields = append(&mut layout, members.iter().cloned());
+            let fields = append(&mut layout, &mut members.iter().cloned());
             end = end.max(layout.size);
             Variant { name, discriminant: discriminant as u64 & tag.register().mask(), fields }
         };
@@ -291,7 +295,13 @@ impl Ty {
             Self::Enum(enumeration) => (&[], &enumeration.variants),
             _ => (&[], &[]),
         };
-        fields.iter().chain(variants.iter().flat_map(|variant| &variant.fields))
+        let (mut variants, mut rest) = (variants.iter(), fields.iter());
+        std::iter::from_fn(move || {
+            while rest.len() == 0 {
+                rest = variants.next()?.fields.iter();
+            }
+            rest.next()
+        })
     }
 
     /// How many registers a value takes.
@@ -331,7 +341,7 @@ impl Ty {
     }
 
     /// Whether this type, or one that it holds by value, passes the test.
-    pub fn holds(&self, test: &impl Fn(&Self) -> bool) -> bool {
+    pub fn holds(&self, test: &dyn Fn(&Self) -> bool) -> bool {
         test(self)
             || matches!(self, Self::Array(element, _) if element.holds(test))
             || self.fields().any(|field| field.ty.holds(test))

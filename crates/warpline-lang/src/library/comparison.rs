@@ -90,7 +90,7 @@ macro_rules! relation {
 
 /// The signature of a comparison that takes the values themselves, whatever references lead to them.
 fn by_value<T: DeviceType>() -> Signature {
-    Signature::new([(); 2].map(|()| (Passing::Value, Some(T::ty()))), None)
+    Signature::described(&[(Passing::Value, Some(T::ty)), (Passing::Value, Some(T::ty))], None)
 }
 
 macro_rules! primitives {

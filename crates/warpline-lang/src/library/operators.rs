@@ -7,10 +7,9 @@ use std::ops;
 use half::{bf16, f16};
 use warpline_ir::UnaryOp;
 
-use crate::definition::{Callee, Definition, Fact, Passing, Signature};
+use crate::definition::{Callee, Definition, Describe, Fact, Passing, Signature};
 use crate::lower::{Operator, Place, Value};
 use crate::site::{Call, Site, Twin};
-use crate::ty::Ty;
 use crate::{Data, DeviceType};
 
 /// A type whose operators are instructions.
@@ -43,8 +42,8 @@ pub(super) use with_primitives;
 with_primitives!(primitives);
 
 /// A parameter that takes the primitive itself, whatever references lead to it.
-fn plain<T: BuiltIn>() -> (Passing, Option<Ty>) {
-    (Passing::Value, Some(T::Plain::ty()))
+fn plain<T: BuiltIn>() -> (Passing, Option<Describe>) {
+    (Passing::Value, Some(T::Plain::ty))
 }
 
 macro_rules! mirror {
@@ -78,7 +77,7 @@ macro_rules! binary_operators {
         impl<A: BuiltIn + ops::$std<B>, B: BuiltIn> $name<B> for A {
             fn $twin(self, _: B) -> Call<impl Twin, Self::Output> {
                 Call::new(|| {
-                    let signature = Signature::new([plain::<A>(), plain::<B>()], None);
+                    let signature = Signature::described(&[plain::<A>(), plain::<B>()], None);
                     Definition::intrinsic(signature, |lowering, operands, _| {
                         lowering.operate(Operator::$std, &operands[0], &operands[1])
                     })
@@ -90,7 +89,7 @@ macro_rules! binary_operators {
         impl<A: Primitive + ops::$std_assign<B>, B: BuiltIn> $assign<B> for A {
             fn $assign_twin(&mut self, _: B) -> Call<impl Twin, ()> {
                 Call::new(|| {
-                    let signature = Signature::new([(Passing::Mutable, Some(<&A>::ty())), plain::<B>()], None);
+                    let signature = Signature::described(&[(Passing::Mutable, Some(<&A>::ty)), plain::<B>()], None);
                     Definition::intrinsic(signature, |lowering, operands, _| {
                         let place = Place::behind(&operands[0]);
                         let old = lowering.load(&place);
@@ -147,7 +146,7 @@ macro_rules! unary_operators {
         impl<A: BuiltIn + ops::$std> $name for A {
             fn $twin(self) -> Call<impl Twin, Self::Output> {
                 Call::new(|| {
-                    let signature = Signature::new([plain::<A>()], None);
+                    let signature = Signature::described(&[plain::<A>()], None);
                     Definition::intrinsic(signature, |lowering, operands, _| lowering.unary(UnaryOp::$op, &operands[0]))
                 })
             }
