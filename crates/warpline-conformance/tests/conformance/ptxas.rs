@@ -1,7 +1,8 @@
 //! NVIDIA's assembler takes every kernel of this suite, for old targets and new.
 //!
 //! Each kernel is assembled for sm_30, which has the most lowering, and for one other target by turns.
-//! With `WARPLINE_TEST_ALL_TARGETS=1`, each is assembled for every target.
+//! No assembler makes code for sm_30, so that one is not optimised. With `WARPLINE_TEST_ALL_TARGETS=1`,
+//! each is assembled for every target.
 
 #[path = "../../../warpline-ptx/tests/ptx/assembler.rs"]
 #[allow(dead_code)]
@@ -44,8 +45,9 @@ fn assemble(assemblers: &[Assembler], module: &Verified, target: Target) -> Resu
         .min_by_key(|(assembler, device)| (device.capability(), std::cmp::Reverse(assembler.newest)))
         .ok_or("no assembler knows the target")?;
     let options = Options { target, newest_version: Some(assembler.newest), line_info: false };
+    let flags: &[&str] = if target.capability() == (3, 0) { &["--opt-level", "0"] } else { &[] };
     match emit(module, module.kernels().next().unwrap(), &options) {
-        Ok(ptx) => assembler.assemble(&ptx.text, device, &[]).map(drop),
+        Ok(ptx) => assembler.assemble(&ptx.text, device, flags).map(drop),
         // The one feature of the language for which nothing can stand in.
         Err(refusal)
             if refusal.feature.contains("system scope")

@@ -1,5 +1,7 @@
 //! NVIDIA's assembler judges the emitted text.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use warpline_binary::Cubin;
 use warpline_ir::{Module, verify};
 use warpline_ptx::{Options, Target, Version, emit};
@@ -9,24 +11,47 @@ use crate::cases::{self, Case, KERNEL, options};
 use crate::snapshots;
 
 /// Assembles every case for each job, on all cores, and fails with every complaint.
+///
+/// Where an assembler's jobs give a run of texts that differ only in their headers, the first and the
+/// last stand for those between, unless `WARPLINE_TEST_ALL_TARGETS` is set.
 fn assemble_all(jobs: &[(&Assembler, Options, Target)], flags: &[&str]) {
     assert!(!jobs.is_empty());
-    let cases = cases::all();
-    let complain = |&(assembler, options, device): &(&Assembler, Options, Target), case: &Case| {
-        let ptx = emit(&case.module, KERNEL, &options);
-        assert_eq!(ptx.is_ok(), case.first_target.runs_on(options.target.capability()), "{}", case.name);
-        let complaint = assembler.assemble(&ptx.ok()?.text, device, flags).err()?;
-        Some(format!("{}, {options:?}, {complaint}", case.name))
+    let mut jobs = jobs.to_vec();
+    jobs.sort_by_key(|(assembler, ..)| &assembler.path);
+    let wants_all = std::env::var_os("WARPLINE_TEST_ALL_TARGETS").is_some();
+    let complain = |case: &Case| {
+        let mut texts = Vec::new();
+        for &(assembler, options, device) in &jobs {
+            let ptx = emit(&case.module, KERNEL, &options);
+            assert_eq!(ptx.is_ok(), case.first_target.runs_on(options.target.capability()), "{}", case.name);
+            texts.extend(ptx.map(|ptx| (assembler, options, device, ptx.text)));
+        }
+        let mut complaints = Vec::new();
+        for run in texts.chunk_by(|a, b| !wants_all && a.0.path == b.0.path && body(&a.3) == body(&b.3)) {
+            for (assembler, options, device, text) in run.iter().step_by((run.len() - 1).max(1)) {
+                let complaint = assembler.assemble(text, *device, flags).err();
+                complaints.extend(complaint.map(|text| format!("{}, {options:?}, {text}", case.name)));
+            }
+        }
+        complaints
     };
+    let (cases, next) = (cases::all(), AtomicUsize::new(0));
     let complaints: Vec<String> = std::thread::scope(|scope| {
-        let share = jobs.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
-        let work = |jobs: &[_]| -> Vec<_> {
-            jobs.iter().flat_map(|job| cases.iter().filter_map(|case| complain(job, case))).collect()
+        let work = || -> Vec<_> {
+            std::iter::from_fn(|| cases.get(next.fetch_add(1, Ordering::Relaxed)))
+                .flat_map(complain)
+                .collect()
         };
-        let workers: Vec<_> = jobs.chunks(share).map(|jobs| scope.spawn(move || work(jobs))).collect();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(complaints.is_empty(), "{}", complaints.join("\n"));
+}
+
+/// What follows a module's version and target.
+fn body(ptx: &str) -> &str {
+    ptx.split_once(".address_size").expect("a module has a header").1
 }
 
 /// The module's version is the lowest that serves, so each feature's row is checked against it too.
@@ -113,8 +138,10 @@ fn every_target_and_variant_is_known_from_its_first_version() {
 fn both_stack_bounds_cover_the_real_frames() {
     // Many values live across the call force both saved registers and spills.
     let loads: String = (0..300).map(|n| format!("v{n}: f64 = load.global.volatile p\n")).collect();
+    // A division calls a subroutine, which takes registers of its own, and is slow to assemble.
+    let op = |n| if n % 30 == 1 { "div_float" } else { "mul" };
     let stores: String = (0..300)
-        .map(|n| format!("q{n}: f64 = div_float v{n}, v0\nstore.global.volatile p, q{n}\n"))
+        .map(|n| format!("q{n}: f64 = {} v{n}, v0\nstore.global.volatile p, q{n}\n", op(n)))
         .collect();
     let heavy = format!(
         "kernel function0 \"heavy\"(p: i64) {{\ncall function1, p\nreturn\n}}
