@@ -10,6 +10,10 @@
 //! | that fit in shared memory | `short_rows` | counting comparisons, or a radix sort in one block |
 //! | longer | `onesweep` | a radix sort with one launch for each digit |
 
+// Unrolled loops over a thread's registers use their index for addresses too, and only constant indices
+// keep an array in registers.
+#![allow(clippy::needless_range_loop)]
+
 /// Evaluates an expression with `$K` as the unsigned integer of the size of `$T`, and compiles no other.
 macro_rules! with_bits {
     ($T:ty as $K:ident => $body:expr) => {
