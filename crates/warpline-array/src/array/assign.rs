@@ -25,6 +25,8 @@ use crate::schedule::Tenure;
 /// assert_eq!(x.to_vec()?, [1, 5, 0, 0, 1, 0]);
 /// # Ok::<(), warpline::Error>(())
 /// ```
+///
+/// Rust allows no call on the left of `+=`, which is why the column has a name here.
 pub struct ArrayMut<'a, T> {
     pub(super) array: &'a mut Array<T>,
     /// No two of its positions are the same.
@@ -168,6 +170,8 @@ impl<T: Element> Array<T> {
     /// assert_eq!(x.to_vec()?, [0, 0, 10, 20, 30]);
     /// # Ok::<(), warpline::Error>(())
     /// ```
+    ///
+    /// If computing the values panics, the whole array has that error. To keep it, read them or clone it first.
     ///
     /// # Panics
     ///

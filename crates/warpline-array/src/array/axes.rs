@@ -64,10 +64,21 @@ pub(super) fn resolve_index(index: isize, count: usize) -> Option<usize> {
     (index < count).then_some(index)
 }
 
+/// A line that says how so many axes are numbered.
+fn choices(count: usize) -> String {
+    match count {
+        0 => "\n  help: a single value has no axes; `flatten` gives it one".to_owned(),
+        _ => format!("\n  help: give one from -{count} to {}", count - 1),
+    }
+}
+
 #[track_caller]
 pub(crate) fn resolve_axis(name: &str, axis: isize, shape: &[usize]) -> usize {
     let Some(axis) = resolve_index(axis, shape.len()) else {
-        panic!("`{name}` was given axis {axis}, which the shape {shape:?} does not have");
+        panic!(
+            "`{name}` was given axis {axis}, which the shape {shape:?} does not have{}",
+            choices(shape.len())
+        );
     };
     axis
 }
@@ -76,7 +87,7 @@ pub(crate) fn resolve_axis(name: &str, axis: isize, shape: &[usize]) -> usize {
 #[track_caller]
 pub(super) fn resolve_new_axis(name: &str, axis: isize, shape: &[usize]) -> usize {
     let Some(axis) = resolve_index(axis, shape.len() + 1) else {
-        panic!("`{name}` cannot add an axis {axis} to the shape {shape:?}");
+        panic!("`{name}` cannot add an axis {axis} to the shape {shape:?}{}", choices(shape.len() + 1));
     };
     axis
 }

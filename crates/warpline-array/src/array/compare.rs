@@ -73,10 +73,13 @@ fn choose<T: Element>(condition: bool, if_true: T, if_false: T) -> T {
 impl<T: Inexact> Array<T> {
     methods! {
         /// Whether each element is NaN, or has a part that is.
+        #[doc(alias = "isnan")]
         fn is_nan() -> bool = library(is_nan::twin::<T>);
         /// Whether each element is infinite, or has a part that is.
+        #[doc(alias = "isinf")]
         fn is_infinite() -> bool = library(is_infinite::twin::<T>);
         /// Whether each element is neither infinite nor NaN.
+        #[doc(alias = "isfinite")]
         fn is_finite() -> bool = library(is_finite::twin::<T>);
     }
 

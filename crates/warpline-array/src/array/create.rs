@@ -2,12 +2,13 @@
 
 use warpline_lang::data::Encoder;
 use warpline_lang::definition::Callee;
+use warpline_lang::program::MAX_LEN;
 use warpline_lang::{Element, Float, Number, Scalar};
 use warpline_macros::device;
 use warpline_runtime::{Device, DeviceFn};
 
 use super::Array;
-use super::elementwise::{apply, input, library, map};
+use super::elementwise::{apply, costly, input, library, map};
 use super::shape::expect_shape;
 use crate::graph::{ElementType, Operation};
 use crate::schedule::Scheduler;
@@ -57,9 +58,10 @@ fn steps<T: Number>(start: T, stop: T, step: T) -> Option<usize> {
             start.cast::<u128>().wrapping_sub(stop.cast()).div_ceil(step.cast::<i128>().unsigned_abs()) as f64
         }
         (_, true) => 0.0,
-        (_, false) => ((stop.cast::<f64>() - start.cast::<f64>()) / step.cast::<f64>()).ceil(),
+        // More precision would find that 0.3f32 is a little over three times 0.1f32, and take a fourth step.
+        (_, false) => ((stop.cast::<T::__Wide>() - start.cast()) / step.cast()).cast::<f64>().ceil(),
     };
-    (!count.is_nan()).then_some(count as usize)
+    (count <= MAX_LEN as f64).then_some(count as usize)
 }
 
 impl<T: Element> Array<T> {
@@ -74,6 +76,12 @@ impl<T: Element> Array<T> {
         let (shape, operation) =
             (expect_shape(shape.as_ref()), Operation::Constant(Encoder::words_of(&value)));
         Self::new(Scheduler::of(device).record("full", ElementType::of::<T>(), shape, operation, &mut []))
+    }
+
+    /// [`full`](Self::full), with this array's shape and device.
+    #[must_use]
+    pub fn full_like(&self, value: T) -> Self {
+        Self::full(self.shape(), value, self.device())
     }
 
     /// An array whose elements are a closure of their indices.
@@ -121,6 +129,19 @@ impl<T: Scalar> Array<T> {
         Self::full(shape, T::ONE, device)
     }
 
+    /// [`full_like`](Self::full_like) of zeros.
+    #[doc(alias = "empty_like")]
+    #[must_use]
+    pub fn zeros_like(&self) -> Self {
+        self.full_like(T::ZERO)
+    }
+
+    /// [`full_like`](Self::full_like) of ones.
+    #[must_use]
+    pub fn ones_like(&self) -> Self {
+        self.full_like(T::ONE)
+    }
+
     /// The identity matrix with so many rows.
     #[doc(alias = "identity")]
     #[track_caller]
@@ -142,7 +163,7 @@ impl<T: Number> Array<T> {
     ///
     /// # Panics
     ///
-    /// If `step` is zero, or anything is NaN.
+    /// If `step` is zero, anything is NaN, or there are over 2^48 steps.
     #[track_caller]
     pub fn arange(start: T, stop: T, step: T, device: &Device) -> Self {
         let Some(len) = steps(start, stop, step) else {
@@ -171,6 +192,7 @@ impl<T: Float> Array<T> {
             input::<usize>(&mut last),
             input::<T>(&mut stop),
         ];
-        apply("linspace", library(Callee::of(spaced::twin::<T>)), inputs)
+        // It works in `f64`, so a loop that keeps using it had better store it.
+        apply("linspace", costly(Callee::of(spaced::twin::<T>)), inputs)
     }
 }

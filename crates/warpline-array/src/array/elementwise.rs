@@ -187,12 +187,12 @@ impl<T: Element> Array<T> {
 
 /// Declares methods that apply a function to the array and to any further operands.
 macro_rules! methods {
-    ($($(#[$attribute:meta])* fn $name:ident($($parameter:ident),*) -> $result:ty = $kind:ident($twin:expr);)*) => {$(
+    ($($(#[$attribute:meta])* fn $name:ident($($parameter:ident),*) -> $result:ty = $kind:ident $(::<$of:ty>)? ($twin:expr);)*) => {$(
         $(#[$attribute])*
         #[must_use]
         #[track_caller]
         pub fn $name(&self $(, $parameter: impl Operand<T>)*) -> Array<$result> {
-            apply(stringify!($name), $kind(Callee::of($twin)), &mut [input(&mut &*self) $(, input(&mut { $parameter }))*])
+            apply(stringify!($name), $kind $(::<$of>)? (Callee::of($twin)), &mut [input(&mut &*self) $(, input(&mut { $parameter }))*])
         }
     )*};
 }

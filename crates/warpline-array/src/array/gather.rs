@@ -166,7 +166,8 @@ impl<T: Element> Array<T> {
     /// The array with `values` in the places that [`gather`](Self::gather) reads. If an index comes several
     /// times, it is unspecified which value it gets.
     ///
-    /// The array itself is not changed, so a bad index loses nothing. In `x = x.scatter(..)` the memory is reused.
+    /// The array itself is not changed, so a bad index loses nothing. `x = x.scatter(..)` gives that up, and
+    /// reuses the memory.
     #[doc(alias("put", "index_put"))]
     #[must_use]
     #[track_caller]

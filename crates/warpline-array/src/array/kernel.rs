@@ -113,6 +113,12 @@ impl<'a, T: Element> ptx::Argument<'a> for &'a mut Array<T> {
     }
 }
 
+impl<'a, T: Element> ptx::Argument<'a> for &'a mut ArrayMut<'_, T> {
+    fn into_value(self) -> ptx::Value<'a> {
+        ptx::Value::sink(self)
+    }
+}
+
 #[doc(hidden)]
 impl<T: Element> Capture for Array<T> {
     type OnDevice = &'static [T];

@@ -10,7 +10,8 @@ use warpline_lang::{
 };
 use warpline_macros::device;
 
-use super::elementwise::{apply, costly, fallible, input, library, methods};
+use super::elementwise::{apply, costly, input, library, methods};
+use super::operators::division;
 use super::{Array, Operand};
 
 #[device]
@@ -59,6 +60,13 @@ fn mod_floor<T: Number>(value: T, divisor: T) -> T {
 #[device]
 #[track_caller]
 fn div_floor<T: Number>(value: T, divisor: T) -> T {
+    // In 16 bits, taking the remainder off would round by more than the divisor.
+    floored_quotient(value.cast::<T::__Wide>(), divisor.cast()).cast()
+}
+
+#[device]
+#[track_caller]
+fn floored_quotient<T: Number>(value: T, divisor: T) -> T {
     let (quotient, remainder) = (value / divisor, value % divisor);
     let back = if is_overshot(remainder, divisor) { T::ONE } else { T::ZERO };
     if 0.5f32.cast::<T>() == T::ZERO || divisor == T::ZERO {
@@ -127,10 +135,10 @@ impl<T: Number> Array<T> {
         fn clamp(min, max) -> T = library(clamp::twin::<T>);
         /// The quotient rounded down, as NumPy's `//`. Rust's `/` on integers rounds toward zero.
         #[doc(alias = "floor_divide")]
-        fn div_floor(divisor) -> T = fallible(div_floor::twin::<T>);
+        fn div_floor(divisor) -> T = division::<T>(div_floor::twin::<T>);
         /// The remainder with the divisor's sign, as NumPy's `%`. Rust's has the dividend's.
         #[doc(alias("mod", "remainder"))]
-        fn mod_floor(divisor) -> T = fallible(mod_floor::twin::<T>);
+        fn mod_floor(divisor) -> T = division::<T>(mod_floor::twin::<T>);
     }
 }
 
@@ -170,6 +178,7 @@ impl<T: Inexact> Array<T> {
         /// The square root of each element. That of a real number is correctly rounded.
         fn sqrt() -> T = costly(T::__sqrt__needs_device_attribute);
         /// `1 / x` for each element.
+        #[doc(alias = "reciprocal")]
         fn recip() -> T = costly(T::__reciprocal__needs_device_attribute);
         /// Each element to a power.
         #[doc(alias = "power")]
@@ -222,6 +231,7 @@ impl<T: Float> Array<T> {
         /// Each element rounded to the nearest integer, ties away from zero, as in `std`.
         fn round() -> T = library(T::round__needs_device_attribute);
         /// Each element rounded to the nearest integer, ties to even, as NumPy's `round`.
+        #[doc(alias = "rint")]
         fn round_ties_even() -> T = library(T::round_ties_even__needs_device_attribute);
         /// `self * factor + addend`, with one rounding. Written with operators, it has two.
         fn mul_add(factor, addend) -> T = library(T::mul_add__needs_device_attribute);

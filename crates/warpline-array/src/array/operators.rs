@@ -14,7 +14,7 @@ use crate::graph::Function;
 /// The function for `/` or `%`. Only where it can panic does the caller's line become part of the
 /// kernel, since that keeps equal expressions on different lines from sharing one.
 #[track_caller]
-fn division<T: Element>(callee: Callee) -> Function {
+pub(super) fn division<T: Element>(callee: Callee) -> Function {
     let floats = [TypeId::of::<f32>(), TypeId::of::<f64>(), TypeId::of::<f16>(), TypeId::of::<bf16>()];
     if floats.contains(&TypeId::of::<T>()) { costly(callee) } else { fallible(callee) }
 }

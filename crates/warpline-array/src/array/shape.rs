@@ -13,7 +13,11 @@ pub(crate) fn shape_error(headline: impl Into<String>, help: &str) -> Error {
 /// The shape, if a device could hold it.
 pub(super) fn checked_shape(shape: &[usize]) -> Result<Shape> {
     let too_large = || {
-        shape_error(format!("the shape {} is too large", show(shape)), "an array has at most 2^48 elements")
+        let why = match shape.contains(&INFER) {
+            true => "a length has overflowed, or is `INFER`, which only `reshape` takes",
+            false => "an array has at most 2^48 elements",
+        };
+        shape_error(format!("the shape {shape:?} is too large"), why)
     };
     layout::checked_len(shape).map(|_| shape.into()).ok_or_else(too_large)
 }

@@ -62,11 +62,11 @@ impl Selector {
     /// If this is no range.
     #[must_use]
     #[track_caller]
-    pub fn step(mut self, by: isize) -> Self {
+    pub fn step(mut self, by: impl TryInto<isize>) -> Self {
         let Kind::Range { step, .. } = &mut self.0 else {
             panic!("only a range has a step, and `{self:?}` is none")
         };
-        *step = by;
+        *step = signed(by);
         self
     }
 }

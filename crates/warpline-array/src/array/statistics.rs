@@ -15,6 +15,8 @@ use super::{Array, Axes};
 #[derive(Clone, Copy, DeviceType)]
 struct Moments<T> {
     count: T,
+    /// One of the numbers. The mean is measured from it, which keeps its digits for the spread.
+    origin: T,
     mean: T,
     squares: T,
 }
@@ -24,16 +26,18 @@ fn moments<T: Real>(value: T) -> Moments<T> {
     // An infinity has no variance, so it gives NaN here.
     #[allow(clippy::eq_op)]
     let squares = value - value;
-    Moments { count: T::ONE, mean: value, squares }
+    Moments { count: T::ONE, origin: value, mean: T::ZERO, squares }
 }
 
-/// Chan, Golub and LeVeque's update. It takes one pass, and loses nothing to a large mean.
+/// Chan, Golub and LeVeque's update. It takes one pass.
 #[device]
 fn pooled<T: Real>(left: Moments<T>, right: Moments<T>) -> Moments<T> {
-    let (count, distance) = (left.count + right.count, right.mean - left.mean);
+    let origin = if left.count > T::ZERO { left.origin } else { right.origin };
+    let (count, distance) = (left.count + right.count, (right.origin - origin) + (right.mean - left.mean));
     let moved = distance * (right.count / count.max(T::ONE));
     Moments {
         count,
+        origin,
         mean: left.mean + moved,
         squares: left.squares + right.squares + distance * (moved * left.count),
     }
@@ -52,7 +56,7 @@ impl<T: Real> Array<T> {
             over,
             operator(
                 Callee::of(pooled::twin::<T>),
-                Moments { count: T::ZERO, mean: T::ZERO, squares: T::ZERO },
+                Moments { count: T::ZERO, origin: T::ZERO, mean: T::ZERO, squares: T::ZERO },
             ),
         );
         apply("", library(Callee::of(squares_of::twin::<T>)), &mut [input::<Moments<T>>(&mut total)])
@@ -95,7 +99,8 @@ impl<T: Inexact> Array<T> {
         /// [`cast`](Self::cast) first, which costs no extra pass.
         fn mean, mean_axis() -> Self = |array, over| array.averaged(over);
         /// The variance of all the elements, as an array of rank 0. The squared distances from the mean are divided
-        /// by their number less `ddof`: 0 for a population, as in NumPy, and 1 for a sample.
+        /// by their number less `ddof`: 0 for a population, as in NumPy, and 1 for a sample. It takes one pass, and
+        /// loses no digits to a mean that is far from zero.
         fn var, var_axis(ddof: usize) -> Array<T::Magnitude> = |array, over| array.variance(over, ddof).cast();
         /// The standard deviation, which is the square root of [`var`](Self::var).
         fn std, std_axis(ddof: usize) -> Array<T::Magnitude> = |array, over| array.variance(over, ddof).sqrt().cast();

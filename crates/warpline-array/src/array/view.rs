@@ -3,7 +3,7 @@
 use warpline_lang::Element;
 use warpline_runtime::Result;
 
-use super::axes::{resolve_axes, resolve_new_axis};
+use super::axes::{Over, resolve_axes, resolve_new_axis};
 use super::shape::{checked_shape, expect_shape, or_panic, shape_error, show};
 use super::{Array, Axes, resolve_axis};
 use crate::layout::{self, INFER, Layout};
@@ -87,6 +87,7 @@ impl<T: Element> Array<T> {
     }
 
     /// The elements in row-major order, on one axis.
+    #[doc(alias = "ravel")]
     #[must_use]
     pub fn flatten(&self) -> Self {
         self.reshape([self.len()])
@@ -113,6 +114,24 @@ impl<T: Element> Array<T> {
     #[must_use]
     pub fn squeeze(&self) -> Self {
         self.reshape(self.shape().iter().copied().filter(|&len| len != 1).collect::<Vec<_>>())
+    }
+
+    /// The array without some axes, and with any others of length 1 left in place.
+    ///
+    /// # Panics
+    ///
+    /// Unless each of them has length 1.
+    #[doc(alias = "remove_axis")]
+    #[must_use]
+    #[track_caller]
+    pub fn squeeze_axis(&self, axes: impl Axes) -> Self {
+        let (shape, axes) = (self.shape(), resolve_axes("squeeze_axis", axes.list(), self.shape()));
+        if let Some(axis) = axes.iter().find(|&&axis| shape[axis] != 1) {
+            panic!(
+                "`squeeze_axis` cannot remove axis {axis} of the shape {shape:?}, since its length is not 1"
+            );
+        }
+        self.reshape(Over { name: "", axes, are_kept: false }.shape(shape))
     }
 
     /// The array with its axes in this order, as NumPy's `transpose`.
@@ -146,6 +165,7 @@ impl<T: Element> Array<T> {
     }
 
     /// The array with two axes exchanged.
+    #[doc(alias = "swapaxes")]
     #[must_use]
     #[track_caller]
     pub fn swap_axes(&self, first: isize, second: isize) -> Self {
@@ -158,6 +178,7 @@ impl<T: Element> Array<T> {
     }
 
     /// The array with one axis moved, and the others in their order.
+    #[doc(alias = "moveaxis")]
     #[must_use]
     #[track_caller]
     pub fn move_axis(&self, from: isize, to: isize) -> Self {
