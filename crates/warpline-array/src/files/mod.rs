@@ -67,7 +67,7 @@ fn make_usable(bytes: &mut Vec<u8>, ty: &Ty) -> usize {
     if ty.has_invalid_bytes() {
         bytes.chunks_exact_mut(layout.size).for_each(|element| ty.make_valid(element));
     }
-    if bytes.as_ptr().addr() % layout.align == 0 {
+    if bytes.as_ptr().addr().is_multiple_of(layout.align) {
         return 0;
     }
     bytes.resize(length + layout.align, 0);

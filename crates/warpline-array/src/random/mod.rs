@@ -22,7 +22,8 @@ use self::philox::{Sequence, join};
 use self::sampler::{expect_probability, expect_rate};
 use self::uniform::{between, narrow_fraction, true_words, wide_fraction};
 use crate::Array;
-use crate::array::elementwise::{apply, input, library};
+use crate::array::elementwise::{apply, expect_one_device, input, library};
+use crate::array::resolve_axis;
 
 /// Draws random arrays, with the same bits on every device. It is Philox4x32-10, which is not for secrets.
 ///
@@ -220,6 +221,29 @@ impl Generator {
         expect_rate(rate);
         let count = device_fn!(|sampler: Sampler| poisson::count(&mut { sampler }, rate).cast::<T>());
         self.sampler_for_each(shape.as_ref()).map(count)
+    }
+
+    /// The numbers `0..len` in a random order: that which sorts as many random 64-bit keys.
+    #[must_use]
+    #[track_caller]
+    pub fn permutation(&mut self, len: usize) -> Array<usize> {
+        let two = device_fn!(|words: [u32; 4]| [join(words[0], words[1]), join(words[2], words[3])]);
+        self.draw(&[len], two).argsort(0)
+    }
+
+    /// An array with its entries along an axis, such as its rows, in the order of a
+    /// [`permutation`](Self::permutation). To shuffle several arrays alike, use one of those with
+    /// [`Array::take_axis`].
+    ///
+    /// # Panics
+    ///
+    /// If the array lacks the axis, or is on another device than the generator.
+    #[must_use]
+    #[track_caller]
+    pub fn shuffled<T: Element>(&mut self, array: &Array<T>, axis: isize) -> Array<T> {
+        expect_one_device("shuffled", array.device(), &self.device);
+        let len = array.shape()[resolve_axis("shuffled", axis, array.shape())];
+        array.take_axis(&self.permutation(len), axis)
     }
 }
 

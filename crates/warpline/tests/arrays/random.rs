@@ -8,7 +8,7 @@ use warpline::Target;
 use warpline::prelude::*;
 use warpline::random::Samplers;
 
-use crate::devices::{device, own_device, vector};
+use crate::devices::{counting, device, own_device, vector};
 
 const COUNT: usize = 40_001;
 
@@ -141,6 +141,34 @@ fn poisson_counts_have_their_distribution_at_any_rate() {
     });
     assert_eq!(random.poisson::<u64>([9], 0.0).to_vec().unwrap(), [0; 9]);
     assert_eq!(random.poisson::<u8>([9], 1e4).to_vec().unwrap(), [255; 9]);
+}
+
+#[test]
+fn a_permutation_has_each_index_once_and_favours_no_order() {
+    let mut random = generator(11);
+    for len in [0, 1, 2, 5001] {
+        let mut indices = random.permutation(len).to_vec().unwrap();
+        if len > 2 {
+            let fractions: Vec<_> = indices.iter().map(|&index| index as f64 / len as f64).collect();
+            assert_unrelated(&fractions, &fractions[1..]);
+        }
+        indices.sort_unstable();
+        assert_eq!(indices, Vec::from_iter(0..len));
+    }
+    let order = |indices: Vec<usize>| (2 * indices[0] + usize::from(indices[1] > indices[2])) as f64;
+    let orders: Vec<_> = (0..150).map(|_| order(random.permutation(3).to_vec().unwrap())).collect();
+    assert_discrete(&orders, &[1.0 / 6.0; 6]);
+}
+
+#[test]
+fn shuffling_moves_whole_entries_of_an_axis() {
+    let (table, order) = (counting(18, &device()), generator(12).permutation(9).to_vec().unwrap());
+    let shuffled =
+        |shape: [usize; 2], axis| generator(12).shuffled(&table.reshape(shape), axis).cast::<usize>();
+    let rows: Vec<_> = order.iter().flat_map(|row| [2 * row, 2 * row + 1]).collect();
+    let columns: Vec<_> = [0, 9].iter().flat_map(|start| order.iter().map(move |i| start + i)).collect();
+    assert_eq!([shuffled([9, 2], 0), shuffled([2, 9], -1)].map(|x| x.to_vec().unwrap()), [rows, columns]);
+    assert_eq!(generator(0).shuffled(&vector::<u32>(&[]), 0).to_vec().unwrap(), []);
 }
 
 #[test]
