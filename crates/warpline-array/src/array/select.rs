@@ -9,6 +9,7 @@ use super::Array;
 use super::elementwise::expect_one_device;
 use crate::graph::{ElementType, Operation};
 use crate::schedule::Handle;
+use crate::strategy::HELD_BYTES;
 
 /// The start of a selection's memory, as an array of the selected elements.
 fn selected(selection: &Handle, element: ElementType) -> Result<Handle> {
@@ -56,7 +57,7 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn select(&self, mask: &Array<bool>) -> Result<Self> {
         let rest = self.beyond_mask("select", mask);
-        if rest.is_empty() && size_of::<T>() > 0 {
+        if rest.is_empty() && (1..=HELD_BYTES).contains(&size_of::<T>()) {
             return self.compact(mask);
         }
         Ok(self.reshape([&[mask.len()], rest].concat()).take_axis(&mask.flat_nonzero()?, 0))

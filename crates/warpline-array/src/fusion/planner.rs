@@ -20,6 +20,9 @@ const MOST_WEIGHT: usize = 64;
 /// The longest row whose reduction is written out, element by element.
 const MOST_UNROLLED: usize = 8;
 
+/// The shortest row whose total takes no memory traffic to speak of.
+const LONG_ROW: usize = 64;
+
 /// The most simple instructions that are repeated for each element, to save storing and loading a value.
 const MOST_REPEATED_COST: usize = 24;
 
@@ -185,7 +188,8 @@ impl<'a> Planner<'a> {
         }
         if let Operation::Reduce(reduction) = operation {
             let &[site] = sites else { return (!sites.is_empty()).then_some(Reason::Redundant) };
-            let can_grow = !self.needs[member].survives;
+            // Storing the totals of long rows costs little, and may save a second pass over them.
+            let can_grow = !self.needs[member].survives || reduction.rows.len < LONG_ROW;
             return match self.admit_reduction(site, reduction.rows, can_grow) {
                 true => None,
                 false if can_grow || self.groups[site.0].evaluations(site.1) > len => {
@@ -460,7 +464,7 @@ impl<'a> Planner<'a> {
         let beneath = self.node(source);
         // Otherwise it is better to compute only what the view shows.
         let is_stored_anyway = beneath.operation().is_none_or(|operation| !operation.is_elementwise())
-            || self.snapshot.members[source].is_kept
+            || (self.snapshot.members[source].is_kept && node.len > beneath.len / 2)
             || beneath.len < node.len;
         if source == member || !is_stored_anyway {
             return None;

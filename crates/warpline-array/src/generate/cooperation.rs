@@ -9,7 +9,7 @@
 use warpline_ir::{Op, ShuffleMode, Type};
 use warpline_lang::definition::Callee;
 use warpline_lang::lower::{Lowered, Lowering, Value};
-use warpline_lang::{atomic, block, grid};
+use warpline_lang::{atomic, block, grid, warp};
 use warpline_macros::device;
 
 use crate::strategy::SCAN_THREADS;
@@ -149,36 +149,38 @@ pub(super) fn arrive_callee() -> Callee {
     Callee::of(arrive::twin)
 }
 
-/// Combines the totals of a warp's lanes up to and including this one.
+/// Combines this lane's total with those of up to `span` lanes before it.
 #[device]
-fn scan_warp<A: Copy + Fn(), C: Copy + Fn(A, A) -> A>(mut total: A, combine: C) -> A {
-    let lane = block::thread_index() as u32 % WARP;
+fn scan_warp<A: Copy + Fn(), C: Copy + Fn(A, A) -> A>(mut total: A, span: u32, combine: C) -> A {
+    let span = span.min(block::thread_index() as u32 % WARP);
     #[unroll]
     for step in 0..WARP.ilog2() {
         let before = from_below(total, 1 << step);
-        if lane >= 1 << step {
+        if span >= 1 << step {
             total = combine(before, total);
         }
     }
     total
 }
 
-/// What comes before this lane's total, and what after the whole warp's, when `carry` comes before them all.
+/// The running total before this lane, and that after the whole warp, when `carry` comes before them all. The row
+/// that this lane ends in goes back over `span` others.
 #[device]
-fn scan_cell<A: Copy + Fn(), C: Copy + Fn(A, A) -> A>(total: A, carry: A, combine: C) -> (A, A) {
-    let through = combine(carry, scan_warp(total, combine));
+fn scan_cell<A: Copy + Fn(), C: Copy + Fn(A, A) -> A>(total: A, carry: A, span: u32, combine: C) -> (A, A) {
+    let (lane, mut through) = (block::thread_index() as u32 % WARP, scan_warp(total, span, combine));
+    if span > lane {
+        through = combine(carry, through);
+    }
     let before = from_below(through, 1);
-    (
-        if (block::thread_index() as u32).is_multiple_of(WARP) { carry } else { before },
-        from_lane(through, WARP - 1),
-    )
+    (if lane == 0 { carry } else { before }, from_lane(through, WARP - 1))
 }
 
 pub(super) fn scan_cell_callee() -> Callee {
     Callee::of(scan_cell::twin::<Total, Combine>)
 }
 
-/// Combines the totals of all the warps before this one, in this block and in those before it.
+/// The running total before this warp, over this block and those before it. `span` takes the number of a warp
+/// in the grid, and gives over how many before it goes the row that it ends in.
 ///
 /// Blocks publish their totals as the leaves of a tree with 32 children to a node, and the last block under a
 /// node publishes that too. What comes before a block is then at most 31 nodes on each level, which one warp
@@ -186,33 +188,40 @@ pub(super) fn scan_cell_callee() -> Callee {
 /// decoupled look-back"), no node waits for more than its own children, and the order of the combinations does
 /// not depend on timing. Like it, this relies on blocks being started in order.
 #[device]
-fn look_back<
-    A: Copy + Fn(),
-    C: Copy + Fn(A, A) -> A,
-    G: Fn(u32) -> A,
-    P: Fn(u32, A),
-    W: Fn(u32) -> A,
-    U: Fn(u32, A),
->(
+#[allow(clippy::too_many_arguments)]
+fn look_back<A, C, S, G, P, W, U>(
     total: A,
     identity: A,
     combine: C,
+    span: S,
     get: G,
     put: P,
     wait: W,
     publish: U,
-) -> A {
+) -> A
+where
+    A: Copy + Fn(),
+    C: Copy + Fn(A, A) -> A,
+    S: Fn(u32) -> u32,
+    G: Fn(u32) -> A,
+    P: Fn(u32, A),
+    W: Fn(u32) -> A,
+    U: Fn(u32, A),
+{
     let (lane, warp) = (block::thread_index() as u32 % WARP, block::thread_index() as u32 / WARP);
+    let (this_block, is_publisher) = (block::index() as u32, warp == SCAN_WARPS - 1);
     if lane == 0 {
         put(warp, total);
     }
     block::sync();
-    let warps = scan_warp(if lane < SCAN_WARPS { get(lane) } else { identity }, combine);
-    let (mut own, within) = (from_lane(warps, WARP - 1), from_lane(warps, warp.wrapping_sub(1) % WARP));
+    let totals = if lane < SCAN_WARPS { get(lane) } else { identity };
+    let warps = scan_warp(totals, span(this_block * SCAN_WARPS + lane), combine);
+    let (mut own, within) = (from_lane(warps, SCAN_WARPS - 1), from_lane(warps, warp.wrapping_sub(1) % WARP));
 
-    // The last warp publishes, and each other reads the level that has its number.
-    let (is_publisher, mut level) = (warp == SCAN_WARPS - 1, 0);
-    let (mut node, mut start, mut count) = (block::index() as u32, 0, grid::blocks() as u32);
+    // The last warp publishes up to this block's end. Each other reads up to its start, on the level of its number.
+    let end = this_block + is_publisher as u32;
+    let blocks_back = span((end * SCAN_WARPS).wrapping_sub(1)) / SCAN_WARPS;
+    let (mut node, mut start, mut count, mut level) = (this_block, 0, grid::blocks() as u32, 0);
     #[unroll(1)]
     loop {
         let siblings = node % WARP;
@@ -223,12 +232,13 @@ fn look_back<
             break;
         }
         if is_publisher || level == warp {
-            let mut part = if is_publisher { own } else { identity };
+            let (mut part, sibling) =
+                (if is_publisher && lane == siblings { own } else { identity }, node - siblings + lane);
             if siblings > 0 {
-                if lane < siblings {
-                    part = wait(start + node - siblings + lane);
+                if lane < siblings && end - ((sibling + 1) << (WARP.ilog2() * level)) <= blocks_back {
+                    part = wait(start + sibling);
                 }
-                part = from_lane(scan_warp(part, combine), WARP - 1);
+                part = from_lane(scan_warp(part, WARP, combine), WARP - 1);
             }
             own = part;
             if !is_publisher {
@@ -242,15 +252,36 @@ fn look_back<
     }
     block::sync();
     let mut before = if warp == 0 { identity } else { within };
-    #[unroll(1)]
-    for level in 0..(u32::BITS - (block::index() as u32).leading_zeros()).div_ceil(WARP.ilog2()) {
-        before = combine(get(SCAN_WARPS + level), before);
+    if warp == 0 || span(this_block * SCAN_WARPS + warp - 1) >= warp {
+        #[unroll(1)]
+        for level in 0..(u32::BITS - this_block.leading_zeros()).div_ceil(WARP.ilog2()) {
+            before = combine(get(SCAN_WARPS + level), before);
+        }
     }
     before
 }
 
 pub(super) fn look_back_callee() -> Callee {
-    Callee::of(look_back::twin::<Total, Combine, Get, Put, Get, Put>)
+    Callee::of(look_back::twin::<Total, Combine, fn(u32) -> u32, Get, Put, Get, Put>)
+}
+
+/// For four cells at once, each with a byte of `counts`: how many points the lanes before this one have chosen,
+/// and how many the whole warp has. No byte's sum may pass 255.
+#[device]
+fn rank(counts: u32) -> [u32; 2] {
+    let (lane, mut through) = (block::thread_index() % WARP as usize, counts);
+    #[unroll]
+    for step in 0..WARP.ilog2() {
+        let before = warp::shuffle_up(through, 1 << step);
+        if lane >= 1 << step {
+            through += before;
+        }
+    }
+    [through - counts, warp::shuffle(through, WARP as usize - 1)]
+}
+
+pub(super) fn rank_callee() -> Callee {
+    Callee::of(rank::twin)
 }
 
 /// Writes a word together with a flag, so that a reader needs no fence.

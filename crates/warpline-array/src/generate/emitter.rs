@@ -41,6 +41,24 @@ impl Key {
     }
 }
 
+/// The quotient and the remainder for an [`Emitter::divisor`].
+pub(super) fn divide(
+    builder: &mut ir::Builder,
+    value: ir::Value,
+    divisor: &[ir::Value],
+) -> (ir::Value, ir::Value) {
+    let &[divisor, multiplier, shift] = divisor else {
+        return [BinaryOp::DivUnsigned, BinaryOp::RemUnsigned]
+            .map(|op| builder.binary(op, value, divisor[0]))
+            .into();
+    };
+    let high = builder.binary(BinaryOp::MulHighUnsigned, value, multiplier);
+    let sum = builder.binary(BinaryOp::Add, high, value);
+    let quotient = builder.binary(BinaryOp::ShiftRightUnsigned, sum, shift);
+    let whole = builder.binary(BinaryOp::Mul, quotient, divisor);
+    (quotient, builder.binary(BinaryOp::Sub, value, whole))
+}
+
 pub(super) struct Emitter<'a> {
     pub lowering: &'a mut Lowering,
     pub blueprint: &'a Blueprint,
@@ -124,29 +142,29 @@ impl<'a> Emitter<'a> {
         self.lowering.builder.compare(Comparison::LessUnsigned, left, right)
     }
 
+    pub fn is_equal(&mut self, left: ir::Value, right: ir::Value) -> ir::Value {
+        self.lowering.builder.compare(Comparison::Equal, left, right)
+    }
+
     pub fn is_zero(&mut self, value: ir::Value) -> ir::Value {
         self.lowering.builder.compare_constant(Comparison::Equal, value, 0)
     }
 
+    /// A divisor, and then its multiplier and its shift if it has those.
+    pub fn divisor(&mut self, Divisor(by): Divisor) -> ir::Values {
+        match by {
+            Figure::Fixed(_) => ir::Values::from_slice(&[self.figure(by)]),
+            Figure::Given(number) => ir::Values::from_slice(&self.figures[number..number + 3]),
+        }
+    }
+
     /// The quotient and the remainder.
-    pub fn divide(&mut self, value: ir::Value, Divisor(by): Divisor) -> (ir::Value, ir::Value) {
-        let divisor = self.figure(by);
-        let quotient = match by {
-            Figure::Fixed(1) => return (value, self.constant(0)),
-            Figure::Fixed(_) => {
-                return (
-                    self.binary(BinaryOp::DivUnsigned, value, divisor),
-                    self.binary(BinaryOp::RemUnsigned, value, divisor),
-                );
-            }
-            Figure::Given(number) => {
-                let high = self.binary(BinaryOp::MulHighUnsigned, value, self.figures[number + 1]);
-                let sum = self.binary(BinaryOp::Add, high, value);
-                self.binary(BinaryOp::ShiftRightUnsigned, sum, self.figures[number + 2])
-            }
-        };
-        let whole = self.binary(BinaryOp::Mul, quotient, divisor);
-        (quotient, self.binary(BinaryOp::Sub, value, whole))
+    pub fn divide(&mut self, value: ir::Value, by: Divisor) -> (ir::Value, ir::Value) {
+        if by.0 == Figure::Fixed(1) {
+            return (value, self.constant(0));
+        }
+        let divisor = self.divisor(by);
+        divide(&mut self.lowering.builder, value, &divisor)
     }
 
     fn special(&mut self, special: Special) -> ir::Value {

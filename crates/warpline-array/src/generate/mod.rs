@@ -8,6 +8,8 @@ mod emitter;
 mod map;
 mod reduce;
 mod scan;
+mod select;
+mod stretch;
 mod totals;
 mod values;
 
@@ -28,7 +30,7 @@ pub(crate) fn program(blueprint: &Blueprint) -> Result<Program, Box<Refusal>> {
             Strategy::Reduce(reduce) => reduce::reduce(emitter, reduce),
             Strategy::Scan(scan) => scan::chained(emitter, scan),
             Strategy::Serial(serial) => scan::serial(emitter, serial),
-            Strategy::Select(select) => scan::select(emitter, select),
+            Strategy::Select(select) => select::select(emitter, select),
         }
     })
 }

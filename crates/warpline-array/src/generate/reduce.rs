@@ -42,7 +42,7 @@ pub(super) fn reduce(emitter: &mut Emitter<'_>, reduce: &Reduce) -> Lowered<()> 
                 combiners.extend(std::iter::repeat_n(combiner.clone(), thread.row.width));
             }
         }
-        let totals = Totals::new(combiners, false, &emitter.closures);
+        let totals = Totals::new(combiners, &emitter.closures);
         let own = thread.accumulate(emitter, &totals, &operands)?;
         let mut results = totals.results(&thread.combine(emitter, &totals, own)?).into_iter();
         for step in steps {
@@ -172,7 +172,7 @@ impl<'a> Thread<'a> {
                     .flat_map(|operand| &operand[number][point..][..self.row.width])
                     .cloned()
                     .collect();
-                totals.of(emitter.lowering, &elements, None)
+                totals.of(emitter.lowering, &elements)
             });
             let parts: Vec<_> = parts.collect();
             totals.combine_all(emitter.lowering, &parts)

@@ -12,11 +12,10 @@ use crate::strategy::Combiner;
 /// Some operators that work side by side. Their total is a tuple, with a member for each.
 ///
 /// An operator with no identity is given one: its member is a flag and a value, which counts only if the flag is
-/// set. A segmented total has a last member, which says that a row starts within it, so nothing before it counts.
+/// set.
 #[derive(Clone)]
 pub(super) struct Totals {
     combiners: Rc<[Combiner]>,
-    is_segmented: bool,
     /// The kernel's closures.
     closures: Vec<Value>,
 }
@@ -30,8 +29,8 @@ fn flag(lowering: &mut Lowering, is_set: bool) -> Value {
 }
 
 impl Totals {
-    pub fn new(combiners: Vec<Combiner>, is_segmented: bool, closures: &[Value]) -> Self {
-        Self { combiners: combiners.into(), is_segmented, closures: closures.to_vec() }
+    pub fn new(combiners: Vec<Combiner>, closures: &[Value]) -> Self {
+        Self { combiners: combiners.into(), closures: closures.to_vec() }
     }
 
     pub fn identity(&self, lowering: &mut Lowering) -> Value {
@@ -39,20 +38,16 @@ impl Totals {
             Some(words) => lowering.words(combiner.element.ty(), words),
             None => tuple(&[flag(lowering, false), lowering.zeroed(&combiner.element.ty())]),
         };
-        let mut members: Vec<_> = self.combiners.iter().map(member).collect();
-        members.extend(self.is_segmented.then(|| flag(lowering, false)));
-        tuple(&members)
+        tuple(&self.combiners.iter().map(member).collect::<Vec<_>>())
     }
 
     /// The total of one element for each operator.
-    pub fn of(&self, lowering: &mut Lowering, elements: &[Value], starts_row: Option<ir::Value>) -> Value {
+    pub fn of(&self, lowering: &mut Lowering, elements: &[Value]) -> Value {
         let member = |(combiner, element): (&Combiner, &Value)| match combiner.identity {
             Some(_) => element.clone(),
             None => tuple(&[flag(lowering, true), element.clone()]),
         };
-        let mut members: Vec<_> = self.combiners.iter().zip(elements).map(member).collect();
-        members.extend(starts_row.map(|starts_row| Value::single(Scalar::Bool, starts_row)));
-        tuple(&members)
+        tuple(&self.combiners.iter().zip(elements).map(member).collect::<Vec<_>>())
     }
 
     /// Each operator's result, in a total of at least one element.
@@ -64,17 +59,8 @@ impl Totals {
     }
 
     pub fn combine(&self, lowering: &mut Lowering, left: &Value, right: &Value) -> Lowered<Value> {
-        let (mut lefts, rights) = (left.members(), right.members());
-        let mut starts_row = None;
-        if self.is_segmented {
-            let [earlier, later] = [&lefts, &rights].map(|members| members[self.combiners.len()].part());
-            let identity = self.identity(lowering);
-            lefts = lowering.select(later, &identity, left).members();
-            starts_row =
-                Some(Value::single(Scalar::Bool, lowering.builder.binary(BinaryOp::Or, earlier, later)));
-        }
         let mut members = Vec::new();
-        for ((combiner, left), right) in self.combiners.iter().zip(lefts).zip(rights) {
+        for ((combiner, left), right) in self.combiners.iter().zip(left.members()).zip(right.members()) {
             if combiner.identity.is_some() {
                 members.push(call(lowering, combiner.code, &self.closures, &[left, right])?);
                 continue;
@@ -93,7 +79,6 @@ impl Totals {
             })?;
             members.push(lowering.load(&total));
         }
-        members.extend(starts_row);
         Ok(tuple(&members))
     }
 
@@ -109,9 +94,9 @@ impl Totals {
 
     /// [`Self::combine`], for a device function to call.
     pub fn combining(&self) -> Value {
-        let Self { combiners, is_segmented, closures } = self.clone();
+        let Self { combiners, closures } = self.clone();
         Value::generated_closure(&closures, move |lowering, closures, arguments| {
-            let totals = Self { combiners: Rc::clone(&combiners), is_segmented, closures: closures.to_vec() };
+            let totals = Self { combiners: Rc::clone(&combiners), closures: closures.to_vec() };
             totals.combine(lowering, &arguments[0], &arguments[1])
         })
     }

@@ -63,11 +63,8 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
 fn line(draft: &mut Draft, majors: &[Stream], machine: Machine, figures: &mut Figures) -> Choice {
     let axis = draft.space.flatten(|_| true, false, &mut draft.accesses);
     let packets = Packets::widest(draft, majors, axis, machine.most_width(), true);
-    let cells = if packets.width > 1 || machine == Machine::Cpu {
-        1
-    } else {
-        cells_for(tune("T_LINE", 32), majors, 1).min(8)
-    };
+    let cells =
+        if packets.width > 1 || machine == Machine::Cpu { 1 } else { cells_for(16, majors, 1).min(8) };
     let blocks = (axis.len / packets.width + axis.len % packets.width).div_ceil(THREADS * cells);
     let strategy = Strategy::Line(Line { len: figures.given(axis.len), cells });
     Choice {
@@ -138,7 +135,7 @@ fn transposing(draft: &mut Draft, majors: &[Stream], figures: &mut Figures) -> O
             direct.push(*stream);
         }
     }
-    let points = 1 << SHARED_BYTES.checked_div(bytes)?.min(tune("T_TILE", TILE) >> draft.cost.min(2)).ilog2();
+    let points = 1 << SHARED_BYTES.checked_div(bytes)?.min(TILE >> draft.cost.min(2)).ilog2();
     let extents = grow(&axes, &[&natural, &order], points);
     let widest =
         |streams: &[Stream], at: usize| Packets::widest(draft, streams, axes[at], extents[at].min(4), false);

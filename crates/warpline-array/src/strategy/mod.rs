@@ -18,7 +18,7 @@ pub(crate) use self::indexing::{Divisor, Figure, Formula, IndexId, Indexing, Run
 use self::indexing::{Figures, Packets};
 pub(crate) use self::map::{Line, Tiles};
 pub(crate) use self::reduce::Reduce;
-pub(crate) use self::scan::{SCAN_THREADS, Scan, Select, Serial};
+pub(crate) use self::scan::{HELD_BYTES, SCAN_THREADS, Scan, Select, Serial};
 use crate::space::Axis;
 
 /// The threads in a block, unless a strategy has a reason for another number.
@@ -163,7 +163,7 @@ pub(crate) fn choose(mut draft: Draft, machine: Machine) -> (Blueprint, Dimensio
             Form::Scan { combiner, finish, row_len, seed: None } => {
                 scan::chained(&mut draft, combiner, finish, row_len, figures)
             }
-            Form::Select { mask } => scan::select(&mut draft, mask, figures),
+            Form::Select { mask } => scan::select(&mut draft, mask, machine, figures),
         };
     let indexing = Indexing::new(&draft, &coordinates, packets, figures);
     let dimensions =

@@ -65,7 +65,7 @@ fn threads_for(total_bytes: usize) -> usize {
 /// How many lanes hold a row of so many packets, and how many each holds, if they can.
 fn residence(packets: usize, width: usize, words: usize) -> Option<(usize, usize)> {
     let usual = match packets {
-        _ if width > 1 => (tune("T_HELD", 16) / width).clamp(1, tune("T_HELD", 16) / 4),
+        _ if width > 1 => (16 / width).clamp(1, 4),
         ..=48 => 6,
         49..=256 => 8,
         _ => 16,
@@ -127,11 +127,11 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     let (count, len) = if is_across { (kept.len / width, row.len) } else { (kept.len, row.len / width) };
 
     let wanted_bytes = if is_single {
-        tune("T_WHOLE", 16)
+        16
     } else if is_across {
-        tune("T_ACROSS", 32)
+        64
     } else {
-        tune("T_ROWS", 32)
+        32
     };
     let mut cells = if is_cpu { 1 } else { cells_for(wanted_bytes, &majors, width).min(8) };
     let words = majors

@@ -4,10 +4,13 @@ use warpline_lang::definition::Callee;
 
 use super::expression::{Combiner, Draft, StepId};
 use super::indexing::{Divisor, Figure, Figures, Packets};
-use super::{Choice, Machine, PACKET_BYTES, Strategy, THREADS, cells_for, tune};
+use super::{Choice, Machine, PACKET_BYTES, SHARED_BYTES, Strategy, THREADS, cells_for, tune};
 
 /// The threads in a block that looks back at the others. Each of its warps has a part in that.
 pub(crate) const SCAN_THREADS: usize = 256;
+
+/// The most bytes that a thread holds while its block looks back, which for a selection are in shared memory.
+pub(crate) const HELD_BYTES: usize = SHARED_BYTES / SCAN_THREADS;
 
 /// The points are one line. Each block scans a tile of it, and each of its warps a stretch of that, in cells
 /// that are a warp's packets apart.
@@ -33,7 +36,7 @@ pub(crate) struct Serial {
     pub cells: usize,
 }
 
-/// As a [`Scan`] with single points, of the number that are selected.
+/// As a [`Scan`] of how many points are selected.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Select {
     pub mask: StepId,
@@ -46,9 +49,30 @@ fn published_bytes(tiles: usize, words: usize) -> usize {
     (tiles + tiles / 31) * words * size_of::<u64>()
 }
 
-/// How many points a thread holds, if each takes so many registers.
-fn held(most: usize, words: usize, draft: &Draft) -> usize {
-    1 << ((most / words.max(1)) >> draft.cost.min(1)).max(1).ilog2()
+/// The packets and the cells of a thread that holds up to so many bytes of its line. Stores are always aligned, so
+/// packets are used even where loads cannot be wide.
+fn share(draft: &mut Draft, bytes: usize, size: usize, most_width: usize) -> (Packets, usize) {
+    let widest =
+        draft.major_streams().iter().map(|stream| stream.size).fold(1, usize::max).next_power_of_two();
+    let axis = draft.space.flatten(|_| true, false, &mut draft.accesses);
+    let points = 1 << ((bytes / size.max(4)) >> draft.cost.min(1)).max(1).ilog2();
+    let width = (PACKET_BYTES / widest).clamp(1, most_width).min(points);
+    let width = if axis.len < width { 1 } else { width };
+    (Packets { axis, width }, (points / width).min(16))
+}
+
+fn in_line(strategy: Strategy, packets: Packets, cells: usize, words: usize) -> Choice {
+    let blocks = (packets.axis.len / packets.width).div_ceil(SCAN_THREADS * cells);
+    let (coordinates, scratch_bytes) = (vec![packets.axis], published_bytes(blocks, words));
+    Choice {
+        strategy,
+        coordinates,
+        packets,
+        blocks,
+        threads: SCAN_THREADS,
+        most_threads: SCAN_THREADS,
+        scratch_bytes,
+    }
 }
 
 pub(super) fn chained(
@@ -58,27 +82,13 @@ pub(super) fn chained(
     row_len: usize,
     figures: &mut Figures,
 ) -> Choice {
-    let majors = draft.major_streams();
-    let axis = draft.space.flatten(|_| true, false, &mut draft.accesses);
     let words: usize =
         combiner.element.ty().parts().iter().map(|(_, part)| part.size().div_ceil(4) as usize).sum();
-    let points = held(if row_len < axis.len { 16 } else { tune("T_SCAN", 32) }, words.div_ceil(2), draft)
-        / words.min(2).max(1);
-    let packets = Packets::widest(draft, &majors, axis, points.clamp(1, PACKET_BYTES), false);
-    let cells = (points / packets.width).clamp(1, 16);
-    let blocks = axis.len.div_ceil(SCAN_THREADS * cells * packets.width);
-    let row_len = (row_len < axis.len).then(|| figures.divisor(row_len, false));
-    let flags = usize::from(row_len.is_some()) + usize::from(combiner.identity.is_none());
-    let strategy = Strategy::Scan(Scan { combiner, finish, len: figures.given(axis.len), row_len, cells });
-    Choice {
-        strategy,
-        coordinates: vec![axis],
-        packets,
-        blocks,
-        threads: SCAN_THREADS,
-        most_threads: SCAN_THREADS,
-        scratch_bytes: published_bytes(blocks, words + flags),
-    }
+    let (packets, cells) = share(draft, HELD_BYTES, 4 * words, PACKET_BYTES);
+    let (len, words) = (packets.axis.len, words + usize::from(combiner.identity.is_none()));
+    let row_len = (row_len < len).then(|| figures.divisor(row_len, false));
+    let scan = Scan { combiner, finish, len: figures.given(len), row_len, cells };
+    in_line(Strategy::Scan(scan), packets, cells, words)
 }
 
 pub(super) fn serial(
@@ -114,20 +124,10 @@ pub(super) fn serial(
     }
 }
 
-pub(super) fn select(draft: &mut Draft, mask: StepId, figures: &mut Figures) -> Choice {
-    let axis = draft.space.flatten(|_| true, false, &mut draft.accesses);
-    let words = draft.expression.outputs[0].element.ty().layout().size.div_ceil(4);
-    let cells = held(tune("T_SELECT", 32), words, draft);
-    let blocks = axis.len.div_ceil(SCAN_THREADS * cells);
-    let strategy = Strategy::Select(Select { mask, len: figures.given(axis.len), cells });
-    let scratch_bytes = published_bytes(blocks, if figures.is_wide { 2 } else { 1 });
-    Choice {
-        strategy,
-        coordinates: vec![axis],
-        packets: Packets { axis, width: 1 },
-        blocks,
-        threads: SCAN_THREADS,
-        most_threads: SCAN_THREADS,
-        scratch_bytes,
-    }
+pub(super) fn select(draft: &mut Draft, mask: StepId, machine: Machine, figures: &mut Figures) -> Choice {
+    let size = draft.expression.outputs[0].element.ty().layout().size;
+    // A warp's count for one cell must fit in a byte.
+    let (packets, cells) = share(draft, tune("T_SELECT", HELD_BYTES), size, machine.most_width().min(4));
+    let strategy = Strategy::Select(Select { mask, len: figures.given(packets.axis.len), cells });
+    in_line(strategy, packets, cells, if figures.is_wide { 2 } else { 1 })
 }
