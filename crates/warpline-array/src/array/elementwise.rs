@@ -132,10 +132,10 @@ pub(crate) fn costly(callee: Callee) -> Function {
     Function::Library { callee, is_costly: true, blame: None }
 }
 
-/// One of our functions, which can panic at the caller's line.
+/// One of our functions, which is costly and can panic at the caller's line.
 #[track_caller]
 pub(crate) fn fallible(callee: Callee) -> Function {
-    Function::Library { callee, is_costly: false, blame: Some(Location::caller()) }
+    Function::Library { callee, is_costly: true, blame: Some(Location::caller()) }
 }
 
 /// A user's closure, unless an array that it captured has no value.

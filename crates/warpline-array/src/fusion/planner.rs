@@ -49,6 +49,8 @@ pub(super) struct Needs {
     passing: Vec<usize>,
     /// Whether it will be referred to after the evaluation.
     pub survives: bool,
+    /// Whether it is a reduction that is written out where it is demanded.
+    is_unrolled: bool,
     /// The group that stores it.
     pub home: Option<usize>,
 }
@@ -187,7 +189,10 @@ impl<'a> Planner<'a> {
             return Some(Reason::TooLarge);
         }
         if let Operation::Reduce(reduction) = operation {
-            let &[site] = sites else { return (!sites.is_empty()).then_some(Reason::Redundant) };
+            if self.unroll(member, sites, reduction.rows) {
+                return None;
+            }
+            let &[site] = sites else { return Some(Reason::Redundant) };
             // Storing the totals of long rows costs little, and may save a second pass over them.
             let can_grow = !self.needs[member].survives || reduction.rows.len < LONG_ROW;
             return match self.admit_reduction(site, reduction.rows, can_grow) {
@@ -225,24 +230,26 @@ impl<'a> Planner<'a> {
         (!is_cheap).then_some(Reason::Redundant)
     }
 
-    fn is_unrolled(&self, site @ (group, demand): Site, rows: Rows) -> bool {
-        let (group, member) = (&self.groups[group], self.groups[group].demands[demand].member);
+    /// Whether a reduction's rows are to be written out at these sites, element by element.
+    fn unroll(&mut self, member: MemberId, sites: &[Site], rows: Rows) -> bool {
         let (len, input) = (self.node(member).len, &self.profiles[self.profiles[member].inputs[0]]);
         // A whole array's reduction takes the same kernel at any length.
-        let is_short =
-            rows.len <= MOST_UNROLLED && len > 1 && rows.len * input.cost <= 8 * MOST_REPEATED_COST;
-        is_short
-            && group.rows != Some(rows)
-            && group.evaluations(demand) <= len
-            && self.has_room(site, 8 * rows.len)
+        let is_short = rows.len <= MOST_UNROLLED && len > 1 && rows.len * input.cost <= 8 * MOST_REPEATED_COST;
+        let fits = |&site: &Site| self.groups[site.0].rows != Some(rows) && self.has_room(site, 8 * rows.len * sites.len());
+        let evaluations = sites.iter().map(|&(group, demand)| self.groups[group].evaluations(demand));
+        // Rows that are made of far smaller arrays, as between all pairs of points, are better made again than stored.
+        let most = len * if input.loads == 0 { 4 } else { 1 };
+        self.needs[member].is_unrolled = is_short && sites.iter().all(fits) && evaluations.sum::<usize>() <= most;
+        self.needs[member].is_unrolled
     }
 
     /// Whether a group can compute a reduction where it is demanded, if need be by growing rows for it.
     fn admit_reduction(&mut self, site @ (group, demand): Site, rows: Rows, can_grow: bool) -> bool {
-        if self.is_unrolled(site, rows) {
-            return can_grow;
+        let member = self.groups[group].demands[demand].member;
+        if self.unroll(member, &[site], rows) {
+            return true;
         }
-        let len = self.node(self.groups[group].demands[demand].member).len;
+        let len = self.node(member).len;
         let group = &mut self.groups[group];
         if can_grow
             && matches!(group.kind, Kind::Elements)
@@ -283,9 +290,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Meets a demand by its member's operation.
-    fn compute(&mut self, site @ (group, demand): Site, operation: &Operation) {
-        let is_unrolled =
-            matches!(operation, Operation::Reduce(reduction) if self.is_unrolled(site, reduction.rows));
+    fn compute(&mut self, (group, demand): Site, operation: &Operation) {
         let Group { space, demands, .. } = &mut self.groups[group];
         let (member, position) = (demands[demand].member, space.resolve(&demands[demand].position));
         let feeds = demands[demand].feeds_elements || space.depends_on_rows(&position);
@@ -309,7 +314,7 @@ impl<'a> Planner<'a> {
             }
             Operation::Reduce(reduction) => {
                 let start = Affine::default().plus(&position, reduction.rows.len as i64);
-                if is_unrolled {
+                if self.needs[member].is_unrolled {
                     let positions = (0..reduction.rows.len).map(|index| start.clone().shifted(index as i64));
                     Source::Unroll(
                         positions.map(|position| self.demand(group, inputs[0], position, feeds)).collect(),

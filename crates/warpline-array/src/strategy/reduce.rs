@@ -68,11 +68,13 @@ fn residence(packets: usize, width: usize, words: usize) -> Option<(usize, usize
         _ if width > 1 => (16 / width).clamp(1, 4),
         ..=48 => 6,
         49..=256 => 8,
-        _ => 16,
+        // A few more in each thread are better than a larger block, of which fewer fit on a multiprocessor.
+        257..=2048 => 16,
+        _ => 24,
     };
     let lanes = packets.div_ceil(usual).next_power_of_two().min(MOST_THREADS);
     let cells = packets.div_ceil(lanes);
-    let cells = if cells > 8 { cells.next_multiple_of(4) } else { cells };
+    let cells = if cells > 8 { cells.next_multiple_of(2) } else { cells };
     // The threads of a large block have only 64 registers each.
     (cells * width * words <= MOST_HELD * if lanes > THREADS { 1 } else { 2 }).then_some((lanes, cells))
 }

@@ -356,7 +356,7 @@ impl Program {
     }
 }
 
-fn seeds(usual: u64) -> std::ops::Range<u64> {
+pub fn seeds(usual: u64) -> std::ops::Range<u64> {
     let Ok(text) = std::env::var("WARPLINE_TEST_SEEDS") else { return 0..usual };
     let (start, end) = text.split_once("..").expect("WARPLINE_TEST_SEEDS is a range, such as 0..1000");
     start.parse().unwrap()..end.parse().unwrap()

@@ -6,6 +6,7 @@ use rand::{Rng, SeedableRng};
 use warpline::prelude::*;
 
 use crate::devices::{add_in_place, device};
+use crate::random_graphs::seeds;
 
 /// A lazy array, and the elements that it must have.
 #[derive(Clone)]
@@ -127,8 +128,7 @@ pub fn arrays_of(seed: u64) -> Vec<(Array<u32>, Vec<u32>)> {
 
 #[test]
 fn agree_with_eager_arrays_on_the_host() {
-    let count = std::env::var("WARPLINE_TEST_GRAPHS").map_or(30, |count| count.parse().unwrap());
-    for seed in 0..count {
+    for seed in seeds(30) {
         println!("seed {seed}");
         for (array, values) in arrays_of(seed) {
             assert_eq!(array.to_vec().unwrap(), values);
