@@ -76,7 +76,7 @@ fn arrays(device: &Device) -> warpline::Result<()> {
     assert!((integral.item()? - std::f32::consts::PI).abs() < 1e-4);
 
     // A softmax of each row, written from primitives as in NumPy, reads its input once.
-    let scores = x.slice(s![..;10]).reshape([4, INFER]).eval()?;
+    let scores = x.slice(s![..;10]).reshape([4, INFER]).square().eval()?;
     let weights = (&scores - scores.max_axis(Keep(1))).exp();
     let softmax = &weights / weights.sum_axis(Keep(1));
     println!("\na softmax:\n{}\n{:.3}", softmax.explain()?, softmax.slice(s![.., -3..]));

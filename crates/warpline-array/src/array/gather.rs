@@ -56,7 +56,7 @@ impl<T: Element> Array<T> {
         let mut positions = self.distances(name, indices[0], first);
         for (axis, indices) in (first..).zip(indices).skip(1) {
             common_shape(name, positions.shape(), indices.shape());
-            positions = positions + self.distances(name, indices, axis);
+            positions = &positions + self.distances(name, indices, axis);
         }
         let (before, after) = (&shape[..first], &shape[first + indices.len()..]);
         if !after.is_empty() {

@@ -1,7 +1,8 @@
 //! Simulates reaction and diffusion, reads only the final state, and writes it as a picture. The rates vary
 //! across the picture, so it has holes, mazes and spots.
 //!
-//! Usage: `cargo run --release --example gray_scott [STEPS [SIZE [PATH.bmp]]]`
+//! Usage: `cargo run --release --example gray_scott [STEPS [SIZE [PATH.bmp]]]`. By default a GPU takes
+//! 100,000 steps on 512 by 512 cells, and the CPU far fewer.
 
 mod model;
 
@@ -28,15 +29,17 @@ fn bitmap(pixels: &[u32], size: u32) -> Vec<u8> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
+    let device = Device::auto()?;
+    let [steps, size] = if device.is_gpu() { ["100000", "512"] } else { ["4000", "128"] };
     let argument = |number, default: &str| std::env::args().nth(number).unwrap_or(default.to_owned());
     let (Ok(steps), Ok(size @ 1..=16_384), path) = (
-        argument(1, "100000").parse::<usize>(),
-        argument(2, "512").parse::<u32>(),
+        argument(1, steps).parse::<usize>(),
+        argument(2, size).parse::<u32>(),
         argument(3, "gray_scott.bmp"),
     ) else {
         return Err("usage: gray_scott [STEPS [SIZE [PATH.bmp]]], with a size from 1 to 16384".into());
     };
-    let (device, start) = (Device::auto()?, Instant::now());
+    let start = Instant::now();
     println!("{steps} steps on {size} by {size} cells, on {device}");
 
     let mut model = model::Model::new(size as usize, &device);
@@ -46,8 +49,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let levels = (&model.v / 0.4).clamp(0.0, 1.0);
     let pixels = levels.map(device_fn!(|level: f32| colour(level))).to_vec()?;
 
-    let peak = device.memory_statistics()?.peak_bytes as f64 / f64::from(1 << 20);
-    println!("took {:.2?}, and at most {peak:.1} MiB", start.elapsed());
+    let peak = device.memory_statistics()?.peak_bytes.div_ceil(1024);
+    println!("took {:.2?}, and at most {peak} KiB", start.elapsed());
     std::fs::write(&path, bitmap(&pixels, size)).map_err(|error| format!("cannot write {path}: {error}"))?;
     println!("wrote {path}");
     Ok(())
