@@ -6,6 +6,7 @@ mod compare;
 mod create;
 pub(crate) mod elementwise;
 mod gather;
+mod host;
 mod join;
 mod kernel;
 mod math;

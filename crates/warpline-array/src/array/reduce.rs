@@ -11,11 +11,15 @@ use warpline_runtime::DeviceFn;
 
 use super::axes::Over;
 use super::elementwise::{apply, input, library, user};
+use super::host::extreme_index;
 use super::shape::shape_error;
 use super::{Array, Axes};
 use crate::graph::{ElementType, Operation, Operator, Reduction, Rows};
 use crate::layout::{Layout, Shape};
 use crate::schedule::{Handle, Input};
+
+/// The shortest row in which the CPU looks for an extreme element by itself, and not with many rows in step.
+const LONG_ROW: usize = 4096;
 
 /// One of our functions, which commutes and has this identity.
 pub(super) fn operator<T: Element>(callee: Callee, identity: T) -> Operator {
@@ -206,6 +210,18 @@ impl<T: Number> Array<T> {
 
     fn find_with<I: Integer, const IS_MAX: bool>(&self, over: &Over) -> (Self, Array<usize>) {
         let best = self.unless_empty(over, || {
+            let len = over.count(self.shape());
+            let is_trailing = over.axes.first().is_none_or(|&first| first + over.axes.len() == self.ndim());
+            if is_trailing && len >= LONG_ROW && self.handle.is_at_hand() {
+                return self.deferred(over.name, &over.shape(self.shape()), move |array| {
+                    let find = |row: &[T]| {
+                        let index = extreme_index::<T, IS_MAX>(row);
+                        Found { value: row[index], index: index.cast::<I>() }
+                    };
+                    let best: Vec<_> = array.unless_captured().as_slice()?.chunks(len).map(find).collect();
+                    Array::from_slice(&best, [best.len()], array.device())
+                });
+            }
             let reduced = self
                 .shape()
                 .iter()

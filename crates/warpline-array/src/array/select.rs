@@ -9,7 +9,7 @@ use super::Array;
 use super::elementwise::expect_one_device;
 use crate::graph::{ElementType, Operation};
 use crate::schedule::Handle;
-use crate::strategy::HELD_BYTES;
+use crate::strategy::{HELD_BYTES, Machine};
 
 /// The start of a selection's memory, as an array of the selected elements.
 fn selected(selection: &Handle, element: ElementType) -> Result<Handle> {
@@ -66,6 +66,9 @@ impl<T: Element> Array<T> {
     fn compact(&self, mask: &Array<bool>) -> Result<Self> {
         if self.is_empty() {
             return self.flatten().eval();
+        }
+        if self.handle.scheduler().machine == Machine::Cpu {
+            return self.select_on_host(mask);
         }
         let selection: Self = self.derive("select", &[self.len()], Operation::Select, &[&mask.handle]);
         let selected = Self::new(selected(&selection.handle, ElementType::of::<T>())?);

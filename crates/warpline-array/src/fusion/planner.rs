@@ -234,12 +234,16 @@ impl<'a> Planner<'a> {
     fn unroll(&mut self, member: MemberId, sites: &[Site], rows: Rows) -> bool {
         let (len, input) = (self.node(member).len, &self.profiles[self.profiles[member].inputs[0]]);
         // A whole array's reduction takes the same kernel at any length.
-        let is_short = rows.len <= MOST_UNROLLED && len > 1 && rows.len * input.cost <= 8 * MOST_REPEATED_COST;
-        let fits = |&site: &Site| self.groups[site.0].rows != Some(rows) && self.has_room(site, 8 * rows.len * sites.len());
+        let is_short =
+            rows.len <= MOST_UNROLLED && len > 1 && rows.len * input.cost <= 8 * MOST_REPEATED_COST;
+        let fits = |&site: &Site| {
+            self.groups[site.0].rows != Some(rows) && self.has_room(site, 8 * rows.len * sites.len())
+        };
         let evaluations = sites.iter().map(|&(group, demand)| self.groups[group].evaluations(demand));
         // Rows that are made of far smaller arrays, as between all pairs of points, are better made again than stored.
         let most = len * if input.loads == 0 { 4 } else { 1 };
-        self.needs[member].is_unrolled = is_short && sites.iter().all(fits) && evaluations.sum::<usize>() <= most;
+        self.needs[member].is_unrolled =
+            is_short && sites.iter().all(fits) && evaluations.sum::<usize>() <= most;
         self.needs[member].is_unrolled
     }
 

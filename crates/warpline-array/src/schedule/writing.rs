@@ -9,6 +9,7 @@ use warpline_runtime::{ErrorKind, Result};
 use super::{Handle, Scheduler};
 use crate::fusion::Purpose;
 use crate::graph::Stored;
+use crate::strategy::Machine;
 
 /// Where a value stands, for an assignment to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +27,13 @@ impl Handle {
     pub fn in_its_capture<R>(&self, work: impl FnOnce() -> R) -> R {
         let is_outside = self.scheduler.shared().graph[self.id()].is_outside(current_capture(self.device()));
         if is_outside { without_capture(work) } else { work() }
+    }
+
+    /// Whether the value is on the CPU in contiguous memory, and host code may read it there.
+    pub fn is_at_hand(&self) -> bool {
+        let is_stored =
+            || self.scheduler.shared().graph[self.id()].stored().is_some_and(Stored::is_contiguous);
+        self.scheduler.machine == Machine::Cpu && current_capture(self.device()).is_none() && is_stored()
     }
 
     pub fn tenure(&self) -> Tenure {

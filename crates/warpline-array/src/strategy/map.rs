@@ -2,11 +2,14 @@
 
 use super::expression::{Draft, StepId, Stream};
 use super::indexing::{Divisor, Figure, Figures, Packets};
-use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for, tune};
+use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for};
 use crate::space::Axis;
 
 /// The most points in a tile that goes through shared memory.
 const TILE: usize = 4096;
+
+/// The threads that the lane engine runs at once.
+const LANES: usize = 1024;
 
 /// The fewest adjacent bytes that use a GPU's memory well.
 const BURST_BYTES: usize = 64;
@@ -52,7 +55,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     let majors = draft.major_streams();
     let tiled = match machine {
         _ if draft.space.axes.len() < 2 || draft.space.len() < TILE => None,
-        Machine::Cpu => rows_for_lanes(draft, figures),
+        Machine::Cpu => for_lanes(draft, &majors, figures),
         Machine::Gpu { .. } => {
             transposing(draft, &majors, figures).or_else(|| reusing(draft, &majors, figures))
         }
@@ -111,22 +114,25 @@ fn grow(axes: &[Axis], orders: &[&[usize]], points: usize) -> Extents {
     extents
 }
 
-/// Tiles that change the order of some loads, if a few warps in a line would use too little of what they fetch.
+/// Whether a few warps in a line would use too little of what they fetch for a load, and other points the rest.
+fn is_scattered(draft: &Draft, stream: &Stream) -> bool {
+    let (axes, order) = (&draft.space.axes, order_of(draft, stream));
+    let is_dense = order.first().and_then(|&at| draft.step(stream, &axes[at])).is_some_and(|step| step <= 2);
+    let (run, next) = adjacent(axes, &grow(axes, &[&natural_order(draft)], 128), &order);
+    stream.load.is_some() && is_dense && next.is_some() && run * stream.size < BURST_BYTES
+}
+
+fn natural_order(draft: &Draft) -> Vec<usize> {
+    (0..draft.space.axes.len()).rev().collect()
+}
+
+/// Tiles that change the order of the loads that are scattered, if any are.
 fn transposing(draft: &mut Draft, majors: &[Stream], figures: &mut Figures) -> Option<Choice> {
-    let axes = draft.space.axes.clone();
-    let natural: Vec<_> = (0..axes.len()).rev().collect();
-    let in_line = grow(&axes, &[&natural], 128);
-    let is_scattered = |stream: &&Stream| {
-        let order = order_of(draft, stream);
-        let is_dense =
-            order.first().and_then(|&at| draft.step(stream, &axes[at])).is_some_and(|step| step <= 2);
-        let (run, next) = adjacent(&axes, &in_line, &order);
-        stream.load.is_some() && is_dense && next.is_some() && run * stream.size < BURST_BYTES
-    };
-    let mut order = order_of(draft, majors.iter().find(is_scattered)?);
+    let (axes, natural) = (draft.space.axes.clone(), natural_order(draft));
+    let mut order = order_of(draft, majors.iter().find(|stream| is_scattered(draft, stream))?);
     let (mut staged, mut direct, mut bytes) = (Vec::<Stream>::new(), Vec::new(), 0);
     for stream in majors {
-        let is_alike = is_scattered(&stream) && order_of(draft, stream)[0] == order[0];
+        let is_alike = is_scattered(draft, stream) && order_of(draft, stream)[0] == order[0];
         if staged.iter().any(|known| known.load == stream.load) {
         } else if is_alike && (bytes + stream.size) * 4 * THREADS <= SHARED_BYTES {
             staged.push(*stream);
@@ -162,7 +168,7 @@ fn reusing(draft: &mut Draft, majors: &[Stream], figures: &mut Figures) -> Optio
         |stream: &&Stream| draft.step(stream, &inner).is_some() && draft.step(stream, &outer).is_none();
     let kept = draft.streams.iter().filter(is_kept).count();
     let packets = Packets::widest(draft, majors, inner, 4, false);
-    let (columns, rows) = (THREADS * packets.width, tune("T_PATCH", 8));
+    let (columns, rows) = (THREADS * packets.width, 8);
     let is_filled = |len: usize, extent: usize| len * 8 >= len.next_multiple_of(extent) * 7;
     if kept < 2
         || majors.iter().any(|stream| stream.load.is_some())
@@ -176,16 +182,21 @@ fn reusing(draft: &mut Draft, majors: &[Stream], figures: &mut Figures) -> Optio
     Some(tiles(draft, &extents, packets, THREADS, figures, Tiles::UNSTAGED))
 }
 
-/// Blocks that stay within a row, so that the lane engine finds its positions uniform or evenly spaced.
-fn rows_for_lanes(draft: &mut Draft, figures: &mut Figures) -> Option<Choice> {
-    let &axis = draft.space.axes.last().filter(|axis| axis.len >= 128)?;
-    let mut extents = vec![1; draft.space.axes.len() - 1];
-    extents.push(axis.len.next_power_of_two().min(1024));
+/// Blocks whose positions the lane engine finds uniform or evenly spaced. They stay within a row, unless a load
+/// needs a square to stay in the cache.
+fn for_lanes(draft: &mut Draft, majors: &[Stream], figures: &mut Figures) -> Option<Choice> {
+    let (axes, natural) = (&draft.space.axes, natural_order(draft));
+    let axis = axes[natural[0]];
+    let extents = match majors.iter().find(|stream| is_scattered(draft, stream)) {
+        Some(stream) => grow(axes, &[&natural, &order_of(draft, stream)], LANES),
+        None if axis.len >= 128 => grow(axes, &[&natural[..1]], LANES),
+        None => return None,
+    };
     Some(tiles(
         draft,
         &extents,
         Packets { axis, width: 1 },
-        extents[extents.len() - 1],
+        extents.iter().product(),
         figures,
         Tiles::UNSTAGED,
     ))

@@ -30,10 +30,6 @@ const PACKET_BYTES: usize = 16;
 /// The most static shared memory that a strategy plans for. Every GPU has half as much again.
 const SHARED_BYTES: usize = 32 << 10;
 
-pub(crate) fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
-}
-
 /// What the strategies need to know of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Machine {
@@ -163,7 +159,7 @@ pub(crate) fn choose(mut draft: Draft, machine: Machine) -> (Blueprint, Dimensio
             Form::Scan { combiner, finish, row_len, seed: None } => {
                 scan::chained(&mut draft, combiner, finish, row_len, figures)
             }
-            Form::Select { mask } => scan::select(&mut draft, mask, machine, figures),
+            Form::Select { mask } => scan::select(&mut draft, mask, figures),
         };
     let indexing = Indexing::new(&draft, &coordinates, packets, figures);
     let dimensions =

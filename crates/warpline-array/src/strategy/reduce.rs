@@ -6,7 +6,7 @@
 
 use super::expression::{Combiner, Draft, Stream};
 use super::indexing::{Divisor, Figure, Figures, Packets};
-use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for, tune};
+use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for};
 use crate::graph::Rows;
 
 /// The most values that a thread combines one after another, in a row of up to 2^36 packets. Rounding errors
@@ -135,7 +135,8 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     } else {
         32
     };
-    let mut cells = if is_cpu { 1 } else { cells_for(wanted_bytes, &majors, width).min(8) };
+    let mut cells =
+        if is_cpu { 4 >> draft.cost.min(2) } else { cells_for(wanted_bytes, &majors, width).min(8) };
     let words = majors
         .iter()
         .filter(|stream| stream.load.is_some())
@@ -163,7 +164,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
             Some((lanes, _)) => lanes,
             None if is_staged && !is_cpu => MOST_THREADS,
             None if is_single => THREADS,
-            None if is_cpu => (len / 8).max(1).next_power_of_two().min(tune("T_CPU_LANES", THREADS)),
+            None if is_cpu => (len / 8).max(1).next_power_of_two().min(32),
             None => (len / (4 * cells))
                 .max(len.min(machine.threads() / count))
                 .max(1)
@@ -185,7 +186,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
             cells = cells_for(64, &majors, width);
             (len.div_ceil(lanes * cells * 2).max(1), cells * 2)
         }
-        None => split(len.max(1), lanes, tiles, if is_cpu { 256 } else { 4 * cells }, machine),
+        None => split(len.max(1), lanes, tiles, if is_cpu { 512 } else { 4 * cells }, machine),
     };
 
     let unit = if is_across { 1 } else { width };

@@ -4,7 +4,7 @@ use warpline_lang::definition::Callee;
 
 use super::expression::{Combiner, Draft, StepId};
 use super::indexing::{Divisor, Figure, Figures, Packets};
-use super::{Choice, Machine, PACKET_BYTES, SHARED_BYTES, Strategy, THREADS, cells_for, tune};
+use super::{Choice, Machine, PACKET_BYTES, SHARED_BYTES, Strategy, THREADS, cells_for};
 
 /// The threads in a block that looks back at the others. Each of its warps has a part in that.
 pub(crate) const SCAN_THREADS: usize = 256;
@@ -124,10 +124,10 @@ pub(super) fn serial(
     }
 }
 
-pub(super) fn select(draft: &mut Draft, mask: StepId, machine: Machine, figures: &mut Figures) -> Choice {
+pub(super) fn select(draft: &mut Draft, mask: StepId, figures: &mut Figures) -> Choice {
     let size = draft.expression.outputs[0].element.ty().layout().size;
     // A warp's count for one cell must fit in a byte.
-    let (packets, cells) = share(draft, tune("T_SELECT", HELD_BYTES), size, machine.most_width().min(4));
+    let (packets, cells) = share(draft, HELD_BYTES, size, 4);
     let strategy = Strategy::Select(Select { mask, len: figures.given(packets.axis.len), cells });
     in_line(strategy, packets, cells, if figures.is_wide { 2 } else { 1 })
 }

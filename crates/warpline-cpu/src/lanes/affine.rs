@@ -115,14 +115,20 @@ impl Affine {
         use Comparison::*;
         let signed = matches!(comparison, LessSigned | LessEqualSigned);
         let (a, b) = (self.biased(ty, signed), other.biased(ty, signed));
-        let (mut left, mut right) = (a.range(ty, shape)?, b.range(ty, shape)?);
-        if a.strides == b.strides {
-            (left, right) = ((a.base, a.base), (b.base, b.base));
+        // Neither wraps, so their difference is affine too, and far narrower if they move together.
+        a.range(ty, shape).and(b.range(ty, shape))?;
+        let (mut down, mut up) = (0, 0);
+        for ((left, right), extent) in a.strides.into_iter().zip(b.strides).zip(shape.extents) {
+            let reach = (i64::from(left) - i64::from(right)) * i64::from(extent - 1);
+            down += reach.min(0);
+            up += reach.max(0);
         }
+        let [least, greatest] =
+            [down, up].map(|reach| i128::from(a.base) - i128::from(b.base) + i128::from(reach));
         let (always, never) = match comparison {
-            Equal | NotEqual => (a == b, left.1 < right.0 || right.1 < left.0),
-            LessSigned | LessUnsigned => (left.1 < right.0, left.0 >= right.1),
-            _ => (left.1 <= right.0, left.0 > right.1),
+            Equal | NotEqual => (a == b, greatest < 0 || least > 0),
+            LessSigned | LessUnsigned => (greatest < 0, least >= 0),
+            _ => (greatest <= 0, least > 0),
         };
         (always || never).then_some(always != (comparison == NotEqual))
     }
