@@ -91,7 +91,15 @@ impl<T: Element> Array<T> {
 
     #[track_caller]
     fn fetch(&self, name: &'static str, positions: &Array<usize>) -> Self {
+        if self.is_empty() && !positions.is_empty() {
+            return self.out_of_bounds(positions, positions.shape());
+        }
         self.derive(name, positions.shape(), Operation::Fetch, &[&positions.handle])
+    }
+
+    /// The failure of picking from this array, which is empty. No kernel may be given its memory.
+    fn out_of_bounds(&self, positions: &Array<usize>, shape: &[usize]) -> Self {
+        self.failed(shape, positions.sum().item().expect_err("an empty array has no position"))
     }
 
     /// The elements at these row-major positions, in the shape of the indices.
@@ -150,10 +158,7 @@ impl<T: Element> Array<T> {
         let values = self.fitted(name, to_array(values, self.device()), positions.shape());
         match (positions.is_empty(), self.is_empty()) {
             (true, _) => self.clone(),
-            // Any index is out of bounds, which nothing would notice in an array that is never computed.
-            (false, true) => {
-                positions.sum().item().map_or_else(|error| self.failed(self.shape(), error), |_| self.clone())
-            }
+            (false, true) => self.out_of_bounds(positions, self.shape()),
             (false, false) => self.derive(
                 name,
                 self.shape(),
@@ -164,7 +169,7 @@ impl<T: Element> Array<T> {
     }
 
     /// The array with `values` in the places that [`gather`](Self::gather) reads. If an index comes several
-    /// times, it is unspecified which value it gets.
+    /// times, it is unspecified which value it gets, and a struct may get each field from another.
     ///
     /// The array itself is not changed, so a bad index loses nothing. `x = x.scatter(..)` gives that up, and
     /// reuses the memory.

@@ -162,7 +162,8 @@ impl<T: Element> Array<T> {
             expect_one_device(name, device, part.device());
         }
         parts.retain(|part| !part.is_empty());
-        let adjacent_bytes = shape[axis..].iter().product::<usize>() / parts.len().max(1) * size_of::<T>();
+        let adjacent_bytes =
+            (shape[axis..].iter().product::<usize>() / parts.len().max(1)).saturating_mul(size_of::<T>());
         let is_fused = parts.len() <= if adjacent_bytes < 64 { MOST_INTERLEAVED } else { MOST_FUSED };
         let (mut joined, mut start) = (None::<Self>, 0);
         for part in &parts {

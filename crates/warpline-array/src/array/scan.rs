@@ -52,7 +52,8 @@ impl<T: Element> Array<T> {
             let totals = whole.reduced(&Over { name, axes: vec![2], are_kept: false }, operator.clone());
             totals.scanned::<T>(name, 1, operator.clone(), None).extended("", 1, -1, count, Edge::Clamp)
         };
-        let has_seed = Array::indices(seeds.shape(), 1, self.device()).greater(0).broadcast_to(seeds.shape());
+        let starts = Array::indices(seeds.shape(), 1, self.device()).broadcast_to(seeds.shape()) * stretch;
+        let (has_seed, left) = (starts.greater(0), len - starts);
         let padded = if count * stretch > len {
             columns.extended("", 1, 0, count * stretch, Edge::Clamp)
         } else {
@@ -69,7 +70,7 @@ impl<T: Element> Array<T> {
             name,
             padded.shape(),
             Operation::Scan(Box::new(scan)),
-            &[&seeds.handle, &has_seed.handle],
+            &[&seeds.handle, &has_seed.handle, &left.handle],
         );
         scanned.narrow(1, 0, len).reshape(shape)
     }

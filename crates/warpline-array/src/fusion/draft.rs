@@ -1,5 +1,9 @@
 //! Writes out a group's demands as the steps of a kernel.
 
+use warpline_lang::definition::Callee;
+use warpline_lang::math;
+use warpline_lang::program::TypeHandle;
+
 use super::group::{DemandId, Group, Kind, MemberId, Source};
 use super::planner::Planner;
 use crate::graph::{Function, Operation, Operator};
@@ -51,13 +55,16 @@ pub(super) fn write(planner: &Planner<'_>, group: &Group) -> (Draft, Sources) {
                 Some(Operation::Scan(scan)) => {
                     let input = planner.node(planner.profiles[output.member].inputs[0]);
                     let combiner = writer.combiner(output.member, &scan.operator, input.element.handle);
-                    let seed = scan.serial.as_ref().map(|_| [operands[1], operands[2]]);
+                    let seed = scan.serial.as_ref().map(|_| [operands[1], operands[2], operands[3]]);
                     writer.draft.form =
                         Form::Scan { combiner, finish: scan.finish, row_len: scan.rows.len, seed };
                 }
                 Some(Operation::Select) => writer.draft.form = Form::Select { mask: operands[1] },
                 Some(&Operation::Scatter(update)) => {
-                    (value, target) = (operands[1], Target::Scatter { position: operands[0], update })
+                    (value, target) = (
+                        operands[1],
+                        Target::Scatter { position: writer.within(operands[0], output.member), update },
+                    )
                 }
                 _ => {}
             }
@@ -110,17 +117,23 @@ impl Writer<'_> {
         }
     }
 
-    fn combiner(
-        &mut self,
-        member: MemberId,
-        operator: &Operator,
-        element: warpline_lang::program::TypeHandle,
-    ) -> Combiner {
+    fn combiner(&mut self, member: MemberId, operator: &Operator, element: TypeHandle) -> Combiner {
         Combiner { code: self.code(member, &operator.function), identity: operator.identity.clone(), element }
     }
 
     fn push(&mut self, step: Step) -> StepId {
         intern(&mut self.draft.expression.steps, step)
+    }
+
+    /// A position that is within a member, which is not empty. It has been checked, but maybe by an earlier kernel,
+    /// and if that one failed then this one still runs, on any values.
+    fn within(&mut self, position: StepId, member: MemberId) -> StepId {
+        let last = self.access(&Affine::default().shifted(self.planner.node(member).len as i64 - 1));
+        let operands = vec![position, self.push(Step::Position(last))];
+        self.push(Step::Call {
+            code: Code::Library(Callee::of(math::minimum::twin::<usize>), None),
+            operands,
+        })
     }
 
     /// Combines steps pairwise, which keeps both the chain of dependences and the rounding error short.
@@ -163,8 +176,11 @@ impl Writer<'_> {
                     Operation::Position => Step::Position(self.access(&group.demands[demand].position)),
                     Operation::Apply(function) => Step::Call { code: self.code(member, function), operands },
                     Operation::Fetch => {
-                        let source = Argument::Elements(self.planner.profiles[member].inputs[0]);
-                        Step::Fetch { buffer: self.parameter(source), position: operands[0] }
+                        let source = self.planner.profiles[member].inputs[0];
+                        Step::Fetch {
+                            buffer: self.parameter(Argument::Elements(source)),
+                            position: self.within(operands[0], source),
+                        }
                     }
                     Operation::Reduce(reduction) if matches!(source, Source::Unroll(_)) => {
                         let code = self.code(member, &reduction.operator.function);

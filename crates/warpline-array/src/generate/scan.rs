@@ -66,6 +66,12 @@ pub(super) fn chained(emitter: &mut Emitter<'_>, scan: &Scan) -> Lowered<()> {
                 totals.of(emitter.lowering, &values[point..=point]),
                 places.as_ref().map(|places| [zero, places[point]]),
             );
+            // The user's function must not be given an element twice.
+            let own = if scan.combiner.identity.is_none() {
+                emitter.lowering.select(exists, &own, &identity)
+            } else {
+                own
+            };
             values[point] = if point == 0 {
                 own
             } else {
@@ -143,8 +149,11 @@ pub(super) fn serial(emitter: &mut Emitter<'_>, serial: &Serial) -> Lowered<()> 
     let row = emitter.advanced(thread, block, Figure::Fixed(emitter.blueprint.most_threads as u64));
     let has_row = emitter.is_less(row, count);
     emitter.when(has_row, &mut |emitter| {
-        let span = [emitter.constant(0), emitter.constant(1), emitter.figure(serial.len)];
-        let first = Cell::new(&[row, span[0]], 1);
+        let first = Cell::new(&[row, emitter.constant(0)], 1);
+        let (points, len) = (emitter.value(serial.seed[2], &first, 0)?.part(), emitter.figure(serial.len));
+        let points = emitter.lowering.builder.resize(points, emitter.index_type.register(), false);
+        let span =
+            [first.coordinates[1], emitter.constant(1), emitter.binary(BinaryOp::MinUnsigned, points, len)];
         let (seed, has_seed) =
             (emitter.value(serial.seed[0], &first, 0)?, emitter.value(serial.seed[1], &first, 0)?);
         let (seed, identity) = (totals.of(emitter.lowering, &[seed]), totals.identity(emitter.lowering));

@@ -1,7 +1,7 @@
 //! The code of selections.
 //!
 //! A warp gathers what it chooses in shared memory while it waits for the count of those before, and then copies
-//! that out in whole lines.
+//! that out in whole lines. If a thread panics, the others go on with any counts, so each position is kept in bounds.
 
 use warpline_ir::{self as ir, BinaryOp, Type};
 use warpline_lang::__private::DeviceAdd;
@@ -73,7 +73,12 @@ fn gather(
             chosen.chunks(stretch.cells[0].width).zip(&values[1][first..]).enumerate()
         {
             let [before, all] = [ranks[0], ranks[1]].map(|word| byte(emitter, word, number));
-            let mut position = emitter.binary(BinaryOp::Add, end, before);
+            let position = emitter.binary(BinaryOp::Add, end, before);
+            let mut position = emitter.with_constant(
+                BinaryOp::MinUnsigned,
+                position,
+                stretch.points * SCAN_THREADS / WARP - chosen.len(),
+            );
             for (&is_chosen, value) in chosen.iter().zip(values) {
                 position = append(emitter, array, position, is_chosen, value)?;
             }
@@ -98,9 +103,14 @@ pub(super) fn select(emitter: &mut Emitter<'_>, select: &Select) -> Lowered<()> 
     );
     let end = gather(emitter, &stretch, steps, &room, start)?;
 
-    let count = emitter.binary(BinaryOp::Sub, end, start);
+    let (count, whole) = (emitter.binary(BinaryOp::Sub, end, start), stretch.tail[0]);
+    let count = emitter.with_constant(BinaryOp::MinUnsigned, count, stretch.points);
+    let count = emitter.binary(BinaryOp::MinUnsigned, count, whole);
+    let (end, latest) =
+        (emitter.binary(BinaryOp::Add, start, count), emitter.binary(BinaryOp::Sub, whole, count));
     let own = totals.of(emitter.lowering, &[Value::single(index_type, count)]);
     let before = stretch.look_back(emitter, &totals, own, None)?.part();
+    let before = emitter.binary(BinaryOp::MinUnsigned, before, latest);
     let (distance, span) = (
         emitter.binary(BinaryOp::Sub, before, start),
         [emitter.advanced(start, stretch.lane, Figure::Fixed(1)), emitter.constant(WARP), end],

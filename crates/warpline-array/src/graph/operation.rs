@@ -79,8 +79,8 @@ pub(crate) struct Scan {
     pub rows: Rows,
     /// What turns each result into the node's element type.
     pub finish: Option<Callee>,
-    /// With this, each thread takes a whole row. It leads from the input's positions to the node's, and two
-    /// more inputs have a value for each row to start from, and whether to use it.
+    /// With this, each thread takes a whole row. It leads from the input's positions to the node's, and three
+    /// more inputs have for each row a value to start from, whether to use it, and how many elements to write.
     pub serial: Option<Layout>,
 }
 
@@ -122,7 +122,7 @@ pub(crate) enum Operation {
         start: isize,
         edge: Edge,
     },
-    /// The first input's elements at the positions that the second holds, which are within it.
+    /// The elements of the first input, which is not empty, at the positions that the second holds.
     Fetch,
     Reduce(Box<Reduction>),
     Scan(Box<Scan>),

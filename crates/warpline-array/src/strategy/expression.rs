@@ -128,12 +128,12 @@ impl Expression {
 pub(crate) enum Form {
     #[default]
     Stored,
-    /// See [`Scan`](crate::graph::Scan). With a seed and its flag, it is serial.
+    /// See [`Scan`](crate::graph::Scan). With its three further inputs, it is serial.
     Scan {
         combiner: Combiner,
         finish: Option<Callee>,
         row_len: usize,
-        seed: Option<[StepId; 2]>,
+        seed: Option<[StepId; 3]>,
     },
     Select {
         mask: StepId,

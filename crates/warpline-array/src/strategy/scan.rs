@@ -29,8 +29,8 @@ pub(crate) struct Scan {
 pub(crate) struct Serial {
     pub combiner: Combiner,
     pub finish: Option<Callee>,
-    /// The value to start from, and whether there is one.
-    pub seed: [StepId; 2],
+    /// The value to start from, whether there is one, and how many of the row's points exist.
+    pub seed: [StepId; 3],
     pub count: Figure,
     pub len: Figure,
     pub cells: usize,
@@ -95,7 +95,7 @@ pub(super) fn serial(
     draft: &mut Draft,
     combiner: Combiner,
     finish: Option<Callee>,
-    seed: [StepId; 2],
+    seed: [StepId; 3],
     machine: Machine,
     figures: &mut Figures,
 ) -> Choice {

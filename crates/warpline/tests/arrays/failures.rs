@@ -79,3 +79,36 @@ fn an_input_that_a_failed_kernel_overwrote_is_not_used_again() {
         assert_eq!(stepped.item().unwrap_err().kind(), ErrorKind::LaunchLimit);
     }
 }
+
+#[test]
+fn a_failed_check_in_an_earlier_kernel_leads_to_no_wild_access() {
+    let device = own_device(|options| options.fusion = false);
+    let (x, bad) = (counting(1000, &device), counting(1000, &device) + 500);
+    // The positions get this memory from the pool, and those that fail their check leave it as it is.
+    let spoil = || drop([(); 4].map(|()| Array::full([1000], usize::MAX / 16, &device).eval().unwrap()));
+    for result in [x.take(&bad), x.scatter([&bad], 7), x.scatter_add([&bad], 7)] {
+        spoil();
+        assert_eq!(result.to_vec().unwrap_err().kind(), ErrorKind::Panic);
+    }
+    assert_eq!(x.sum().item().unwrap(), 499_500);
+}
+
+#[test]
+fn a_panic_inside_a_selection_leads_to_no_wild_store() {
+    let x = counting(50_000, &own_device(|_| {}));
+    for zero in [0, 5, 1024, 49_999] {
+        let mask = (u32::MAX / (&x ^ zero)).greater(0);
+        assert_eq!(x.select(&mask).unwrap_err().kind(), ErrorKind::Panic);
+    }
+    assert_eq!(x.select(&x.less(3)).unwrap().to_vec().unwrap(), [0, 1, 2]);
+}
+
+#[test]
+fn a_scan_gives_its_closure_no_element_twice() {
+    for (len, columns) in [(2, 1), (101, 1), (101, 3)] {
+        let last = device_fn!(|i: usize, _j: usize| if i == len - 1 { 2_000_000_000 } else { 1 });
+        let x = Array::<i32>::from_fn([len, columns], last, &crate::devices::device());
+        let sums = x.scan(0, device_fn!(|a: i32, b: i32| a.checked_add(b).unwrap()));
+        assert_eq!(sums.slice(s![-1, 0]).item().unwrap(), 1_999_999_999 + len as i32);
+    }
+}
