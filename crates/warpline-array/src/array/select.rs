@@ -9,7 +9,7 @@ use super::Array;
 use super::elementwise::expect_one_device;
 use crate::graph::{ElementType, Operation};
 use crate::schedule::Handle;
-use crate::strategy::{HELD_BYTES, Machine};
+use crate::strategy::HELD_BYTES;
 
 /// The start of a selection's memory, as an array of the selected elements.
 fn selected(selection: &Handle, element: ElementType) -> Result<Handle> {
@@ -67,7 +67,8 @@ impl<T: Element> Array<T> {
         if self.is_empty() {
             return self.flatten().eval();
         }
-        if self.handle.scheduler().machine == Machine::Cpu {
+        // This stores the mask, which takes less time than lanes take to count for each other.
+        if self.handle.is_at_hand() {
             return self.select_on_host(mask);
         }
         let selection: Self = self.derive("select", &[self.len()], Operation::Select, &[&mask.handle]);
