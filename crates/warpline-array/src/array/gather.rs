@@ -79,7 +79,8 @@ impl<T: Element> Array<T> {
             && crate::layout::broadcast(&starts.shape, indices.shape()).is_some();
         assert!(
             fits,
-            "`{name}` along axis {axis} has indices of shape {:?} for the shape {:?}\n  help: the other axes must have the same length, or length 1",
+            "`{name}` along axis {axis} has indices of shape {:?} for the shape {:?}\n  \
+             help: the other axes must have the same length, or length 1",
             indices.shape(),
             self.shape()
         );

@@ -68,7 +68,11 @@ fn reduce(input: &Handle, element: ElementType, over: &Over, operator: Operator)
 
 /// Declares a reduction over all the elements, and one over some axes.
 macro_rules! reductions {
-    ($($(#[$attribute:meta])* fn $all:ident, $some:ident($($parameter:ident: $ty:ty),*) -> $result:ty = |$array:ident, $over:ident| $body:expr;)*) => {$(
+    ($(
+        $(#[$attribute:meta])*
+        fn $all:ident, $some:ident($($parameter:ident: $ty:ty),*) -> $result:ty =
+            |$array:ident, $over:ident| $body:expr;
+    )*) => {$(
         $(#[$attribute])*
         #[must_use]
         #[track_caller]
@@ -284,9 +288,13 @@ impl<T: Scalar> Array<T> {
 
     reductions! {
         /// Whether any element is true, or not zero, as an array of rank 0.
-        fn any, any_axis() -> Array<bool> = |array, over| array.cast::<bool>().reduced(over, operator(Callee::of(<bool as DeviceBitOr>::__operator_bitor), false));
+        fn any, any_axis() -> Array<bool> = |array, over| {
+            array.cast::<bool>().reduced(over, operator(Callee::of(<bool as DeviceBitOr>::__operator_bitor), false))
+        };
         /// Whether all the elements are true, or not zero, as an array of rank 0.
-        fn all, all_axis() -> Array<bool> = |array, over| array.cast::<bool>().reduced(over, operator(Callee::of(<bool as DeviceBitAnd>::__operator_bitand), true));
+        fn all, all_axis() -> Array<bool> = |array, over| {
+            array.cast::<bool>().reduced(over, operator(Callee::of(<bool as DeviceBitAnd>::__operator_bitand), true))
+        };
         /// How many elements are true, or not zero, as an array of rank 0.
         #[doc(alias = "count_nonzero")]
         fn count, count_axis() -> Array<usize> = |array, over| array.counted(over);

@@ -28,7 +28,10 @@ impl Planner<'_> {
         let is_scatter = matches!(self.node(output.member).operation(), Some(Operation::Scatter(_)));
         let target =
             output.store.as_ref().filter(|_| !is_scatter).map(|(_, position)| group.space.resolve(position));
-        let is_in_place = |&(_, demand): &(usize, usize)| matches!(&group.demands[demand].source, Source::Load(position) if Some(group.space.resolve(position)) == target);
+        let is_in_place = |&(_, demand): &(usize, usize)| match &group.demands[demand].source {
+            Source::Load(position) => Some(group.space.resolve(position)) == target,
+            _ => false,
+        };
         needs.whole.iter().all(|taker| taker.0 != number)
             && needs.sites.iter().filter(|site| site.0 == number).all(is_in_place)
     }

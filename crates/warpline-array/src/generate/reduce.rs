@@ -52,7 +52,10 @@ pub(super) fn reduce(emitter: &mut Emitter<'_>, reduce: &Reduce) -> Lowered<()> 
         }
     }
 
-    let is_along = |&output: &usize| matches!(blueprint.expression.outputs[output].target, Target::Access(access) if blueprint.indexing.access(access).axes & ALONG != 0);
+    let is_along = |&output: &usize| match blueprint.expression.outputs[output].target {
+        Target::Access(access) => blueprint.indexing.access(access).axes & ALONG != 0,
+        Target::Scatter { .. } => false,
+    };
     let (along, per_row): (Vec<_>, Vec<_>) = (0..emitter.outputs.len()).partition(is_along);
     emitter.when(thread.has_row, &mut |emitter| {
         if reduce.is_resident {
