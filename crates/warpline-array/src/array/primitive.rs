@@ -108,15 +108,8 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         compute: impl Fn(Self) -> Result<Array<U>> + Send + Sync + 'static,
     ) -> Array<U> {
-        let (scheduler, own, len) =
-            (self.handle.scheduler(), self.handle.shape().clone(), shape.iter().product::<usize>());
-        let routine = move |inputs: &[Stored]| {
-            let result =
-                compute(Self::new(scheduler.adopt_stored(ElementType::of::<T>(), &own, inputs[0].clone())))?;
-            assert_eq!(result.len(), len, "`{name}` gave an array of another size than it had declared");
-            result.into_buffer()
-        };
-        self.derive(name, shape, Operation::Routine(Arc::new(routine)), &[])
+        let own = self.restorer();
+        self.routine(name, shape, &[], move |inputs| compute(own(&inputs[0])))
     }
 
     /// [`deferred`](Self::deferred) for a function of two arrays.
@@ -128,16 +121,34 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         compute: impl Fn(Self, Array<S>) -> Result<Array<U>> + Send + Sync + 'static,
     ) -> Array<U> {
-        let (scheduler, len) = (self.handle.scheduler(), shape.iter().product::<usize>());
-        let shapes = [self.handle.shape().clone(), other.handle.shape().clone()];
+        let (first, second) = (self.restorer(), other.restorer());
+        self.routine(name, shape, &[&other.handle], move |inputs| {
+            compute(first(&inputs[0]), second(&inputs[1]))
+        })
+    }
+
+    /// What makes an array like this one of its memory, without keeping this one alive.
+    fn restorer(&self) -> impl Fn(&Stored) -> Self + use<T> {
+        let (scheduler, shape) = (self.handle.scheduler(), self.handle.shape().clone());
+        move |stored| Self::new(scheduler.adopt_stored(ElementType::of::<T>(), &shape, stored.clone()))
+    }
+
+    /// What `compute` makes of the memory of this array and some others.
+    #[track_caller]
+    fn routine<U: Element>(
+        &self,
+        name: &'static str,
+        shape: &[usize],
+        others: &[&Handle],
+        compute: impl Fn(&[Stored]) -> Result<Array<U>> + Send + Sync + 'static,
+    ) -> Array<U> {
+        let len = shape.iter().product::<usize>();
         let routine = move |inputs: &[Stored]| {
-            let adopt = |element, at: usize| scheduler.adopt_stored(element, &shapes[at], inputs[at].clone());
-            let (first, second) = (adopt(ElementType::of::<T>(), 0), adopt(ElementType::of::<S>(), 1));
-            let result = compute(Self::new(first), Array::new(second))?;
+            let result = compute(inputs)?;
             assert_eq!(result.len(), len, "`{name}` gave an array of another size than it had declared");
             result.into_buffer()
         };
-        self.derive(name, shape, Operation::Routine(Arc::new(routine)), &[&other.handle])
+        self.derive(name, shape, Operation::Routine(Arc::new(routine)), others)
     }
 
     /// Memory that holds the elements in row-major order from its start, and that nothing else has.

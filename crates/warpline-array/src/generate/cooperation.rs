@@ -6,7 +6,7 @@
 
 #![allow(dead_code, reason = "only the functions' twins are used")]
 
-use warpline_ir::{Op, ShuffleMode, Type};
+use warpline_ir::{ShuffleMode, Type};
 use warpline_lang::definition::Callee;
 use warpline_lang::lower::{Lowered, Lowering, Value};
 use warpline_lang::{atomic, block, grid, warp};
@@ -14,7 +14,7 @@ use warpline_macros::device;
 
 use crate::strategy::SCAN_THREADS;
 
-const WARP: u32 = 32;
+const WARP: u32 = warp::SIZE as u32;
 const SCAN_WARPS: u32 = SCAN_THREADS as u32 / WARP;
 
 /// The totals that [`look_back`] keeps in shared memory.
@@ -26,12 +26,8 @@ type Get = fn(u32) -> Total;
 type Put = fn(u32, Total);
 
 fn shuffle(lowering: &mut Lowering, mode: ShuffleMode, arguments: &[Value]) -> Lowered<Value> {
-    let (lanes, mut words) =
-        (lowering.builder.constant(Type::I32, u32::MAX.into()), lowering.split_into_words(&arguments[0]));
-    for word in &mut words {
-        *word = lowering.builder.value(Op::Shuffle(mode), &[lanes, *word, arguments[1].part()], Type::I32);
-    }
-    Ok(lowering.join_words(&arguments[0], &words))
+    let lanes = lowering.builder.constant(Type::I32, u32::MAX.into());
+    Ok(lowering.shuffle(mode, lanes, &arguments[0], arguments[1].part()))
 }
 
 #[device]

@@ -9,7 +9,7 @@ use super::emitter::{Cell, Emitter, divide};
 use super::totals::{self, Totals};
 use crate::strategy::{Divisor, Figure, SCAN_THREADS};
 
-pub(super) const WARP: usize = 32;
+pub(super) const WARP: usize = warpline_lang::warp::SIZE;
 
 pub(super) struct Stretch {
     /// The warp's number in its block, and the thread's in the warp.

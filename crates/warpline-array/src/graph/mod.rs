@@ -129,6 +129,12 @@ impl Node {
         if let State::Ready(stored) = &self.state { Some(stored) } else { None }
     }
 
+    /// Whether it has memory that only one handle leads to.
+    pub fn is_sole(&self) -> bool {
+        self.stored()
+            .is_some_and(|stored| (self.handles, self.uses, Arc::strong_count(&stored.buffer)) == (1, 0, 1))
+    }
+
     /// Whether a capture is in progress that it is no part of, however late it is evaluated.
     #[inline]
     pub fn is_outside(&self, capture: Option<CaptureId>) -> bool {

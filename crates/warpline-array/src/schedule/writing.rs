@@ -44,7 +44,7 @@ impl Handle {
             Some(buffer) if buffer.is_captured() || (self.device().is_gpu() && buffer.is_unified()) => {
                 Tenure::Fixed
             }
-            Some(buffer) if (node.handles, node.uses, Arc::strong_count(buffer)) == (1, 0, 1) => Tenure::Sole,
+            _ if node.is_sole() => Tenure::Sole,
             _ => Tenure::Entangled,
         }
     }
@@ -90,7 +90,7 @@ impl Handle {
         }
         let node = &locked.shared.graph[self.id()];
         let stored = node.stored().expect("the node has been evaluated");
-        let is_sole = (node.handles, node.uses, Arc::strong_count(&stored.buffer)) == (1, 0, 1);
+        let is_sole = node.is_sole();
         // What the buffer's other owners did comes before the write.
         fence(Ordering::Acquire);
         Ok((is_sole && stored.is_contiguous()).then(|| stored.clone()))

@@ -37,20 +37,30 @@ pub struct Lanes {
     mask: u32,
 }
 
-/// Shuffles each part of a value, 32 bits at a time.
 fn shuffle_parts(lowering: &mut Lowering, mode: ShuffleMode, arguments: &[Value]) -> Lowered<Value> {
     let [lanes, value, selector] = arguments else {
         unreachable!("a shuffle is declared with three parameters")
     };
     let selector = lowering.builder.resize(selector.part(), Type::I32, false);
-    let mut words = lowering.split_into_words(value);
-    for word in &mut words {
-        *word = lowering.builder.value(Op::Shuffle(mode), &[lanes.part(), *word, selector], Type::I32);
-    }
-    Ok(lowering.join_words(value, &words))
+    Ok(lowering.shuffle(mode, lanes.part(), value, selector))
 }
 
 impl Lowering {
+    /// Shuffles a value among the lanes of a mask, 32 bits at a time. The mask and the selector are `I32`s.
+    pub fn shuffle(
+        &mut self,
+        mode: ShuffleMode,
+        lanes: ir::Value,
+        value: &Value,
+        selector: ir::Value,
+    ) -> Value {
+        let mut words = self.split_into_words(value);
+        for word in &mut words {
+            *word = self.builder.value(Op::Shuffle(mode), &[lanes, *word, selector], Type::I32);
+        }
+        self.join_words(value, &words)
+    }
+
     /// A value as `I32`s, in which it can go to another thread.
     pub fn split_into_words(&mut self, value: &Value) -> ir::Values {
         let mut words = ir::Values::new();
