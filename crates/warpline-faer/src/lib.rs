@@ -1,0 +1,1 @@
+//! Warpline's factorisations on the CPU: host slices in and out, with faer's generic code compiled here, once.

@@ -1,0 +1,1 @@
+//! Factorisations of dense matrices, and the equations that they solve.
