@@ -1,1 +1,4 @@
 //! Warpline's factorisations on the CPU: host slices in and out, with faer's generic code compiled here, once.
+
+#[cfg(feature = "dense")]
+pub mod dense;
