@@ -73,6 +73,17 @@ pub(crate) fn resolve(wanted: &[usize], len: usize) -> Option<Lengths> {
     (checked_len(&shape)? == len).then_some(shape)
 }
 
+/// Whether these strides go through adjacent positions in row-major order.
+pub(crate) fn is_contiguous(shape: &[usize], strides: &[isize]) -> bool {
+    let mut expected = 1;
+    let mut follows = |(&len, &stride): (&usize, &isize)| {
+        let fits = len == 1 || stride == expected;
+        expected *= len as isize;
+        fits
+    };
+    shape.contains(&0) || shape.iter().zip(strides).rev().all(&mut follows)
+}
+
 /// The element at `index` is at position `offset + index · strides`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
@@ -118,14 +129,7 @@ impl Layout {
 
     /// Whether the positions are `offset`, `offset + 1` and so on.
     pub fn is_contiguous(&self) -> bool {
-        let mut expected = 1;
-        let mut axes = self.shape.iter().zip(&self.strides).rev();
-        let mut follows = |(&len, &stride): (&usize, &isize)| {
-            let fits = len == 1 || stride == expected;
-            expected *= len as isize;
-            fits
-        };
-        self.shape.contains(&0) || axes.all(&mut follows)
+        is_contiguous(&self.shape, &self.strides)
     }
 
     /// Whether it leaves every position as it is.

@@ -10,6 +10,8 @@
 extern crate self as warpline;
 
 mod array;
+#[doc(hidden)]
+pub mod extension;
 mod files;
 mod fusion;
 mod generate;
@@ -25,6 +27,7 @@ mod strategy;
 pub use array::{
     Array, ArrayMut, Axes, Coordinates, Ellipsis, Keep, NewAxis, Operand, Padding, Selector, Together, Zip,
 };
+pub use extension::Field;
 pub use files::{NpzReader, NpzWriter};
 pub use fusion::Explanation;
 pub use layout::INFER;

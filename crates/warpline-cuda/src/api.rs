@@ -44,28 +44,28 @@ types! {
 }
 
 constants! {
-    CU_DEVICE_CPU: CUdevice = -1;
-    CU_STREAM_NON_BLOCKING: c_uint = 1;
-    CU_EVENT_DEFAULT: c_uint = 0;
-    CU_EVENT_DISABLE_TIMING: c_uint = 2;
-    CU_MEMHOSTALLOC_PORTABLE: c_uint = 1;
-    CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
-    CU_MEM_ATTACH_GLOBAL: c_uint = 1;
-    CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUfunction_attribute = 0;
-    CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: CUfunction_attribute = 1;
-    CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: CUfunction_attribute = 2;
-    CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: CUfunction_attribute = 3;
-    CU_FUNC_ATTRIBUTE_NUM_REGS: CUfunction_attribute = 4;
-    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: CUfunction_attribute = 8;
-    CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: CUfunction_attribute = 9;
-    CU_SHAREDMEM_CARVEOUT_DEFAULT: c_int = -1;
-    CU_JIT_MAX_REGISTERS: CUjit_option = 0;
-    CU_JIT_INFO_LOG_BUFFER: CUjit_option = 3;
-    CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES: CUjit_option = 4;
-    CU_JIT_ERROR_LOG_BUFFER: CUjit_option = 5;
-    CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: CUjit_option = 6;
-    CU_JIT_LOG_VERBOSE: CUjit_option = 12;
-    CU_JIT_GENERATE_LINE_INFO: CUjit_option = 13;
+    pub const CU_DEVICE_CPU: CUdevice = -1;
+    pub const CU_STREAM_NON_BLOCKING: c_uint = 1;
+    pub const CU_EVENT_DEFAULT: c_uint = 0;
+    pub const CU_EVENT_DISABLE_TIMING: c_uint = 2;
+    pub const CU_MEMHOSTALLOC_PORTABLE: c_uint = 1;
+    pub const CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
+    pub const CU_MEM_ATTACH_GLOBAL: c_uint = 1;
+    pub const CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUfunction_attribute = 0;
+    pub const CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: CUfunction_attribute = 1;
+    pub const CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: CUfunction_attribute = 2;
+    pub const CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: CUfunction_attribute = 3;
+    pub const CU_FUNC_ATTRIBUTE_NUM_REGS: CUfunction_attribute = 4;
+    pub const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: CUfunction_attribute = 8;
+    pub const CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: CUfunction_attribute = 9;
+    pub const CU_SHAREDMEM_CARVEOUT_DEFAULT: c_int = -1;
+    pub const CU_JIT_MAX_REGISTERS: CUjit_option = 0;
+    pub const CU_JIT_INFO_LOG_BUFFER: CUjit_option = 3;
+    pub const CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES: CUjit_option = 4;
+    pub const CU_JIT_ERROR_LOG_BUFFER: CUjit_option = 5;
+    pub const CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: CUjit_option = 6;
+    pub const CU_JIT_LOG_VERBOSE: CUjit_option = 12;
+    pub const CU_JIT_GENERATE_LINE_INFO: CUjit_option = 13;
 }
 
 functions! {

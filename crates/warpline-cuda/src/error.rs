@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::foreign::Cause;
 use crate::loading::declare::Declaration;
 use crate::{Status, Version};
 
@@ -52,6 +53,7 @@ pub struct Error(Arc<Report>);
 struct Report {
     kind: ErrorKind,
     status: Option<Status>,
+    cause: Option<Cause>,
     headline: String,
     notes: Vec<(&'static str, String)>,
     log: Option<String>,
@@ -70,6 +72,11 @@ impl Error {
     /// The driver's status behind the failure, if there is one.
     pub fn status(&self) -> Option<Status> {
         self.0.status
+    }
+
+    /// What a library's status means, if the failure is a library's.
+    pub fn cause(&self) -> Option<Cause> {
+        self.0.cause
     }
 
     /// The whole error log of the driver's compiler.
@@ -103,7 +110,14 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, headline: impl Into<String>) -> Self {
-        Self(Arc::new(Report { kind, status: None, headline: headline.into(), notes: Vec::new(), log: None }))
+        Self(Arc::new(Report {
+            kind,
+            status: None,
+            cause: None,
+            headline: headline.into(),
+            notes: Vec::new(),
+            log: None,
+        }))
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Report)) -> Self {
@@ -117,6 +131,10 @@ impl Error {
 
     pub(crate) fn with_status(self, status: Option<Status>) -> Self {
         self.edit(|report| report.status = status)
+    }
+
+    pub(crate) fn with_cause(self, cause: Cause) -> Self {
+        self.edit(|report| report.cause = Some(cause))
     }
 
     /// Adds a fact about a failed call, ahead of the cause. Other kinds, such as a fork, stay as they

@@ -1,59 +1,22 @@
-//! Checks every declaration against NVIDIA's headers, by compiling static assertions with `cc`.
+//! Checks every declaration of the driver's against NVIDIA's headers.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+
+use warpline_mock::{Declarations, cc, include_folders};
 
 use crate::api::{self, Api};
 use crate::{Attribute, CachePreference, CaptureMode, InputKind, Limit, SharedBankSize, Status};
 
-fn include_folders() -> Vec<PathBuf> {
-    let list = std::env::var_os("WARPLINE_TEST_CUDA_HEADERS").expect("set WARPLINE_TEST_CUDA_HEADERS");
-    std::env::split_paths(&list).collect()
-}
-
-/// A type as `api.rs` spells it, in C.
-fn c_type(rust: &str) -> String {
-    if let Some(target) = rust.strip_prefix("*mut ") {
-        return format!("{} *", c_type(target));
-    }
-    if let Some(target) = rust.strip_prefix("*const ") {
-        return format!("{} const *", c_type(target));
-    }
-    match rust {
-        "usize" => "size_t".to_owned(),
-        "f32" => "float".to_owned(),
-        "c_ulonglong" => "unsigned long long".to_owned(),
-        _ => match rust.strip_prefix("c_u") {
-            Some(signed) => format!("unsigned {signed}"),
-            None => rust.trim_start_matches("c_").to_owned(),
-        },
-    }
-}
-
-fn assertions() -> String {
-    // The first macro makes the header declare the older symbols too, each under its exported name. The
-    // profiler's calls have a header of their own that the wheels lack, but their types are there.
-    let mut source = "#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n\
-        #include <cudaProfilerTypedefs.h>\n\
-        __typeof__(*(PFN_cuProfilerStart_v4000)0) cuProfilerStart;\n\
-        __typeof__(*(PFN_cuProfilerStop_v4000)0) cuProfilerStop;\n"
-        .to_owned();
-    let mut assert =
-        |condition: String| writeln!(source, "_Static_assert({condition}, {condition:?});").unwrap();
-
+fn declarations() -> Declarations {
+    // The profiler's calls have a header of their own that the wheels lack, but their types are there.
+    let mut check = Declarations::new(&["cudaProfilerTypedefs.h"], "CUresult");
+    check.source += "__typeof__(*(PFN_cuProfilerStart_v4000)0) cuProfilerStart;\n\
+        __typeof__(*(PFN_cuProfilerStop_v4000)0) cuProfilerStop;\n";
     for function in Api::DECLARATIONS {
-        let parameters: Vec<_> = function.parameters.iter().map(|rust| c_type(rust)).collect();
-        let list = if parameters.is_empty() { "void".to_owned() } else { parameters.join(", ") };
-        for symbol in function.symbols {
-            assert(format!("__builtin_types_compatible_p(__typeof__({symbol}), CUresult({list}))"));
-        }
+        function.symbols.iter().for_each(|symbol| check.function(symbol, function.parameters, &[]));
     }
-    for (name, size, alignment) in api::TYPES.iter().chain([&("CUresult", 4, 4)]) {
-        assert(format!("sizeof({name}) == {size} && _Alignof({name}) == {alignment}"));
-    }
+    api::TYPES.iter().for_each(|&(name, size, alignment)| check.layout(name, size, alignment));
     let constants = [
         api::CONSTANTS,
         Attribute::CONSTANTS,
@@ -63,34 +26,18 @@ fn assertions() -> String {
         Limit::CONSTANTS,
         SharedBankSize::CONSTANTS,
     ];
-    for (name, value) in constants.concat() {
-        assert(format!("{name} == {value}"));
-    }
-    source
-}
-
-/// What `cc` prints for `source`, or its complaint.
-fn cc(folder: &Path, flags: &[&str], source: &str) -> Result<String, String> {
-    let scratch = tempfile::tempdir().unwrap();
-    let file = scratch.path().join("check.c");
-    fs::write(&file, source).unwrap();
-    fs::write(scratch.path().join("cudaProfiler.h"), "typedef int CUoutput_mode;").unwrap();
-    let includes = [Path::new("-I"), folder, Path::new("-I"), scratch.path()];
-    let output = Command::new("cc").args(flags).args(includes).arg("-w").arg(file).output().expect("run cc");
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    constants.concat().into_iter().for_each(|(name, value)| check.constant(name, value.into()));
+    check
 }
 
 #[test]
 #[ignore = "needs cuda.h: set WARPLINE_TEST_CUDA_HEADERS"]
 fn signatures_types_and_constants_match() {
-    let source = assertions();
+    let check = declarations();
+    check.run();
     for folder in include_folders() {
-        if let Err(complaint) = cc(&folder, &["-fsyntax-only"], &source) {
-            panic!("{}:\n{complaint}", folder.display());
-        }
         // The check can fail: this is the 32-bit ancestor of the symbol in use.
-        let wrong = source.replace("cuMemAlloc_v2", "cuMemAlloc");
+        let wrong = check.source.replace("cuMemAlloc_v2", "cuMemAlloc");
         assert!(cc(&folder, &["-fsyntax-only"], &wrong).is_err());
     }
 }

@@ -22,7 +22,7 @@
 //! 2. makes the context current, and afterwards restores a foreign one;
 //! 3. turns a status or a missing symbol into an [`Error`], and remembers a sticky one.
 //!
-//! [`LibraryKind::load`] finds one consistent set of NVIDIA's libraries.
+//! [`LibraryKind::load`] finds one consistent set of NVIDIA's libraries, and [`foreign`] wraps them.
 //!
 //! Nothing panics on what a driver answers. To use another driver function, add a row to `api.rs`,
 //! where the `headers` tests find it, and a function to the mock in `warpline-mock`.
@@ -30,9 +30,11 @@
 mod api;
 mod attribute;
 mod context;
+pub mod cublas;
 mod device;
 mod driver;
 mod error;
+pub mod foreign;
 mod fork;
 mod function;
 mod graph;

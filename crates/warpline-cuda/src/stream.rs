@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 use crate::api::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING, CU_STREAM_NON_BLOCKING, Handle};
+use crate::foreign::Handles;
 use crate::{Context, Error, Result, Status};
 
 /// A queue of work that never waits for CUDA's legacy default stream. Dropping it does not wait: the
@@ -14,6 +15,7 @@ use crate::{Context, Error, Result, Status};
 pub struct Stream {
     context: Context,
     handle: Handle,
+    pub(crate) handles: Handles,
 }
 
 impl Stream {
@@ -29,7 +31,8 @@ impl Stream {
         context.call(|api| unsafe {
             api.cuStreamCreateWithPriority(&mut raw, CU_STREAM_NON_BLOCKING, priority)
         })?;
-        Ok(Self { context: context.clone(), handle: Handle::new(raw, "cuStreamCreateWithPriority")? })
+        let handle = Handle::new(raw, "cuStreamCreateWithPriority")?;
+        Ok(Self { context: context.clone(), handle, handles: Handles::default() })
     }
 
     /// The priorities that the GPU has, from the most urgent to the least, such as `-5..=0`.
@@ -84,6 +87,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
+        self.handles.release(self);
         // SAFETY: this is the handle's last use.
         self.context.release(|api| unsafe { api.cuStreamDestroy(self.raw()) });
     }

@@ -14,11 +14,14 @@
 //!
 //! Each [`Mock::build`] gives a copy of the library with its own settings and state, so tests can
 //! run side by side. Put them in a module named `mock`: machines without `rustc` skip those.
+//!
+//! [`Declarations`] checks our declarations of NVIDIA's functions against the real headers.
 
 mod compile;
 // The library's source, included here only so that rustfmt and clippy see it.
 #[cfg(test)]
 mod driver;
+mod headers;
 mod library;
 
 use std::ffi::OsString;
@@ -29,6 +32,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+pub use crate::headers::{Declarations, cc, include_folders};
 pub use crate::library::MockLibrary;
 
 /// The file name under which the driver is looked for.

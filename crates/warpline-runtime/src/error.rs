@@ -39,7 +39,7 @@ pub enum ErrorKind {
     Compile,
     /// A file cannot be read, is of the wrong kind, or is truncated or damaged.
     File,
-    /// A call to the driver failed.
+    /// A call to the driver, or to one of NVIDIA's libraries, failed.
     Driver,
     /// A program or a library of the CUDA toolkit is missing, or a program failed.
     Tool,
@@ -64,6 +64,11 @@ struct Details {
 /// An error with a headline and labelled notes, such as `why` and `help`.
 pub fn error(kind: ErrorKind, headline: impl Into<String>, notes: &[(&'static str, &str)]) -> Error {
     notes.iter().fold(Error::new(kind, headline), |error, &(label, text)| error.note(label, text))
+}
+
+/// The driver's error, or that of one of NVIDIA's libraries, in our type.
+pub fn from_cuda(error: cuda::Error) -> Error {
+    Error::driver(error)
 }
 
 impl Error {

@@ -47,8 +47,8 @@ pub mod backend {
     pub use warpline_cpu::for_each_index;
 
     pub use crate::compile::{CacheFile, Compiled, cache_files, reflect};
-    pub use crate::device::{Attachment, ShapeHints};
-    pub use crate::error::error;
+    pub use crate::device::{Attachment, Call, ShapeHints};
+    pub use crate::error::{error, from_cuda};
     pub use crate::graph::{CaptureId, current_capture, is_capturing, without_capture};
     pub use crate::launch::{Bindings, Capture, Captured, Closure, Input, Output, Region, Sink, Source};
     pub use crate::memory::Buffer;

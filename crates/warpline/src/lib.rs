@@ -23,7 +23,7 @@
 //! Start with [`macro@kernel`], [`Array`] and [`Device`].
 
 pub use warpline_array::{
-    Array, ArrayMut, Axes, Coordinates, Ellipsis, Explanation, INFER, Keep, NewAxis, Operand, Padding,
+    Array, ArrayMut, Axes, Coordinates, Ellipsis, Explanation, Field, INFER, Keep, NewAxis, Operand, Padding,
     Selector, Together, Zip, s, without_fusion,
 };
 pub use warpline_array::{NpzReader, NpzWriter};

@@ -72,8 +72,9 @@ fn choices(count: usize) -> String {
     }
 }
 
+/// An axis as a number from the start. It panics if the shape has none such.
 #[track_caller]
-pub(crate) fn resolve_axis(name: &str, axis: isize, shape: &[usize]) -> usize {
+pub fn resolve_axis(name: &str, axis: isize, shape: &[usize]) -> usize {
     let Some(axis) = resolve_index(axis, shape.len()) else {
         panic!(
             "`{name}` was given axis {axis}, which the shape {shape:?} does not have{}",
@@ -94,7 +95,7 @@ pub(super) fn resolve_new_axis(name: &str, axis: isize, shape: &[usize]) -> usiz
 
 /// Distinct axes, in the order given.
 #[track_caller]
-pub(super) fn resolve_axes(name: &str, axes: &[isize], shape: &[usize]) -> Vec<usize> {
+pub fn resolve_axes(name: &str, axes: &[isize], shape: &[usize]) -> Vec<usize> {
     let mut resolved = Vec::with_capacity(axes.len());
     for &axis in axes {
         let axis = resolve_axis(name, axis, shape);

@@ -89,8 +89,9 @@ pub(crate) fn apply<U: Element>(
     Array::new(record(name, ElementType::of::<U>(), function, inputs))
 }
 
+/// Panics unless the two devices of an operation are the same.
 #[track_caller]
-pub(crate) fn expect_one_device(name: &str, here: &Device, there: &Device) {
+pub fn expect_one_device(name: &str, here: &Device, there: &Device) {
     assert!(
         here == there,
         "`{name}` has one array on {here} and another on {there}: move one with `to_device`"

@@ -29,12 +29,12 @@ use warpline_lang::Element;
 use warpline_runtime::{Code, Device, Result};
 
 pub use self::assign::ArrayMut;
-pub(crate) use self::axes::resolve_axis;
-pub use self::axes::{Axes, Keep};
+pub use self::axes::{Axes, Keep, resolve_axes, resolve_axis};
 pub use self::create::Coordinates;
-pub use self::elementwise::Operand;
-pub(crate) use self::elementwise::expect_one_device;
+pub use self::elementwise::{Operand, expect_one_device};
 pub use self::join::Padding;
+pub use self::shape::shape_error;
+pub(crate) use self::shape::{checked_shape, expect_shape};
 pub use self::slice::{Ellipsis, NewAxis, Selector};
 pub use self::zip::{Together, Zip};
 use crate::Explanation;
@@ -73,8 +73,13 @@ pub struct Array<T> {
 
 impl<T> Array<T> {
     #[inline]
-    fn new(handle: Handle) -> Self {
+    pub(crate) fn new(handle: Handle) -> Self {
         Self { handle, element: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self) -> &Handle {
+        &self.handle
     }
 
     /// The device that the array is on.

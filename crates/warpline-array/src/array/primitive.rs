@@ -9,7 +9,8 @@ use warpline_runtime::{Device, Error, Result};
 use super::Array;
 use super::elementwise::expect_one_device;
 use super::shape::expect_shape;
-use crate::graph::{Edge, ElementType, Operation, Stored};
+use crate::extension::lazy;
+use crate::graph::{Edge, ElementType, Operation};
 use crate::layout::{Layout, Shape};
 use crate::schedule::{Handle, Input, Scheduler};
 
@@ -108,8 +109,7 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         compute: impl Fn(Self) -> Result<Array<U>> + Send + Sync + 'static,
     ) -> Array<U> {
-        let own = self.restorer();
-        self.routine(name, shape, &[], move |inputs| compute(own(&inputs[0])))
+        lazy(name, shape, &[self], move |inputs| compute(inputs.array(0)))
     }
 
     /// [`deferred`](Self::deferred) for a function of two arrays.
@@ -121,38 +121,11 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         compute: impl Fn(Self, Array<S>) -> Result<Array<U>> + Send + Sync + 'static,
     ) -> Array<U> {
-        let (first, second) = (self.restorer(), other.restorer());
-        self.routine(name, shape, &[&other.handle], move |inputs| {
-            compute(first(&inputs[0]), second(&inputs[1]))
-        })
-    }
-
-    /// What makes an array like this one of its memory, without keeping this one alive.
-    fn restorer(&self) -> impl Fn(&Stored) -> Self + use<T> {
-        let (scheduler, shape) = (self.handle.scheduler(), self.handle.shape().clone());
-        move |stored| Self::new(scheduler.adopt_stored(ElementType::of::<T>(), &shape, stored.clone()))
-    }
-
-    /// What `compute` makes of the memory of this array and some others.
-    #[track_caller]
-    fn routine<U: Element>(
-        &self,
-        name: &'static str,
-        shape: &[usize],
-        others: &[&Handle],
-        compute: impl Fn(&[Stored]) -> Result<Array<U>> + Send + Sync + 'static,
-    ) -> Array<U> {
-        let len = shape.iter().product::<usize>();
-        let routine = move |inputs: &[Stored]| {
-            let result = compute(inputs)?;
-            assert_eq!(result.len(), len, "`{name}` gave an array of another size than it had declared");
-            result.into_buffer()
-        };
-        self.derive(name, shape, Operation::Routine(Arc::new(routine)), others)
+        lazy(name, shape, &[self, other], move |inputs| compute(inputs.array(0), inputs.array(1)))
     }
 
     /// Memory that holds the elements in row-major order from its start, and that nothing else has.
-    fn into_buffer(self) -> Result<Arc<Buffer>> {
+    pub(crate) fn into_buffer(self) -> Result<Arc<Buffer>> {
         match self.handle.claim()?.filter(|stored| stored.offset() == 0) {
             Some(stored) => Ok(stored.buffer),
             None => Ok(self.copy().handle.stored()?.buffer),

@@ -6,12 +6,13 @@ use warpline_runtime::{Error, ErrorKind, Result};
 use super::{Array, resolve_axis};
 use crate::layout::{self, INFER, Shape};
 
-pub(crate) fn shape_error(headline: impl Into<String>, help: &str) -> Error {
+/// The error for shapes that do not fit.
+pub fn shape_error(headline: impl Into<String>, help: &str) -> Error {
     error(ErrorKind::Shape, headline, &[("help", help)])
 }
 
 /// The shape, if a device could hold it.
-pub(super) fn checked_shape(shape: &[usize]) -> Result<Shape> {
+pub(crate) fn checked_shape(shape: &[usize]) -> Result<Shape> {
     let too_large = || {
         let why = match shape.contains(&INFER) {
             true => "a length has overflowed, or is `INFER`, which only `reshape` takes",
@@ -23,7 +24,7 @@ pub(super) fn checked_shape(shape: &[usize]) -> Result<Shape> {
 }
 
 #[track_caller]
-pub(super) fn expect_shape(shape: &[usize]) -> Shape {
+pub(crate) fn expect_shape(shape: &[usize]) -> Shape {
     or_panic(checked_shape(shape))
 }
 

@@ -29,7 +29,7 @@ impl<T: Element> Array<T> {
     }
 
     /// The elements in contiguous memory, copied there if they are not.
-    pub(super) fn contiguous(&self) -> Result<Stored> {
+    pub(crate) fn contiguous(&self) -> Result<Stored> {
         let stored = self.handle.stored()?;
         if stored.is_contiguous() { Ok(stored) } else { self.copy().handle.stored() }
     }
@@ -144,7 +144,7 @@ impl<T: Element> Array<T> {
     }
 
     /// Makes this array the only way to its memory, by copying if it must, and gives that memory.
-    pub(super) fn make_exclusive(&mut self) -> Result<Stored> {
+    pub(crate) fn make_exclusive(&mut self) -> Result<Stored> {
         if let Some(stored) = self.handle.claim()? {
             return Ok(stored);
         }

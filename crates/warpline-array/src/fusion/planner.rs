@@ -6,7 +6,7 @@
 use super::group::{Demand, DemandId, Group, Kind, MemberId, Output, Reason, Source};
 use super::profile::Profile;
 use super::snapshot::{Purpose, Snapshot};
-use crate::graph::{Graph, Node, Operation, Rows};
+use crate::graph::{Graph, Intake, Node, Operation, Rows};
 use crate::layout::Layout;
 use crate::space::{self, Affine, Space};
 use crate::strategy::Machine;
@@ -39,7 +39,7 @@ pub(super) type Edge = (MemberId, usize);
 #[derive(Default)]
 pub(super) struct Needs {
     pub sites: Vec<Site>,
-    /// The groups that take its memory as one contiguous array.
+    /// The groups that take its memory as one array, which for most must be contiguous.
     pub whole: Vec<(usize, Edge)>,
     /// The groups that write over its memory.
     pub overwritten: Vec<(usize, Edge)>,
@@ -110,7 +110,7 @@ impl<'a> Planner<'a> {
         let Some(operation) = node.operation() else {
             let stored = node.stored().expect("a member is pending or stored");
             if !stored.is_contiguous() {
-                self.stagings.extend(self.needs[member].whole.iter().map(|&(_, edge)| edge));
+                self.stagings.extend(self.contiguous_takers(member));
             }
             self.load(&sites, stored.layout.as_deref());
             return self.allow_overwriting(member);
@@ -128,6 +128,13 @@ impl<'a> Planner<'a> {
                 }
             }
         }
+    }
+
+    /// Where a member is needed whole, and its elements must be adjacent.
+    fn contiguous_takers(&self, member: MemberId) -> Vec<Edge> {
+        let takes_strides =
+            |taker| matches!(self.node(taker).operation(), Some(Operation::Routine(_, Intake::Strided)));
+        self.needs[member].whole.iter().map(|&(_, edge)| edge).filter(|edge| !takes_strides(edge.0)).collect()
     }
 
     fn merge_equal_demands(&mut self, member: MemberId) {
@@ -363,7 +370,7 @@ impl<'a> Planner<'a> {
                 self.add_group(Kind::Allocate, Space::default())
             }
             _ if alias.is_some() => self.share(member, alias.clone().expect("it was just tested")),
-            Operation::Routine(_) => {
+            Operation::Routine(..) => {
                 let home = self.add_group(Kind::Routine, Space::default());
                 for (position, &input) in self.profiles[member].inputs.iter().enumerate() {
                     self.needs[input].whole.push((home, (member, position)));
@@ -480,7 +487,7 @@ impl<'a> Planner<'a> {
         }
         layouts.extend(beneath.stored().and_then(|stored| stored.layout.as_deref()));
         let layout = space::compose(&node.shape, &layouts)?;
-        (needs.whole.is_empty() || layout.is_contiguous()).then_some((source, layout))
+        (self.contiguous_takers(member).is_empty() || layout.is_contiguous()).then_some((source, layout))
     }
 
     fn share(&mut self, member: MemberId, (source, layout): (MemberId, Layout)) -> usize {

@@ -117,14 +117,14 @@ impl Key {
             }
             Operation::Update { layout, is_mutation } => (layout, is_mutation).hash(self),
             Operation::Scatter(update) => update.hash(self),
+            Operation::Routine(_, intake) => intake.hash(self),
             Operation::Constant(_)
             | Operation::Position
             | Operation::Unwritten
             | Operation::Copy
             | Operation::Stage
             | Operation::Fetch
-            | Operation::Select
-            | Operation::Routine(_) => {}
+            | Operation::Select => {}
         }
     }
 }

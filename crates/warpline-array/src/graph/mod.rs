@@ -15,7 +15,7 @@ use warpline_runtime::Error;
 use warpline_runtime::backend::{Buffer, CaptureId};
 
 pub(crate) use self::operation::{
-    Edge, ElementType, Function, Operation, Operator, Reduction, Routine, Rows, Scan, Words,
+    Edge, ElementType, Function, Intake, Operation, Operator, Reduction, Routine, Rows, Scan, Words,
 };
 use crate::layout::Layout;
 

@@ -97,8 +97,16 @@ pub(crate) enum Edge {
     Mirror,
 }
 
-/// Host code that launches kernels of its own on contiguous inputs. Nothing else has the memory that it gives.
+/// Host code that launches kernels of its own, or calls a library. Nothing else has the memory that it gives.
 pub(crate) type Routine = dyn Fn(&[Stored]) -> Result<Arc<Buffer>> + Send + Sync;
+
+/// How a routine takes its inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Intake {
+    Contiguous,
+    /// A view of stored elements is not copied.
+    Strided,
+}
 
 /// How to compute a node from its inputs.
 pub(crate) enum Operation {
@@ -138,7 +146,7 @@ pub(crate) enum Operation {
     /// The first input, with the third's elements at the positions that the second holds, which are within
     /// it. A function takes a reference to the old element and the new, in place of a store.
     Scatter(Option<Callee>),
-    Routine(Arc<Routine>),
+    Routine(Arc<Routine>, Intake),
 }
 
 impl Operation {

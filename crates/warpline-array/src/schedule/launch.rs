@@ -37,7 +37,7 @@ impl Prepared {
             Work::Allocate => return,
             Work::Routine => {
                 let node = &graph[ids[task.outputs[0].member]];
-                let Some(Operation::Routine(routine)) = node.operation() else {
+                let Some(Operation::Routine(routine, _)) = node.operation() else {
                     unreachable!("it was planned as one")
                 };
                 self.routine = Some((

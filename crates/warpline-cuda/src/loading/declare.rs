@@ -102,8 +102,8 @@ macro_rules! functions {
 
 /// Declares C constants under their C names.
 macro_rules! constants {
-    ($($name:ident: $type:ty = $value:expr;)*) => {
-        $(pub(crate) const $name: $type = $value;)*
+    ($($visibility:vis const $name:ident: $type:ty = $value:expr;)*) => {
+        $($visibility const $name: $type = $value;)*
 
         #[cfg(test)]
         pub(crate) const CONSTANTS: &[(&str, i64)] = &[$((stringify!($name), $name as i64)),*];

@@ -1,7 +1,7 @@
 //! What every NVIDIA library needs before its first call: a search, and a table of declarations.
 //!
 //! To wrap another library, give it a row in `libraries/catalogue.rs`, and list its calls with
-//! [`declare::functions`].
+//! [`library!`](crate::library).
 
 pub(crate) mod declare;
 pub(crate) mod library;

@@ -1,5 +1,6 @@
 //! Devices: the CPU or a GPU, with its memory pool, its streams and its compiled kernels.
 
+mod call;
 mod gpu;
 mod open;
 mod settings;
@@ -12,6 +13,7 @@ use std::sync::OnceLock;
 
 use warpline_cuda as cuda;
 
+pub use self::call::Call;
 pub(crate) use self::gpu::{Gpu, WHOLE_CONTEXT};
 pub(crate) use self::open::warn;
 pub use self::settings::{Attribute, CachePreference, Limit, SharedBankSize};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use warpline_cpu::{self as cpu, host_address};
 use warpline_cuda as cuda;
 
+use super::call::Repeatable;
 use crate::compile::Compiled;
 use crate::launch::Geometry;
 use crate::memory::{Access, Buffer, Use};
@@ -36,7 +37,9 @@ pub(crate) enum Work<Words> {
         words: Words,
     },
     /// Rust code that the CPU device runs in place of a kernel.
-    Native(Arc<dyn Fn() + Send + Sync>),
+    Native(Arc<dyn Fn() -> Result<()> + Send + Sync>),
+    /// A call to one of NVIDIA's libraries.
+    Library(Arc<Repeatable>),
     Fill {
         to: u64,
         byte: u8,
@@ -66,6 +69,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 Work::Foreign { kernel: kernel.clone(), config, words: words.as_ref().to_vec() }
             }
             Self::Native(ref work) => Work::Native(work.clone()),
+            Self::Library(ref call) => Work::Library(call.clone()),
             Self::Fill { to, byte, bytes } => Work::Fill { to, byte, bytes },
             Self::Copy { to, from, bytes } => Work::Copy { to, from, bytes },
         }
@@ -97,6 +101,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                     kernel.queue(stream, config, words.as_ref())
                 }
                 Self::Native(_) => unreachable!("only the CPU takes the host's code"),
+                Self::Library(ref call) => (call.queue)(stream),
                 Self::Fill { to, byte, bytes } => stream.fill_u8(to, byte, bytes),
                 Self::Copy { to, from, bytes } => stream.copy_on_device(to, from, bytes),
             }
@@ -122,7 +127,8 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 }
                 #[cfg(feature = "ptx")]
                 Self::Foreign { .. } => unreachable!("only a driver loads such a kernel"),
-                Self::Native(ref work) => work(),
+                Self::Native(ref work) => work()?,
+                Self::Library(_) => unreachable!("only a GPU has NVIDIA's libraries"),
                 Self::Fill { to, byte, bytes } => {
                     pointer(to).write_bytes(byte, bytes);
                     device.heap().inspect(|heap| heap.write(to, bytes as u64));
@@ -173,6 +179,10 @@ impl Device {
         assert!(self.shape_hints().is_cpu, "{self} cannot run the host's code");
         let reads = reads.iter().map(|buffer| (&buffer.lease, Access::Read));
         let uses: Vec<_> = reads.chain(writes.iter().map(|buffer| (&buffer.lease, Access::Update))).collect();
+        let work = Arc::new(move || {
+            work();
+            Ok(())
+        });
         // SAFETY: the contract is the caller's.
         unsafe { self.submit(Work::Native(work), &uses, Outputs::Mutated) }
     }

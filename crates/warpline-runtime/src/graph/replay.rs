@@ -29,6 +29,8 @@ pub(super) struct Executable {
     watcher: Option<Arc<Watcher>>,
     /// Where the last launch ends. Launches on different streams must not overlap.
     end: Arc<End>,
+    /// What it was captured on. The libraries' handles for that have memory which the graph may use.
+    stream: Arc<cuda::Stream>,
 }
 
 struct End {
@@ -45,7 +47,7 @@ struct Watcher {
     reporters: Vec<usize>,
     prints: bool,
     mailboxes: Lock<Vec<Mailbox>>,
-    stream: cuda::Stream,
+    stream: Arc<cuda::Stream>,
 }
 
 /// One launch of a graph that can fail or print.
@@ -61,22 +63,27 @@ impl Executable {
     }
 
     fn build(device: &Device, context: &cuda::Context, steps: Steps) -> cuda::Result<Self> {
-        let stream = cuda::Stream::new(context)?;
+        let stream = Arc::new(cuda::Stream::new(context)?);
         let (mut mailboxes, mut reporters, mut channels) = (Vec::new(), Vec::new(), vec![None; steps.len()]);
         let mut prints = false;
         for (position, step) in steps.iter().enumerate() {
+            if let Work::Library(call) = step {
+                device.with_room(|| (call.prepare)(&stream))?;
+            }
             let Some((kernel, _)) = step.reporter() else { continue };
             if reporters.len() % SLOTS == 0 {
                 mailboxes.push(Mailbox::new(device, &stream)?);
             }
             let mailbox = &mut mailboxes[reporters.len() / SLOTS];
             reporters.push(position);
-            channels[position] = Some(mailbox.words(kernel, reporters.len() as u32, || Ok(&stream))?);
+            channels[position] = Some(mailbox.words(kernel, reporters.len() as u32, || Ok(&*stream))?);
             prints |= kernel.prints();
         }
 
         let end = Arc::new(End { event: cuda::Event::new(context)?, verdict: Lock::default() });
-        let mut executable = Self { steps: steps.clone(), channels, native: None, watcher: None, end };
+        let mut executable =
+            Self { steps: steps.clone(), channels, native: None, watcher: None, end, stream };
+        let stream = executable.stream.clone();
         if context.device().driver().version() >= FIRST_WITH_FULL_CAPTURE && !steps.is_empty() {
             executable.native = match device.with_room(|| executable.instantiate(&stream)) {
                 Err(error) if error.kind() == cuda::ErrorKind::MissingSymbol => None,

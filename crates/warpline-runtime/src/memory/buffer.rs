@@ -94,6 +94,12 @@ impl Buffer {
         self.address
     }
 
+    /// Where it starts for a library. On the sanitizer too, that is an address of the host's.
+    #[inline]
+    pub fn raw_address(&self) -> u64 {
+        self.lease.address
+    }
+
     /// All of it, as an array that a checked kernel may use.
     pub(crate) fn as_argument(&self, name: String, writable: bool) -> warpline_cpu::Argument {
         warpline_cpu::Argument { name, address: self.address, bytes: self.bytes as u64, writable, gaps: None }

@@ -137,7 +137,7 @@ impl Queue {
     }
 
     /// The driver's stream, which by then has all that has been queued.
-    pub(super) fn raw(&self) -> Result<&cuda::Stream> {
+    pub fn raw(&self) -> Result<&cuda::Stream> {
         self.feeder.stream().map_err(Error::driver)
     }
 

@@ -1,0 +1,47 @@
+//! What the numerical libraries, here and in Warpline's other crates, build their operations from.
+//!
+//! An operation checks its shapes and makes a [`lazy`] node. When that is needed, it takes its inputs'
+//! [`Memory`], and hands their [`Place`]s to a library in a [`Call`]. None of this has a stable interface.
+
+mod field;
+mod lazy;
+mod memory;
+
+pub use warpline_cuda::foreign::Precision;
+use warpline_lang::Element;
+pub use warpline_runtime::backend::{Call, error, for_each_index, from_cuda};
+use warpline_runtime::{Device, Error};
+
+pub use self::field::{Field, conjugate};
+pub use self::lazy::{AnyArray, Inputs, lazy, lazy_strided};
+pub use self::memory::{Memory, Place};
+pub use crate::array::{expect_one_device, resolve_axes, resolve_axis, shape_error};
+use crate::graph::ElementType;
+use crate::schedule::Scheduler;
+use crate::{Array, Axes};
+
+/// An array that takes memory when it is evaluated, and leaves that as it was.
+///
+/// # Safety
+///
+/// Each element must be written before it is read.
+#[track_caller]
+pub unsafe fn unwritten<T: Element>(shape: impl AsRef<[usize]>, device: &Device) -> Array<T> {
+    // SAFETY: the contract is the caller's.
+    unsafe { Array::unwritten(shape, device) }
+}
+
+/// An array that has an error in place of a value.
+pub fn failed<T: Element>(shape: impl AsRef<[usize]>, device: &Device, error: Error) -> Array<T> {
+    Array::new(Scheduler::of(device).failed(ElementType::of::<T>(), shape.as_ref(), error))
+}
+
+/// The axes as the user gave them.
+pub fn axes_list(axes: &impl Axes) -> &[isize] {
+    axes.list()
+}
+
+/// The shape that both of these broadcast to, by NumPy's rule.
+pub fn broadcast_shapes(left: &[usize], right: &[usize]) -> Option<Vec<usize>> {
+    crate::layout::broadcast(left, right).map(|shape| shape.to_vec())
+}

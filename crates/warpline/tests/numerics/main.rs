@@ -1,0 +1,4 @@
+//! The numerical libraries through the public interface, on whichever device `WARPLINE_DEVICE` names.
+
+mod calls;
+mod support;
