@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use latency::Until;
 use warpline::Device;
-use workload::{Bench, Outcome};
+use workload::{Bench, Outcome, Workload};
 
 const USAGE: &str = "usage: warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]
        warpline-bench --sweep ELEMENTS [CASE-PREFIX ...]
@@ -23,6 +23,12 @@ const USAGE: &str = "usage: warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]
   --sweep ELEMENTS times many shapes, views and types of about that size, against a copy
   --latency        times the first result of new expressions; run it with the caches off
   --compile-time   times Warpline's own compiler on the same expressions";
+
+const WORKLOADS: &[&[Workload]] = &[
+    arrays::WORKLOADS,
+    kernels::WORKLOADS,
+    // Those of the numerical libraries, whose peers are in `bench/numerics_*.py`.
+];
 
 fn run(arguments: &[&str]) -> Outcome {
     let (shrink, names) = match arguments {
@@ -40,7 +46,7 @@ fn run(arguments: &[&str]) -> Outcome {
         }
         names => (1, names),
     };
-    let workloads = || arrays::WORKLOADS.iter().chain(kernels::WORKLOADS);
+    let workloads = || WORKLOADS.iter().copied().flatten();
     let selects = |name: &str, workload: &str| {
         name.strip_suffix('*').map_or(name == workload, |start| workload.starts_with(start))
     };

@@ -25,6 +25,9 @@ pub enum ErrorKind {
     Shape,
     /// An argument or an environment variable has a value that cannot be used.
     InvalidArgument,
+    /// A matrix is singular, not positive definite or not finite, or an iteration did not converge. The
+    /// device goes on working.
+    Numerical,
     /// A launch asks for more than the device or the kernel allows.
     LaunchLimit,
     /// The device, the driver or the kernel language lacks a feature.

@@ -83,11 +83,6 @@ fn complex<T: Real>(re: T, im: T) -> Complex<T> {
 }
 
 #[device]
-fn conjugate<T: Real>(value: Complex<T>) -> Complex<T> {
-    Complex { re: value.re, im: -value.im }
-}
-
-#[device]
 fn argument<T: Real>(value: Complex<T>) -> T {
     value.im.atan2(value.re)
 }
@@ -119,6 +114,8 @@ impl<T: Arithmetic> Array<T> {
     methods! {
         /// The magnitude of each element. That of the least signed integer wraps to itself.
         fn abs() -> T::Magnitude = library(T::__magnitude__needs_device_attribute);
+        /// The complex conjugate of each element, which a real number is itself.
+        fn conj() -> T = library(T::__conjugate__needs_device_attribute);
         /// Each element times itself.
         fn square() -> T = library(square::twin::<T>);
     }
@@ -274,12 +271,6 @@ impl<T: Real> Array<Complex<T>> {
     #[must_use]
     pub fn im(&self) -> Array<T> {
         self.imaginary()
-    }
-
-    /// The complex conjugate of each element.
-    #[must_use]
-    pub fn conj(&self) -> Self {
-        apply("conj", library(Callee::of(conjugate::twin::<T>)), &mut [input::<Complex<T>>(&mut &*self)])
     }
 
     /// The angle of each element, from -π to π.

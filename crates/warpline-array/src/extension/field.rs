@@ -1,7 +1,10 @@
 //! The four types of number that linear algebra is done in.
 
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
 use warpline_cuda::foreign::Precision;
 use warpline_lang::{Complex, Inexact, Real};
+use warpline_macros::device;
 
 use crate::Array;
 
@@ -10,7 +13,15 @@ use crate::Array;
     message = "this operation needs `f32`, `f64`, `Complex<f32>` or `Complex<f64>`, not `{Self}`",
     note = "convert the array first, as in `x.cast::<f32>()`"
 )]
-pub trait Field: Inexact<Magnitude = <Self as Field>::Real> {
+#[device]
+pub trait Field:
+    Inexact<Magnitude = <Self as Field>::Real>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Neg<Output = Self>
+{
     /// The type of its real part: itself, unless it is complex.
     type Real: Real + Field<Real = Self::Real, Complex = Self::Complex>;
     /// The complex type with the same real part.
@@ -18,35 +29,28 @@ pub trait Field: Inexact<Magnitude = <Self as Field>::Real> {
 
     #[doc(hidden)]
     const PRECISION: Precision;
-
-    #[doc(hidden)]
-    fn __conjugate(array: &Array<Self>) -> Array<Self>;
 }
 
 // `Inexact` is sealed, and only this crate can implement a trait of its own for those types.
 macro_rules! fields {
-    ($($number:ty, $real:ty, $precision:ident, $conjugate:ident;)*) => {$(
+    ($($number:ty, $real:ty, $precision:ident;)*) => {$(
+        #[device]
         impl Field for $number {
             type Real = $real;
             type Complex = Complex<$real>;
             const PRECISION: Precision = Precision::$precision;
-
-            #[inline]
-            fn __conjugate(array: &Array<Self>) -> Array<Self> {
-                array.$conjugate()
-            }
         }
     )*};
 }
 
 fields! {
-    f32, f32, F32, clone;
-    f64, f64, F64, clone;
-    Complex<f32>, f32, C32, conj;
-    Complex<f64>, f64, C64, conj;
+    f32, f32, F32;
+    f64, f64, F64;
+    Complex<f32>, f32, C32;
+    Complex<f64>, f64, C64;
 }
 
-/// The complex conjugates, which real numbers are themselves.
+/// The complex conjugates. Real numbers are their own, so a view of them stays a view.
 pub fn conjugate<T: Field>(array: &Array<T>) -> Array<T> {
-    T::__conjugate(array)
+    if T::PRECISION.is_complex() { array.conj() } else { array.clone() }
 }

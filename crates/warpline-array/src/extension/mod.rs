@@ -36,6 +36,12 @@ pub fn failed<T: Element>(shape: impl AsRef<[usize]>, device: &Device, error: Er
     Array::new(Scheduler::of(device).failed(ElementType::of::<T>(), shape.as_ref(), error))
 }
 
+/// Each element's row-major position.
+#[track_caller]
+pub fn positions(shape: impl AsRef<[usize]>, device: &Device) -> Array<usize> {
+    Array::positions(shape, device)
+}
+
 /// The axes as the user gave them.
 pub fn axes_list(axes: &impl Axes) -> &[isize] {
     axes.list()

@@ -28,6 +28,11 @@ pub trait Arithmetic: Scalar {
     fn __magnitude(self) -> Self::Magnitude;
     #[doc(hidden)]
     fn __imaginary(self) -> Self::Magnitude;
+    #[doc(hidden)]
+    fn __conjugate(self) -> Self;
+    /// `self * factor + addend`, with fused instructions for floats.
+    #[doc(hidden)]
+    fn __multiply_add(self, factor: Self, addend: Self) -> Self;
 }
 
 #[device]
@@ -59,6 +64,20 @@ impl<T: Number> Arithmetic for T {
     fn __imaginary(self) -> T {
         T::ZERO
     }
+
+    fn __conjugate(self) -> Self {
+        self
+    }
+
+    fn __multiply_add(self, factor: Self, addend: Self) -> Self {
+        if 0.5f32.cast::<T>() == T::ZERO {
+            self * factor + addend
+        } else if size_of::<T>() <= size_of::<f32>() {
+            self.cast::<f32>().mul_add(factor.cast(), addend.cast()).cast()
+        } else {
+            self.cast::<f64>().mul_add(factor.cast(), addend.cast()).cast()
+        }
+    }
 }
 
 #[device]
@@ -88,6 +107,17 @@ impl<T: Real> Arithmetic for Complex<T> {
 
     fn __imaginary(self) -> T {
         self.im
+    }
+
+    fn __conjugate(self) -> Self {
+        Complex { re: self.re, im: -self.im }
+    }
+
+    fn __multiply_add(self, factor: Self, addend: Self) -> Self {
+        Complex {
+            re: self.re.mul_add(factor.re, (-self.im).mul_add(factor.im, addend.re)),
+            im: self.re.mul_add(factor.im, self.im.mul_add(factor.re, addend.im)),
+        }
     }
 }
 

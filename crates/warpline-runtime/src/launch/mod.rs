@@ -94,13 +94,26 @@ pub struct Launch<'a> {
     arguments: SmallVec<[(&'static str, Argument<'a>); 6]>,
     device: Option<Device>,
     shared_bytes: usize,
+    outputs: Outputs,
 }
 
 impl<'a> Launch<'a> {
     #[doc(hidden)]
     #[inline]
     pub fn new<const N: usize>(kernel: Kernel, arguments: [(&'static str, Argument<'a>); N]) -> Self {
-        Self { kernel, arguments: arguments.into_iter().collect(), device: None, shared_bytes: 0 }
+        Self {
+            kernel,
+            arguments: arguments.into_iter().collect(),
+            device: None,
+            shared_bytes: 0,
+            outputs: Outputs::Mutated,
+        }
+    }
+
+    /// Says that it writes a lazy array's value, which stays an error for good if the launch or an input fails.
+    #[doc(hidden)]
+    pub fn computing(self) -> Self {
+        Self { outputs: Outputs::Computed, ..self }
     }
 
     /// Chooses the device. The kernel's arrays, if it has any, must be on it.
@@ -147,7 +160,7 @@ impl<'a> Launch<'a> {
         let arrays = if kernel.is_checked() { extents::of(inputs, &bindings.words) } else { Vec::new() };
         // SAFETY: the words and buffers are those of the inputs that the kernel was compiled for, it checks
         // its indices, and each sink has unshared its buffer. An `unsafe` kernel's caller answers for the rest.
-        unsafe { kernel.launch_named(geometry, &bindings.words, &arrays, &uses, Outputs::Mutated) }
+        unsafe { kernel.launch_named(geometry, &bindings.words, &arrays, &uses, self.outputs) }
     }
 
     /// Compiles the kernel without running it, and says what it uses and how many of its blocks fit.
