@@ -113,15 +113,34 @@ impl Sweep<'_> {
                 Ok(x.take_axis(&(Array::arange(0, x.dim(0), 1, x.device()) * 7919 % x.dim(0)), 0))
             })?;
             self.case("argmax_rows", &x, |x| Ok(x.argmax_axis(1).cast()))?;
-            self.case("transposed_product", &x, |x| {
-                let [top, bottom] = [0, 1].map(|half| {
-                    x.flatten().slice(s![half * (x.len() / 2)..]).resize([x.dim(0) / 2, x.dim(1)])
-                });
-                Ok((top * bottom.reshape([x.dim(1), x.dim(0) / 2]).t()).sum())
-            })?;
+            self.case("transposed_product", &x, |x| Ok(product_with_transposed(x).sum()))?;
+            self.case("transposed_rows", &x, |x| Ok(product_with_transposed(x).sum_axis(1)))?;
+            self.case("transposed_cumsum", &x, |x| Ok(x.t().cumsum(1)))?;
+            self.case("variance_rows", &x, |x| Ok(x.var_axis(1, 0)))?;
+            self.case("variance_columns", &x, |x| Ok(x.var_axis(0, 0)))?;
+            self.case("argmax_columns", &x, |x| Ok(x.argmax_axis(0).cast()))?;
+            self.case("centre_columns", &x, |x| Ok(x - x.mean_axis(Keep(0))))?;
+        }
+        for [middle, last] in [[3, 5], [20, 3], [33, 33], [1000, 7], [7, 1000], [300, 300]] {
+            if middle * last * 2 <= x.len() {
+                let x =
+                    x.slice(s![..x.len() / (middle * last) * middle * last]).reshape([INFER, middle, last]);
+                self.case("sum_middle", &x, |x| Ok(x.sum_axis(1)))?;
+                self.case("sum_outer", &x, |x| Ok(x.sum_axis([0, 2])))?;
+                self.case("cumsum_middle", &x, |x| Ok(x.cumsum(1)))?;
+                self.case("transpose_inner", &x, |x| Ok(x.swap_axes(1, 2).copy()))?;
+                self.case("transpose_outer", &x, |x| Ok(x.swap_axes(0, 1).copy()))?;
+            }
         }
         Ok(())
     }
+}
+
+/// One half of a matrix's elements, times the transpose of the other.
+fn product_with_transposed(x: &Array<f32>) -> Array<f32> {
+    let (rows, columns) = (x.dim(0) / 2, x.dim(1));
+    let [top, bottom] = [0, 1].map(|half| x.slice(s![half * rows..(half + 1) * rows]));
+    top * bottom.reshape([columns, rows]).t()
 }
 
 /// Views of about all the elements, with each length first as that of the rows and then of the columns.

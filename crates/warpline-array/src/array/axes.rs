@@ -1,5 +1,7 @@
 //! Axes as users name them.
 
+use crate::graph::Rows;
+
 /// One axis or several: an `isize`, or an array or a slice of them. A negative axis counts from the end.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not name axes",
@@ -134,6 +136,12 @@ impl Over {
     /// How many elements go into each result.
     pub fn count(&self, shape: &[usize]) -> usize {
         self.axes.iter().map(|&axis| shape[axis]).product()
+    }
+
+    /// The rows that the elements for each result form.
+    pub fn rows(&self, shape: &[usize]) -> Rows {
+        let last = self.axes.iter().rfind(|&&axis| shape[axis] > 1);
+        Rows { len: self.count(shape), stride: last.map_or(1, |&axis| shape[axis + 1..].iter().product()) }
     }
 
     /// The shape of the result.

@@ -5,6 +5,7 @@ mod axes;
 mod compare;
 mod create;
 pub(crate) mod elementwise;
+mod exponentials;
 mod gather;
 mod host;
 mod join;

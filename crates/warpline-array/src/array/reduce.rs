@@ -11,10 +11,11 @@ use warpline_runtime::DeviceFn;
 
 use super::axes::Over;
 use super::elementwise::{apply, input, library, user};
+use super::exponentials::sum_in_one_pass;
 use super::host::extreme_index;
 use super::shape::shape_error;
 use super::{Array, Axes};
-use crate::graph::{ElementType, Operation, Operator, Reduction, Rows};
+use crate::graph::{ElementType, Operation, Operator, Reduction};
 use crate::layout::{Layout, Shape};
 use crate::schedule::{Handle, Input};
 
@@ -42,8 +43,6 @@ fn reduce(input: &Handle, element: ElementType, over: &Over, operator: Operator)
         let identity = operator.identity.expect("the caller has dealt with empty rows");
         return scheduler.record(over.name, element, shape, Operation::Constant(identity), &mut []);
     }
-    let last = over.axes.iter().rfind(|&&axis| own[axis] > 1);
-    let rows = Rows { len, stride: last.map_or(1, |&axis| own[axis + 1..].iter().product()) };
     let order: Vec<_> =
         (0..own.len()).filter(|axis| !over.axes.contains(axis)).chain(over.axes.iter().copied()).collect();
     let layout = Layout::contiguous(own).permuted(&order);
@@ -56,7 +55,7 @@ fn reduce(input: &Handle, element: ElementType, over: &Over, operator: Operator)
             &mut [Input::Borrowed(input)],
         )
     });
-    let operation = Operation::Reduce(Box::new(Reduction { operator, rows }));
+    let operation = Operation::Reduce(Box::new(Reduction { operator, rows: over.rows(own) }));
     scheduler.record(
         over.name,
         element,
@@ -148,7 +147,11 @@ impl<T: Element> Array<T> {
 impl<T: Arithmetic> Array<T> {
     /// The sum, before it is rounded to `T`.
     pub(super) fn total(&self, over: &Over) -> Array<T::__Total> {
-        self.cast::<T::__Total>().reduced(
+        let terms = self.cast::<T::__Total>();
+        if let Some(sum) = sum_in_one_pass(&terms.handle, ElementType::of::<T::__Total>(), over) {
+            return Array::new(sum);
+        }
+        terms.reduced(
             over,
             operator(Callee::of(<T::__Total>::__sum__needs_device_attribute), <T::__Total>::ZERO),
         )
@@ -186,10 +189,10 @@ fn found<T: Number, I: Integer>(value: T, index: usize) -> Found<T, I> {
 #[device]
 #[allow(clippy::eq_op)]
 fn better<T: Number, I: Integer, const IS_MAX: bool>(left: Found<T, I>, right: Found<T, I>) -> Found<T, I> {
-    let (first, second) = if left.index < right.index { (left, right) } else { (right, left) };
-    let holds = (first.value != first.value)
-        | if IS_MAX { first.value >= second.value } else { first.value <= second.value };
-    if holds { first } else { second }
+    let (is_first, a, b) = (left.index < right.index, left.value, right.value);
+    let (is_left_as_good, is_right_as_good) = if IS_MAX { (a >= b, b >= a) } else { (a <= b, b <= a) };
+    let holds = ((a != a) | is_left_as_good) & (is_first | !((b != b) | is_right_as_good));
+    if holds { left } else { right }
 }
 
 #[device]

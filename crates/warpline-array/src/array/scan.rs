@@ -31,8 +31,10 @@ impl<T: Element> Array<T> {
             shape[axis],
             shape[axis + 1..].iter().product::<usize>(),
         );
-        if self.is_empty() || (inner == 1 && machine != Machine::Cpu) {
-            let scan = Scan { operator, rows: Rows { len: len.max(1), stride: 1 }, finish, serial: None };
+        let is_one_pass = (inner == 1 && machine != Machine::Cpu)
+            || machine.scans_columns_in_tiles(outer * inner, len, size_of::<T>());
+        if self.is_empty() || is_one_pass {
+            let scan = Scan { operator, rows: Rows { len: len.max(1), stride: inner }, finish, serial: None };
             return self.derive(name, shape, Operation::Scan(Box::new(scan)), &[]);
         }
         // Each thread goes down a column. If those are too few, they are cut into stretches, each of which starts

@@ -74,7 +74,7 @@ impl<T: Element> Array<T> {
         let selection: Self = self.derive("select", &[self.len()], Operation::Select, &[&mask.handle]);
         let selected = Self::new(selected(&selection.handle, ElementType::of::<T>())?);
         // A few elements are not to keep the memory for all of them.
-        if selected.len() < self.len() / 4 { selected.copy().eval() } else { Ok(selected) }
+        if selected.len() < self.len() / 16 { selected.copy().eval() } else { Ok(selected) }
     }
 }
 

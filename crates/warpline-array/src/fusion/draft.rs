@@ -56,8 +56,7 @@ pub(super) fn write(planner: &Planner<'_>, group: &Group) -> (Draft, Sources) {
                     let input = planner.node(planner.profiles[output.member].inputs[0]);
                     let combiner = writer.combiner(output.member, &scan.operator, input.element.handle);
                     let seed = scan.serial.as_ref().map(|_| [operands[1], operands[2], operands[3]]);
-                    writer.draft.form =
-                        Form::Scan { combiner, finish: scan.finish, row_len: scan.rows.len, seed };
+                    writer.draft.form = Form::Scan { combiner, finish: scan.finish, rows: scan.rows, seed };
                 }
                 Some(Operation::Select) => writer.draft.form = Form::Select { mask: operands[1] },
                 Some(&Operation::Scatter(update)) => {

@@ -281,7 +281,8 @@ impl<'a> Emitter<'a> {
         body: &mut BatchBody<'_, 'a>,
     ) -> Lowered<Value> {
         let mut rest = (start, state.clone());
-        for count in [cells].into_iter().chain((cells > 1).then_some(1)) {
+        // Each round waits for memory, so a long remainder is not taken singly.
+        for count in [cells].into_iter().chain((cells > 8).then_some(4)).chain((cells > 1).then_some(1)) {
             let [stride, margin] =
                 [count, count - 1].map(|count| self.with_constant(BinaryOp::Mul, step, count));
             rest = self.sweep([rest.0, stride, margin, end], &rest.1, &mut |emitter, first, state| {
@@ -297,4 +298,4 @@ impl<'a> Emitter<'a> {
 }
 
 type SweepBody<'b, 'a> = dyn FnMut(&mut Emitter<'a>, ir::Value, Value) -> Lowered<Value> + 'b;
-type BatchBody<'b, 'a> = dyn FnMut(&mut Emitter<'a>, &[ir::Value], Value) -> Lowered<Value> + 'b;
+pub(super) type BatchBody<'b, 'a> = dyn FnMut(&mut Emitter<'a>, &[ir::Value], Value) -> Lowered<Value> + 'b;

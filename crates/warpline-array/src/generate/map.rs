@@ -5,7 +5,7 @@ use warpline_ir::{self as ir, BinaryOp, Op};
 use warpline_lang::lower::{Lowered, Place, Value};
 
 use super::emitter::{Cell, Emitter};
-use super::values::{load, store};
+use super::values::{load, room, store};
 use crate::strategy::{Line, Step, Tiles};
 
 pub(super) fn line(emitter: &mut Emitter<'_>, line: &Line) -> Lowered<()> {
@@ -156,12 +156,9 @@ impl Tile<'_> {
             _ => unreachable!("only loads are staged"),
         };
         let sources: Vec<_> = staged.iter().map(source).collect();
-        let room = |(buffer, _): &(Value, usize)| {
-            let tile =
-                emitter.lowering.shared(&Place::behind(buffer).ty.array(skewed(self.pitch(sides.len()))));
-            Value::single(buffer.ty.clone(), tile.address)
-        };
-        let rooms: Vec<_> = sources.iter().map(room).collect();
+        let len = skewed(self.pitch(sides.len()));
+        let rooms: Vec<_> =
+            sources.iter().map(|(buffer, _)| room(emitter.lowering, Place::behind(buffer).ty, len)).collect();
         self.share(emitter, staged_order, *staged_width, &mut |emitter, share| {
             let mut packets = Vec::new();
             for ((buffer, index), room) in sources.iter().zip(&rooms) {

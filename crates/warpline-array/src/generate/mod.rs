@@ -1,10 +1,13 @@
 //! Turns a blueprint into IR.
 //!
 //! An [`Emitter`] appends the code for an expression's values at given points. Each strategy has a module that
-//! leads a thread through its points. What threads do together is in the kernel language, in [`cooperation`].
+//! leads a thread through its points. What threads do together is in the kernel language, in [`cooperation`]
+//! and [`look_back`].
 
+mod columns;
 mod cooperation;
 mod emitter;
+mod look_back;
 mod map;
 mod reduce;
 mod scan;
@@ -29,6 +32,7 @@ pub(crate) fn program(blueprint: &Blueprint) -> Result<Program, Box<Refusal>> {
             Strategy::Tiles(tiles) => map::tiles(emitter, tiles),
             Strategy::Reduce(reduce) => reduce::reduce(emitter, reduce),
             Strategy::Scan(scan) => scan::chained(emitter, scan),
+            Strategy::Columns(columns) => columns::columns(emitter, columns),
             Strategy::Serial(serial) => scan::serial(emitter, serial),
             Strategy::Select(select) => select::select(emitter, select),
         }

@@ -7,7 +7,7 @@ use warpline_lang::ty::{Scalar, Ty};
 use super::cooperation;
 use super::emitter::{Cell, Emitter};
 use super::totals::{self, Totals};
-use crate::strategy::{Figure, Reduce, Step, StepId, Target};
+use crate::strategy::{Figure, Reduce, Rest, Step, StepId, Target};
 
 /// The bit of the coordinate along a row.
 const ALONG: u32 = 1 << 1;
@@ -22,8 +22,12 @@ struct Thread<'a> {
     /// Its row. One that is past the last takes that one again, to keep in step with its block.
     row: Cell,
     has_row: ir::Value,
+    /// The first row that is its own.
+    first: ir::Value,
     /// Where its cells start, their distance, and where they end.
     span: [ir::Value; 3],
+    /// The points of its row that come before the first packet.
+    head: ir::Value,
     /// If it is resident, its cells and whether each exists.
     held: (Vec<Cell>, Vec<Option<ir::Value>>),
 }
@@ -43,7 +47,7 @@ pub(super) fn reduce(emitter: &mut Emitter<'_>, reduce: &Reduce) -> Lowered<()> 
             }
         }
         let totals = Totals::new(combiners, &emitter.closures);
-        let own = thread.accumulate(emitter, &totals, &operands)?;
+        let own = thread.accumulate(emitter, &totals, &operands, stage)?;
         let mut results = totals.results(&thread.combine(emitter, &totals, own)?).into_iter();
         for step in steps {
             (0..thread.row.width)
@@ -62,25 +66,12 @@ pub(super) fn reduce(emitter: &mut Emitter<'_>, reduce: &Reduce) -> Lowered<()> 
             emitter.compute_and_write(&along, &thread.held.0, &thread.held.1)?;
         } else if !along.is_empty() {
             thread.hoist(emitter, &emitter.steps_of(&along))?;
-            emitter.sweep_by(
-                reduce.cells,
-                thread.span,
-                &Value::unit(),
-                &mut |emitter, positions, state| {
-                    emitter
-                        .compute_and_write(
-                            &along,
-                            &thread.cells(emitter, positions),
-                            &vec![None; positions.len()],
-                        )
-                        .map(|()| state)
-                },
-            )?;
+            thread.pass(emitter, last + 1, &Value::unit(), &mut |emitter, cells, state| {
+                emitter.compute_and_write(&along, cells, &vec![None; cells.len()]).map(|()| state)
+            })?;
         }
         let is_first = emitter.is_zero(thread.lane);
-        emitter.when(is_first, &mut |emitter| {
-            emitter.compute_and_write(&per_row, std::slice::from_ref(&thread.row), &[None])
-        })
+        emitter.when(is_first, &mut |emitter| thread.write_rows(emitter, &per_row))
     })
 }
 
@@ -102,17 +93,36 @@ impl<'a> Thread<'a> {
         let (packet, count) = (emitter.advanced(slot, tile, reduce.slots.0), emitter.figure(reduce.count));
         let first = emitter.with_constant(BinaryOp::Mul, packet, width);
         let last = emitter.with_constant(BinaryOp::Sub, count, width);
-        let row = Cell::new(&[emitter.binary(BinaryOp::MinUnsigned, first, last), zero], width);
+        let mut row = Cell::new(&[emitter.binary(BinaryOp::MinUnsigned, first, last), zero], width);
 
-        let start = emitter.advanced(zero, split, reduce.split_step);
-        let start = emitter.advanced(start, lane, reduce.lane_step);
-        let [step, reach, len] = [reduce.step, reduce.reach, reduce.len].map(|figure| emitter.figure(figure));
-        // Where lanes take turns, all of them end at the same place, which the lane engine can then see.
-        let from = if matches!(reduce.lane_step, Figure::Fixed(_)) {
-            emitter.advanced(zero, split, reduce.split_step)
-        } else {
-            start
+        let [step, reach, mut len] =
+            [reduce.step, reduce.reach, reduce.len].map(|figure| emitter.figure(figure));
+        let (mut row_lane, mut row_split) = (lane, split);
+        if let Some(fold) = &reduce.fold {
+            let (index, tile);
+            ((index, row_lane), (row_split, tile)) =
+                (emitter.divide(lane, fold.lanes), emitter.divide(split, fold.tiles));
+            let lanes = emitter.figure(reduce.lanes.0);
+            let (indices, _) = emitter.divide(lanes, fold.lanes);
+            let first = emitter.binary(BinaryOp::Mul, tile, indices);
+            let (index, fold_len) = (emitter.binary(BinaryOp::Add, first, index), emitter.figure(fold.len));
+            let exists = emitter.is_less(index, fold_len);
+            row.coordinates.push(emitter.lowering.builder.select(exists, index, zero));
+            len = emitter.lowering.builder.select(exists, len, zero);
+        }
+        let head = match reduce.rest {
+            Some(Rest::Edges { access, .. }) => {
+                let indexing = &emitter.blueprint.indexing;
+                let first = emitter.index(indexing.accesses[access], &row, 0);
+                let distance = emitter.binary(BinaryOp::Sub, zero, first);
+                emitter.with_constant(BinaryOp::And, distance, indexing.width - 1)
+            }
+            _ => zero,
         };
+        let split_start = emitter.advanced(zero, row_split, reduce.split_step);
+        let start = emitter.advanced(split_start, row_lane, reduce.lane_step);
+        // Where lanes take turns, all of them end at the same place, which the lane engine can then see.
+        let from = if matches!(reduce.lane_step, Figure::Fixed(_)) { split_start } else { start };
         let end = emitter.binary(BinaryOp::Add, from, reach);
         let span = [start, step, emitter.binary(BinaryOp::MinUnsigned, end, len)];
         let mut thread = Self {
@@ -123,7 +133,9 @@ impl<'a> Thread<'a> {
             split,
             row,
             has_row: emitter.is_less(first, count),
+            first,
             span,
+            head,
             held: Default::default(),
         };
         if reduce.is_resident {
@@ -131,21 +143,110 @@ impl<'a> Thread<'a> {
             let mut position = start;
             for _ in 0..reduce.cells {
                 let clamped = emitter.binary(BinaryOp::MinUnsigned, position, last);
-                thread.held.0.extend(thread.cells(emitter, &[clamped]));
+                let cell = thread.packet(emitter, clamped);
+                thread.held.0.push(cell);
                 thread.held.1.push(Some(emitter.is_less(position, len)));
                 position = emitter.binary(BinaryOp::Add, position, step);
+            }
+            if let Some(Rest::Edges { count, .. }) = reduce.rest {
+                let count = emitter.figure(count);
+                let exists = emitter.is_less(lane, count);
+                let number = emitter.lowering.builder.select(exists, lane, zero);
+                let cell = thread.edge(emitter, number);
+                thread.held.0.push(cell);
+                thread.held.1.push(Some(exists));
             }
         }
         thread
     }
 
-    fn cells(&self, emitter: &Emitter<'_>, positions: &[ir::Value]) -> Vec<Cell> {
-        positions
-            .iter()
-            .map(|&position| {
-                Cell::new(&[self.row.coordinates[0], position], emitter.blueprint.indexing.width)
-            })
-            .collect()
+    fn cell(&self, position: ir::Value, width: usize) -> Cell {
+        let mut cell = Cell::new(&self.row.coordinates, width);
+        cell.coordinates[1] = position;
+        cell
+    }
+
+    /// The packet that is so many points after the first.
+    fn packet(&self, emitter: &mut Emitter<'_>, position: ir::Value) -> Cell {
+        self.cell(emitter.binary(BinaryOp::Add, position, self.head), emitter.blueprint.indexing.width)
+    }
+
+    /// One of the points before and after the packets.
+    fn edge(&self, emitter: &mut Emitter<'_>, number: ir::Value) -> Cell {
+        let (is_before, len) = (emitter.is_less(number, self.head), emitter.figure(self.reduce.len));
+        let after = emitter.binary(BinaryOp::Add, number, len);
+        self.cell(emitter.lowering.builder.select(is_before, number, after), 1)
+    }
+
+    /// Goes over the thread's part of its row for the pass with this number, from 1, unless it is resident.
+    fn pass<'e>(
+        &self,
+        emitter: &mut Emitter<'e>,
+        number: usize,
+        state: &Value,
+        body: &mut dyn FnMut(&mut Emitter<'e>, &[Cell], Value) -> Lowered<Value>,
+    ) -> Lowered<Value> {
+        let (reduce, len) = (self.reduce, emitter.figure(self.reduce.len));
+        let last = (reduce.turns_back && number.is_multiple_of(2)).then(|| {
+            emitter.with_constant(
+                BinaryOp::Sub,
+                len,
+                if reduce.is_across { 1 } else { emitter.blueprint.indexing.width },
+            )
+        });
+        let state = emitter.sweep_by(reduce.cells, self.span, state, &mut |emitter, positions, state| {
+            let packet = |&position: &ir::Value| {
+                let position = last.map_or(position, |last| emitter.binary(BinaryOp::Sub, last, position));
+                self.packet(emitter, position)
+            };
+            let cells: Vec<_> = positions.iter().map(packet).collect();
+            body(emitter, &cells, state)
+        })?;
+        let Some(rest) = reduce.rest else { return Ok(state) };
+        let splits = emitter.figure(reduce.splits.map_or(Figure::Fixed(1), |[splits, _]| splits));
+        let (zero, one) = (emitter.constant(0), emitter.constant(1));
+        let (own, all) = (
+            emitter.advanced(self.lane, self.split, reduce.lanes.0),
+            emitter.advanced(zero, splits, reduce.lanes.0),
+        );
+        let span = match rest {
+            Rest::Edges { count, .. } => [own, all, emitter.figure(count)],
+            // It goes to the very last thread, which keeps it in order.
+            Rest::Tail(end) => {
+                let (next, end) = (emitter.with_constant(BinaryOp::Add, own, 1), emitter.figure(end));
+                let (is_earlier, count) =
+                    (emitter.is_less(next, all), emitter.binary(BinaryOp::Sub, end, len));
+                [emitter.lowering.builder.select(is_earlier, count, zero), one, count]
+            }
+        };
+        emitter.sweep_by(1, span, &state, &mut |emitter, numbers, state| {
+            let cell = self.edge(emitter, numbers[0]);
+            body(emitter, &[cell], state)
+        })
+    }
+
+    /// Computes and stores some outputs that have an element for each row.
+    fn write_rows(&self, emitter: &mut Emitter<'_>, outputs: &[usize]) -> Lowered<()> {
+        if !self.reduce.overlaps {
+            return emitter.compute_and_write(outputs, std::slice::from_ref(&self.row), &[None]);
+        }
+        let steps = emitter.steps_of(outputs);
+        let values = emitter.values(&steps, std::slice::from_ref(&self.row))?;
+        for point in 0..self.row.width {
+            let mut cell = self.cell(self.row.coordinates[1], 1);
+            cell.coordinates[0] = emitter.with_constant(BinaryOp::Add, cell.coordinates[0], point);
+            let is_own = emitter.lowering.builder.compare(
+                Comparison::LessEqualUnsigned,
+                self.first,
+                cell.coordinates[0],
+            );
+            emitter.when(is_own, &mut |emitter| {
+                let mut results = outputs.iter().zip(&values);
+                results
+                    .try_for_each(|(&output, values)| emitter.write(output, &cell, &values[0][point..=point]))
+            })?;
+        }
+        Ok(())
     }
 
     /// Computes what some steps need that is the same all along the row.
@@ -184,7 +285,13 @@ impl<'a> Thread<'a> {
     }
 
     /// The total of this thread's part of its row.
-    fn accumulate(&self, emitter: &mut Emitter<'_>, totals: &Totals, operands: &[StepId]) -> Lowered<Value> {
+    fn accumulate(
+        &self,
+        emitter: &mut Emitter<'_>,
+        totals: &Totals,
+        operands: &[StepId],
+        stage: usize,
+    ) -> Lowered<Value> {
         let identity = totals.identity(emitter.lowering);
         if self.reduce.is_resident {
             let mut parts = self.totals_of(emitter, totals, operands, &self.held.0)?;
@@ -194,28 +301,10 @@ impl<'a> Thread<'a> {
             return totals.combine_all(emitter.lowering, &parts);
         }
         self.hoist(emitter, operands)?;
-        let add = |emitter: &mut Emitter<'_>, cells: &[Cell], total: Value| {
+        self.pass(emitter, stage, &identity, &mut |emitter, cells, total| {
             let parts = self.totals_of(emitter, totals, operands, cells)?;
             let more = totals.combine_all(emitter.lowering, &parts)?;
             totals.combine(emitter.lowering, &total, &more)
-        };
-        let total =
-            emitter.sweep_by(self.reduce.cells, self.span, &identity, &mut |emitter, positions, total| {
-                add(emitter, &self.cells(emitter, positions), total)
-            })?;
-        let (Some(tail_end), Some([splits, _])) = (self.reduce.tail_end, self.reduce.splits) else {
-            return Ok(total);
-        };
-        // The points after the last packet go to the very last thread, which keeps them in order.
-        let [lanes, splits, len, end] =
-            [self.reduce.lanes.0, splits, self.reduce.len, tail_end].map(|figure| emitter.figure(figure));
-        let number = emitter.advanced(self.lane, self.split, self.reduce.lanes.0);
-        let (number, all) =
-            (emitter.with_constant(BinaryOp::Add, number, 1), emitter.binary(BinaryOp::Mul, lanes, splits));
-        let is_earlier = emitter.is_less(number, all);
-        let span = [emitter.lowering.builder.select(is_earlier, end, len), emitter.constant(1), end];
-        emitter.sweep_by(1, span, &total, &mut |emitter, positions, total| {
-            add(emitter, &[Cell::new(&[self.row.coordinates[0], positions[0]], 1)], total)
         })
     }
 

@@ -1,6 +1,6 @@
-//! The code of scans.
+//! The code of scans along a line, and of those in which a thread takes a whole row.
 
-use warpline_ir::{self as ir, BinaryOp, Type};
+use warpline_ir::{self as ir, BinaryOp, Comparison};
 use warpline_lang::definition::Callee;
 use warpline_lang::lower::{Lowered, Value};
 
@@ -8,16 +8,11 @@ use super::cooperation;
 use super::emitter::{Cell, Emitter};
 use super::stretch::{Stretch, WARP};
 use super::totals::Totals;
-use crate::strategy::{Figure, Scan, Serial};
+use super::values::{load, room, store};
+use crate::strategy::{Figure, Kept, SCAN_THREADS, Scan, Serial};
 
-/// The element that a scan stores for a total.
-fn finished(
-    emitter: &mut Emitter<'_>,
-    totals: &Totals,
-    total: &Value,
-    finish: Option<Callee>,
-) -> Lowered<Value> {
-    let result = totals.results(total).remove(0);
+/// The element that a scan stores for a result.
+pub(super) fn finished(emitter: &mut Emitter<'_>, result: Value, finish: Option<Callee>) -> Lowered<Value> {
     if let Some(finish) = finish { emitter.lowering.call(finish, &[result]) } else { Ok(result) }
 }
 
@@ -47,97 +42,194 @@ fn places(emitter: &mut Emitter<'_>, scan: &Scan, first: ir::Value, width: usize
     Some(places)
 }
 
-pub(super) fn chained(emitter: &mut Emitter<'_>, scan: &Scan) -> Lowered<()> {
-    let (totals, stretch) = (
-        Totals::new(vec![scan.combiner.clone()], &emitter.closures),
-        Stretch::new(emitter, scan.cells, scan.len),
-    );
-    let (width, steps, zero) =
-        (emitter.blueprint.indexing.width, emitter.steps_of(&[0]), emitter.constant(0));
-    let mut values = emitter.values(&steps, &stretch.cells)?.remove(0);
-    let identity = totals.identity(emitter.lowering);
+/// One thread's part in a scan along a line.
+struct Thread<'a> {
+    scan: &'a Scan,
+    totals: Totals,
+    stretch: Stretch,
+    /// What is kept of each of the block's points, and the shared memory for that.
+    room: Option<(Kept, Value)>,
+}
 
-    // Each value becomes the running total within the stretch.
-    let mut carry = identity.clone();
-    for ((values, &position), &exists) in values.iter_mut().zip(&stretch.positions).zip(&stretch.conditions) {
-        let places = places(emitter, scan, position, width);
-        for point in 0..width {
-            let (own, below) = (
-                totals.of(emitter.lowering, &values[point..=point]),
-                places.as_ref().map(|places| [zero, places[point]]),
-            );
-            // The user's function must not be given an element twice.
-            let own = if scan.combiner.identity.is_none() {
-                emitter.lowering.select(exists, &own, &identity)
-            } else {
-                own
-            };
-            values[point] = if point == 0 {
-                own
-            } else {
-                continued(emitter, &totals, [&values[point - 1], &own], below)?
-            };
-        }
-        let total = emitter.lowering.select(exists, &values[width - 1], &identity);
-        let span = match &places {
-            Some(places) => {
-                let lanes = emitter.with_constant(BinaryOp::DivUnsigned, places[width - 1], width);
-                emitter.with_constant(BinaryOp::MinUnsigned, lanes, WARP)
-            }
-            None => emitter.constant(WARP),
+/// The elements that a scan combines at a cell, from what was kept of them.
+pub(super) fn operands(
+    emitter: &mut Emitter<'_>,
+    kept: Kept,
+    cell: &Cell,
+    values: Vec<Value>,
+) -> Lowered<Vec<Value>> {
+    values.into_iter().enumerate().for_each(|(point, value)| emitter.provide(kept.step, cell, point, value));
+    let operand = emitter.steps_of(&[0])[0];
+    (0..cell.width).map(|point| emitter.value(operand, cell, point)).collect()
+}
+
+impl Thread<'_> {
+    /// Each point of these cells, as a total.
+    fn points(
+        &self,
+        emitter: &mut Emitter<'_>,
+        positions: &[ir::Value],
+        width: usize,
+    ) -> Lowered<Vec<Vec<Value>>> {
+        let cells: Vec<_> = positions.iter().map(|&position| Cell::new(&[position], width)).collect();
+        let values = emitter.values(&emitter.steps_of(&[0]), &cells)?.remove(0);
+        let of_cell = |values: &Vec<Value>| {
+            values.chunks(1).map(|value| self.totals.of(emitter.lowering, value)).collect()
         };
-        let arguments = [total, carry, emitter.word(span), totals.combining()];
-        let mut scanned = emitter.lowering.call(cooperation::scan_cell_callee(), &arguments)?.members();
-        carry = scanned.remove(1);
-        for (point, value) in values.iter_mut().enumerate() {
-            let below = places.as_ref().map(|places| [emitter.constant(point), places[point]]);
-            *value = continued(emitter, &totals, [&scanned[0], value], below)?;
-        }
+        Ok(values.iter().map(of_cell).collect())
     }
 
-    let before = stretch.look_back(emitter, &totals, carry, scan.row_len)?;
-    // Where the first row that starts in the stretch does.
-    let limit = scan.row_len.map(|row_len| {
-        let len = emitter.figure(row_len.0);
-        let (rows, _) = emitter.divide(stretch.start, row_len);
-        let row_start = emitter.binary(BinaryOp::Mul, rows, len);
-        let (is_own, next) =
-            (emitter.is_equal(row_start, stretch.start), emitter.binary(BinaryOp::Add, row_start, len));
-        emitter.lowering.builder.select(is_own, row_start, next)
-    });
-    let (mut at_last, mut has_last) = (identity, emitter.lowering.builder.constant(Type::Bool, 0));
-    for (number, values) in values.iter().enumerate() {
-        let (position, mut results) = (stretch.positions[number], Vec::new());
-        for (point, value) in values.iter().enumerate() {
-            let below = limit.map(|limit| [emitter.with_constant(BinaryOp::Add, position, point), limit]);
-            let total = continued(emitter, &totals, [&before, value], below)?;
-            results.push(finished(emitter, &totals, &total, scan.finish)?);
-            if point == width - 1 {
-                let is_last = emitter.is_equal(position, stretch.last);
-                (at_last, has_last) = (
-                    emitter.lowering.select(is_last, &total, &at_last),
-                    emitter.binary(BinaryOp::Or, has_last, is_last),
-                );
+    /// Where a position is in the shared memory.
+    fn slot(&self, emitter: &mut Emitter<'_>, position: ir::Value) -> ir::Value {
+        emitter.with_constant(BinaryOp::And, position, self.stretch.points * SCAN_THREADS / WARP - 1)
+    }
+
+    /// [`Self::points`] for the first time. A cell after the `last` takes that one's points.
+    fn keep(
+        &self,
+        emitter: &mut Emitter<'_>,
+        positions: &[ir::Value],
+        last: ir::Value,
+    ) -> Lowered<Vec<Vec<Value>>> {
+        let (width, slot) = (emitter.blueprint.indexing.width, self.slot(emitter, positions[0]));
+        let mut within = positions.to_vec();
+        within[self.scan.scanned..]
+            .iter_mut()
+            .for_each(|position| *position = emitter.binary(BinaryOp::MinUnsigned, *position, last));
+        let points = self.points(emitter, &within, width)?;
+        if let Some((kept, room)) = &self.room {
+            let cells: Vec<_> = within.iter().map(|&position| Cell::new(&[position], width)).collect();
+            for (number, values) in emitter.values(&[kept.step], &cells)?[0].iter().enumerate() {
+                store(emitter.lowering, room, slot, number * WARP * width, values);
             }
         }
-        emitter.when(stretch.conditions[number], &mut |emitter| {
-            emitter.write(0, &Cell::new(&[position], width), &results)
+        Ok(points)
+    }
+
+    /// [`Self::points`] for the second time.
+    fn recall(&self, emitter: &mut Emitter<'_>, positions: &[ir::Value]) -> Lowered<Vec<Vec<Value>>> {
+        let (width, slot) = (emitter.blueprint.indexing.width, self.slot(emitter, positions[0]));
+        let Some((kept, room)) = &self.room else { return self.points(emitter, positions, width) };
+        let of_cell = |(number, &position): (usize, &ir::Value)| {
+            let values = load(emitter.lowering, room, slot, number * WARP * width, width);
+            let values = operands(emitter, *kept, &Cell::new(&[position], width), values)?;
+            Ok(values.chunks(1).map(|value| self.totals.of(emitter.lowering, value)).collect())
+        };
+        positions.iter().enumerate().map(of_cell).collect()
+    }
+
+    /// The running totals before this lane and after its warp. See [`cooperation::scan_cell_callee`].
+    fn scan_lanes(
+        &self,
+        emitter: &mut Emitter<'_>,
+        own: Value,
+        carry: Value,
+        span: Option<ir::Value>,
+    ) -> Lowered<Vec<Value>> {
+        let span = span.unwrap_or_else(|| emitter.constant(WARP));
+        let arguments = [own, carry, emitter.word(span), self.totals.combining()];
+        Ok(emitter.lowering.call(cooperation::scan_cell_callee(), &arguments)?.members())
+    }
+
+    /// The total of the warp's points in the row that it ends in. Nothing uses that of a warp that lacks some.
+    fn total(&self, emitter: &mut Emitter<'_>, end: ir::Value) -> Lowered<Value> {
+        let (Self { scan, totals, stretch, .. }, width) = (self, emitter.blueprint.indexing.width);
+        let row_start = scan.row_len.map(|row_len| {
+            let last = emitter.with_constant(BinaryOp::Add, stretch.start, stretch.points - 1);
+            let (_, place) = emitter.divide(last, row_len);
+            emitter.binary(BinaryOp::Sub, last, place)
+        });
+        let (identity, commutes) = (totals.identity(emitter.lowering), scan.combiner.identity.is_some());
+        let last = emitter.with_constant(BinaryOp::Sub, end, width);
+        let total =
+            stretch.rounds(emitter, scan.summed, end, &identity, &mut |emitter, positions, mut total| {
+                for (mut points, &position) in self.keep(emitter, positions, last)?.into_iter().zip(positions)
+                {
+                    if let Some(row_start) = row_start {
+                        let skipped = emitter.binary(BinaryOp::Sub, row_start, position);
+                        for (point, value) in points.iter_mut().enumerate() {
+                            let builder = &mut emitter.lowering.builder;
+                            let counts =
+                                builder.compare_constant(Comparison::LessEqualSigned, skipped, point as u64);
+                            *value = emitter.lowering.select(counts, value, &identity);
+                        }
+                    }
+                    let own = totals.combine_all(emitter.lowering, &points)?;
+                    total = match commutes {
+                        true => totals.combine(emitter.lowering, &total, &own)?,
+                        false => self.scan_lanes(emitter, own, total, None)?.remove(1),
+                    };
+                }
+                Ok(total)
+            })?;
+        Ok(if commutes { self.scan_lanes(emitter, total, identity, None)?.remove(1) } else { total })
+    }
+
+    /// The results for a cell's points, when `carry` comes before the warp's cells, and the total after those.
+    fn scan(
+        &self,
+        emitter: &mut Emitter<'_>,
+        mut points: Vec<Value>,
+        position: ir::Value,
+        carry: Value,
+    ) -> Lowered<(Vec<Value>, Value)> {
+        let (totals, width, zero) = (&self.totals, points.len(), emitter.constant(0));
+        let places = places(emitter, self.scan, position, width);
+        for point in 1..width {
+            let below = places.as_ref().map(|places| [zero, places[point]]);
+            points[point] = continued(emitter, totals, [&points[point - 1], &points[point]], below)?;
+        }
+        let span = places.as_ref().map(|places| {
+            let lanes = emitter.with_constant(BinaryOp::DivUnsigned, places[width - 1], width);
+            emitter.with_constant(BinaryOp::MinUnsigned, lanes, WARP)
+        });
+        let mut scanned = self.scan_lanes(emitter, points[width - 1].clone(), carry, span)?;
+        for (point, value) in points.iter_mut().enumerate() {
+            let below = places.as_ref().map(|places| [emitter.constant(point), places[point]]);
+            let total = continued(emitter, totals, [&scanned[0], value], below)?;
+            *value = finished(emitter, totals.results(&total).remove(0), self.scan.finish)?;
+        }
+        Ok((points, scanned.remove(1)))
+    }
+}
+
+pub(super) fn chained(emitter: &mut Emitter<'_>, scan: &Scan) -> Lowered<()> {
+    let totals = Totals::new(vec![scan.combiner.clone()], &emitter.closures);
+    let (stretch, width) = (Stretch::new(emitter, scan.cells), emitter.blueprint.indexing.width);
+    let room = scan
+        .kept
+        .map(|kept| (kept, room(emitter.lowering, kept.element.ty(), stretch.points * SCAN_THREADS / WARP)));
+    let thread = Thread { scan, totals, stretch, room };
+    let (Thread { totals, stretch, .. }, len) = (&thread, emitter.figure(scan.len));
+    let whole = emitter.with_constant(BinaryOp::And, len, !(WARP * scan.scanned * width - 1));
+    let own = thread.total(emitter, whole)?;
+    let before = stretch.look_back(emitter, totals, own, scan.row_len)?;
+    let carry =
+        stretch.rounds(emitter, scan.scanned, whole, &before, &mut |emitter, positions, mut carry| {
+            for (points, &position) in thread.recall(emitter, positions)?.into_iter().zip(positions) {
+                let results;
+                (results, carry) = thread.scan(emitter, points, position, carry)?;
+                emitter.write(0, &Cell::new(&[position], width), &results)?;
+            }
+            Ok(carry)
         })?;
-    }
-    if width == 1 {
-        return Ok(());
-    }
-    emitter.when(has_last, &mut |emitter| {
-        let scanned = emitter.sweep_by(1, stretch.tail, &at_last, &mut |emitter, positions, total| {
-            let cell = Cell::new(positions, 1);
-            let (own, below) = (
-                emitter.value(steps[0], &cell, 0)?,
-                places(emitter, scan, positions[0], 1).map(|places| [zero, places[0]]),
-            );
-            let own = totals.of(emitter.lowering, &[own]);
-            let total = continued(emitter, &totals, [&total, &own], below)?;
-            let result = finished(emitter, &totals, &total, scan.finish)?;
-            emitter.write(0, &cell, &[result]).map(|()| total)
+
+    // The points after the last whole round take a lane each.
+    let has_rest = stretch.holds(emitter, whole);
+    emitter.when(has_rest, &mut |emitter| {
+        let (span, last) =
+            ([whole, emitter.constant(WARP), len], emitter.with_constant(BinaryOp::Sub, len, 1));
+        let scanned = emitter.sweep_by(1, span, &carry, &mut |emitter, starts, carry| {
+            let position = emitter.binary(BinaryOp::Add, starts[0], stretch.lane);
+            let (exists, within) =
+                (emitter.is_less(position, len), emitter.binary(BinaryOp::MinUnsigned, position, last));
+            // The user's function must not be given an element twice.
+            let (point, identity) =
+                (thread.points(emitter, &[within], 1)?, totals.identity(emitter.lowering));
+            let point = emitter.lowering.select(exists, &point[0][0], &identity);
+            let (results, carry) = thread.scan(emitter, vec![point], position, carry)?;
+            emitter.when(exists, &mut |emitter| emitter.write(0, &Cell::new(&[position], 1), &results))?;
+            Ok(carry)
         });
         scanned.map(drop)
     })
@@ -164,7 +256,7 @@ pub(super) fn serial(emitter: &mut Emitter<'_>, serial: &Serial) -> Lowered<()> 
             {
                 let own = totals.of(emitter.lowering, &value);
                 total = totals.combine(emitter.lowering, &total, &own)?;
-                let result = finished(emitter, &totals, &total, serial.finish)?;
+                let result = finished(emitter, totals.results(&total).remove(0), serial.finish)?;
                 emitter.write(0, cell, &[result])?;
             }
             Ok(total)

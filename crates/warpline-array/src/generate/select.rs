@@ -14,7 +14,7 @@ use super::cooperation;
 use super::emitter::{Cell, Emitter};
 use super::stretch::{Stretch, WARP};
 use super::totals::Totals;
-use super::values::{load, store};
+use super::values::{load, room, store};
 use crate::strategy::{Code, Combiner, Figure, SCAN_THREADS, Select};
 
 /// How many cells' counts share a word, and so a scan.
@@ -48,20 +48,28 @@ fn byte(emitter: &mut Emitter<'_>, word: ir::Value, number: usize) -> ir::Value 
     emitter.lowering.builder.resize(byte, emitter.index_type.register(), false)
 }
 
-/// Appends the warp's chosen values to an array, from `start` on, and gives their end.
+/// Appends the values that the warp chooses in one round to an array, from `start` on, and gives their end. The
+/// whole packets end at `whole`.
 fn gather(
     emitter: &mut Emitter<'_>,
     stretch: &Stretch,
+    positions: &[ir::Value],
     steps: [usize; 2],
     array: &Value,
-    start: ir::Value,
+    [start, whole]: [ir::Value; 2],
 ) -> Lowered<ir::Value> {
-    let (values, mut end) = (emitter.values(&steps, &stretch.cells)?, start);
-    for first in (0..stretch.cells.len()).step_by(CELLS_TO_A_WORD) {
+    let width = emitter.blueprint.indexing.width;
+    let last = emitter.with_constant(BinaryOp::Sub, whole, width);
+    let within =
+        |&position: &ir::Value| Cell::new(&[emitter.binary(BinaryOp::MinUnsigned, position, last)], width);
+    let cells: Vec<_> = positions.iter().map(within).collect();
+    let (values, mut end) = (emitter.values(&steps, &cells)?, start);
+    for first in (0..cells.len()).step_by(CELLS_TO_A_WORD) {
         let (mut counts, mut chosen) = (emitter.lowering.builder.constant(Type::I32, 0), Vec::new());
-        for (number, cell) in (first..stretch.cells.len()).take(CELLS_TO_A_WORD).enumerate() {
+        for (number, cell) in (first..cells.len()).take(CELLS_TO_A_WORD).enumerate() {
+            let exists = emitter.is_less(positions[cell], whole);
             for mask in &values[0][cell] {
-                let is_chosen = emitter.binary(BinaryOp::And, mask.part(), stretch.conditions[cell]);
+                let is_chosen = emitter.binary(BinaryOp::And, mask.part(), exists);
                 let more = emitter.with_constant(BinaryOp::Add, counts, 1 << (8 * number));
                 counts = emitter.lowering.builder.select(is_chosen, more, counts);
                 chosen.push(is_chosen);
@@ -69,9 +77,7 @@ fn gather(
         }
         let ranks =
             emitter.lowering.call(cooperation::rank_callee(), &[Value::single(Scalar::U32, counts)])?.parts;
-        for (number, (chosen, values)) in
-            chosen.chunks(stretch.cells[0].width).zip(&values[1][first..]).enumerate()
-        {
+        for (number, (chosen, values)) in chosen.chunks(width).zip(&values[1][first..]).enumerate() {
             let [before, all] = [ranks[0], ranks[1]].map(|word| byte(emitter, word, number));
             let position = emitter.binary(BinaryOp::Add, end, before);
             let mut position = emitter.with_constant(
@@ -95,15 +101,20 @@ pub(super) fn select(emitter: &mut Emitter<'_>, select: &Select) -> Lowered<()> 
         vec![if emitter.blueprint.indexing.is_wide { counting::<u64>() } else { counting::<u32>() }],
         &[],
     );
-    let (stretch, element) = (Stretch::new(emitter, select.cells, select.len), Place::behind(&output).ty);
-    let room = emitter.lowering.shared(&element.clone().array(stretch.points * SCAN_THREADS / WARP));
-    let (room, start) = (
-        Value::single(output.ty.clone(), room.address),
-        emitter.with_constant(BinaryOp::Mul, stretch.warp, stretch.points),
-    );
-    let end = gather(emitter, &stretch, steps, &room, start)?;
+    let (stretch, element) = (Stretch::new(emitter, select.cells), Place::behind(&output).ty);
+    let room = room(emitter.lowering, element.clone(), stretch.points * SCAN_THREADS / WARP);
+    let start = emitter.with_constant(BinaryOp::Mul, stretch.warp, stretch.points);
+    let (len, width) = (emitter.figure(select.len), emitter.blueprint.indexing.width);
+    let (whole, end) =
+        (emitter.with_constant(BinaryOp::And, len, !(width - 1)), Value::single(index_type, start));
+    let end = stretch.rounds(emitter, select.gathered, whole, &end, &mut |emitter, positions, end| {
+        Ok(Value::single(
+            index_type,
+            gather(emitter, &stretch, positions, steps, &room, [end.part(), whole])?,
+        ))
+    })?;
 
-    let (count, whole) = (emitter.binary(BinaryOp::Sub, end, start), stretch.tail[0]);
+    let count = emitter.binary(BinaryOp::Sub, end.part(), start);
     let count = emitter.with_constant(BinaryOp::MinUnsigned, count, stretch.points);
     let count = emitter.binary(BinaryOp::MinUnsigned, count, whole);
     let (end, latest) =
@@ -128,11 +139,13 @@ pub(super) fn select(emitter: &mut Emitter<'_>, select: &Select) -> Lowered<()> 
     })?;
 
     // The first lane of the warp with the last packet takes the points after that, and then knows the count.
-    let last_start = emitter.with_constant(BinaryOp::And, stretch.last, !(stretch.points - 1));
-    let is_last = emitter.is_equal(stretch.positions[0], last_start);
+    let last = emitter.with_constant(BinaryOp::Sub, whole, width);
+    let (has_last, is_first) = (stretch.holds(emitter, last), emitter.is_zero(stretch.lane));
+    let (is_last, tail) =
+        (emitter.binary(BinaryOp::And, has_last, is_first), [whole, emitter.constant(1), len]);
     emitter.when(is_last, &mut |emitter| {
         let count = Value::single(index_type, emitter.binary(BinaryOp::Add, before, count));
-        let count = emitter.sweep_by(1, stretch.tail, &count, &mut |emitter, positions, count| {
+        let count = emitter.sweep_by(1, tail, &count, &mut |emitter, positions, count| {
             let values = emitter.values(&steps, &[Cell::new(positions, 1)])?;
             Ok(Value::single(
                 index_type,
@@ -141,8 +154,7 @@ pub(super) fn select(emitter: &mut Emitter<'_>, select: &Select) -> Lowered<()> 
         })?;
         // See `Operation::count_offset`.
         let builder = &mut emitter.lowering.builder;
-        let [len, count] =
-            [stretch.tail[2], count.part()].map(|number| builder.resize(number, Type::I64, false));
+        let [len, count] = [len, count.part()].map(|number| builder.resize(number, Type::I64, false));
         let bytes = builder.binary_constant(BinaryOp::Mul, len, element.layout().size as u64);
         let bytes = builder.binary_constant(BinaryOp::Add, bytes, 7);
         let bytes = builder.binary_constant(BinaryOp::And, bytes, !7);

@@ -4,8 +4,8 @@ use warpline_ir::{self as ir, BinaryOp, Type};
 use warpline_lang::lower::{Lowered, Value};
 use warpline_lang::ty::{Scalar, Ty};
 
-use super::cooperation;
-use super::emitter::{Cell, Emitter, divide};
+use super::emitter::{BatchBody, Emitter, divide};
+use super::look_back;
 use super::totals::{self, Totals};
 use crate::strategy::{Divisor, Figure, SCAN_THREADS};
 
@@ -18,51 +18,51 @@ pub(super) struct Stretch {
     /// The warp's first point, and how many it has.
     pub start: ir::Value,
     pub points: usize,
-    /// The thread's cells. Those that do not exist are at the last packet.
-    pub cells: Vec<Cell>,
-    /// Where each would be.
-    pub positions: Vec<ir::Value>,
-    pub conditions: Vec<ir::Value>,
-    /// The last packet.
-    pub last: ir::Value,
-    /// The points after that: their start, their distance and their end.
-    pub tail: [ir::Value; 3],
 }
 
 impl Stretch {
-    pub fn new(emitter: &mut Emitter<'_>, count: usize, len: Figure) -> Self {
-        let (width, block, thread, len) =
-            (emitter.blueprint.indexing.width, emitter.block(), emitter.thread(), emitter.figure(len));
+    /// For threads that each take so many cells.
+    pub fn new(emitter: &mut Emitter<'_>, cells: usize) -> Self {
+        let (width, block, thread) = (emitter.blueprint.indexing.width, emitter.block(), emitter.thread());
         let (warp, lane) = (
             emitter.with_constant(BinaryOp::DivUnsigned, thread, WARP),
             emitter.with_constant(BinaryOp::And, thread, WARP - 1),
         );
         let (number, points) = (
             emitter.advanced(warp, block, Figure::Fixed((SCAN_THREADS / WARP) as u64)),
-            WARP * count * width,
+            WARP * cells * width,
         );
-        let start = emitter.with_constant(BinaryOp::Mul, number, points);
-        let first = emitter.advanced(start, lane, Figure::Fixed(width as u64));
-        let whole = emitter.with_constant(BinaryOp::And, len, !(width - 1));
-        let last = emitter.with_constant(BinaryOp::Sub, whole, width);
-        let positions: Vec<_> =
-            (0..count).map(|cell| emitter.with_constant(BinaryOp::Add, first, cell * WARP * width)).collect();
-        let cells = positions
-            .iter()
-            .map(|&position| Cell::new(&[emitter.binary(BinaryOp::MinUnsigned, position, last)], width))
-            .collect();
-        let conditions = positions.iter().map(|&position| emitter.is_less(position, whole)).collect();
-        Self {
-            warp,
-            lane,
-            start,
-            points,
-            cells,
-            positions,
-            conditions,
-            last,
-            tail: [whole, emitter.constant(1), len],
-        }
+        Self { warp, lane, start: emitter.with_constant(BinaryOp::Mul, number, points), points }
+    }
+
+    /// Goes through the warp's points in rounds, from the first up to `end`. `body` gets where the thread's
+    /// `cells` in a round are, which are a warp's packets apart.
+    pub fn rounds<'a>(
+        &self,
+        emitter: &mut Emitter<'a>,
+        cells: usize,
+        end: ir::Value,
+        state: &Value,
+        body: &mut BatchBody<'_, 'a>,
+    ) -> Lowered<Value> {
+        let width = emitter.blueprint.indexing.width;
+        let own_end = emitter.with_constant(BinaryOp::Add, self.start, self.points);
+        let end = emitter.binary(BinaryOp::MinUnsigned, end, own_end);
+        let span = [self.start, emitter.constant(WARP * cells * width), emitter.constant(0), end];
+        let swept = emitter.sweep(span, state, &mut |emitter, start, state| {
+            let first = emitter.advanced(start, self.lane, Figure::Fixed(width as u64));
+            let positions: Vec<_> = (0..cells)
+                .map(|cell| emitter.with_constant(BinaryOp::Add, first, cell * WARP * width))
+                .collect();
+            body(emitter, &positions, state)
+        });
+        Ok(swept?.1)
+    }
+
+    /// Whether the warp has this point.
+    pub fn holds(&self, emitter: &mut Emitter<'_>, position: ir::Value) -> ir::Value {
+        let start = emitter.with_constant(BinaryOp::And, position, !(self.points - 1));
+        emitter.is_equal(start, self.start)
     }
 
     /// The running total before the warp, whose own is given. With a length, it starts afresh in each row.
@@ -89,13 +89,10 @@ impl Stretch {
             Ok(Value::single(Scalar::U32, builder.resize(span, Type::I32, false)))
         });
         let identity = totals.identity(emitter.lowering);
-        let [get, put] = totals::shared(emitter.lowering, &own.ty, cooperation::LOOK_BACK_TOTALS);
-        let [wait, publish] = cooperation::board(
-            emitter.scratch.as_ref().expect("the strategy takes scratch memory"),
-            &identity,
-        );
+        let [get, put] = totals::shared(emitter.lowering, &own.ty, look_back::LINE_TOTALS);
+        let [wait, publish] = look_back::board(emitter, &identity);
         emitter.lowering.call(
-            cooperation::look_back_callee(),
+            look_back::along_line_callee(),
             &[own, identity, totals.combining(), span, get, put, wait, publish],
         )
     }

@@ -58,8 +58,12 @@ impl Classes {
         }
         // These hold many values in registers, which a call would have to save.
         let points = match strategy {
-            Strategy::Reduce(reduce) if reduce.is_resident => Some(reduce.cells * indexing.width),
-            Strategy::Tiles(_) | Strategy::Scan(_) | Strategy::Select(_) => Some(32),
+            Strategy::Reduce(reduce)
+                if reduce.is_resident || (reduce.is_staged && crate::strategy::knob("inline", 1) == 1) =>
+            {
+                Some(reduce.cells * indexing.width)
+            }
+            Strategy::Tiles(_) | Strategy::Scan(_) | Strategy::Columns(_) | Strategy::Select(_) => Some(32),
             _ => None,
         };
         let is_inlined =
@@ -99,6 +103,11 @@ pub(super) fn elements_at(
     let address = lowering.builder.offset_constant(address, (skipped * size) as u64);
     // Buffers are aligned beyond any access, so only the distance from the start counts.
     (Place::new(element.array(count), address), 1 << (size * count).max(1).trailing_zeros())
+}
+
+/// A buffer of so many elements in shared memory, which is aligned beyond any access too.
+pub(super) fn room(lowering: &mut Lowering, element: Ty, len: usize) -> Value {
+    Value::single(element.clone().pointer(), lowering.shared(&element.array(len)).address)
 }
 
 pub(super) fn load(

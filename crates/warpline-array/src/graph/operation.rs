@@ -76,6 +76,7 @@ pub(crate) struct Reduction {
 /// Combines each element with all before it in its row.
 pub(crate) struct Scan {
     pub operator: Operator,
+    /// Unless it is serial, the input is not permuted, and a row's neighbours are still a stride apart.
     pub rows: Rows,
     /// What turns each result into the node's element type.
     pub finish: Option<Callee>,

@@ -146,6 +146,16 @@ impl Handle {
         Ok(self.scheduler.handle(&mut self.evaluate()?.shared.graph, self.id()))
     }
 
+    /// The inputs of the operation with this name, if the value is one that has yet to be computed.
+    pub fn pending_inputs<const N: usize>(&self, name: &str) -> Option<[Self; N]> {
+        let capture = current_capture(&self.scheduler.device);
+        let graph = &mut self.scheduler.shared().graph;
+        let node = &graph[self.id()];
+        let is_fresh = node.name == name && !node.was_fused && node.capture == capture;
+        let inputs = <[NodeId; N]>::try_from(&node.inputs[..]).ok().filter(|_| is_fresh)?;
+        Some(inputs.map(|id| self.scheduler.handle(graph, id)))
+    }
+
     /// Makes room for an operation on this value, by evaluating it if what is pending has grown too large.
     #[cold]
     fn keep_bounded(&self) {

@@ -5,7 +5,7 @@ use std::panic::Location;
 use warpline_lang::definition::Callee;
 use warpline_lang::program::{Input, TypeHandle};
 
-use crate::graph::Words;
+use crate::graph::{Rows, Words};
 use crate::space::{Affine, Axis, Space};
 
 /// The number of a step.
@@ -132,7 +132,7 @@ pub(crate) enum Form {
     Scan {
         combiner: Combiner,
         finish: Option<Callee>,
-        row_len: usize,
+        rows: Rows,
         seed: Option<[StepId; 3]>,
     },
     Select {

@@ -37,11 +37,10 @@ pub(crate) enum Formula {
     Fold(IndexId, Figure),
 }
 
-/// How a number changes over a *packet*: the adjacent points that a thread takes together, which start at a
-/// multiple of their number.
+/// How a number changes over a *packet*: the adjacent points that a thread takes together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Run {
-    /// It counts up from such a multiple, so it allows one wide access.
+    /// It counts up from a multiple of their number, so it allows one wide access.
     Aligned,
     /// It counts up.
     Adjacent,
@@ -80,13 +79,34 @@ pub(crate) struct Indexing {
 pub(super) struct Packets {
     pub axis: Axis,
     pub width: usize,
+    pub start: Start,
+}
+
+/// Where on their axis packets start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    /// At multiples of their width.
+    Multiple,
+    /// Where this access is aligned.
+    AlignedTo(usize),
+    Anywhere,
 }
 
 impl Packets {
+    pub fn new(axis: Axis, width: usize) -> Self {
+        Self { axis, width, start: Start::Multiple }
+    }
+
     fn run_of_variable(self, space: &Space, variable: Variable) -> Run {
         let width = self.width as i64;
         match space.definition(variable) {
-            Definition::Axis if variable == self.axis.variable => Run::Aligned,
+            Definition::Axis if variable == self.axis.variable => {
+                if self.start == Start::Multiple {
+                    Run::Aligned
+                } else {
+                    Run::Adjacent
+                }
+            }
             Definition::Axis => Run::Repeats(self.width),
             Definition::Replaced(of) => self.run(space, &of),
             Definition::Quotient(of, by) => match self.run(space, &of) {
@@ -110,11 +130,38 @@ impl Packets {
                     is_aligned &= is_whole(stride);
                     run
                 }
-                (Run::Repeats(period), Run::Aligned) if period == self.width && stride == 1 => Run::Aligned,
+                (Run::Repeats(period), own @ (Run::Aligned | Run::Adjacent))
+                    if period == self.width && stride == 1 =>
+                {
+                    own
+                }
                 (run, other) => Run::Repeats(run.period().min(other.period())),
             };
         }
         if run == Run::Aligned && !is_aligned { Run::Adjacent } else { run }
+    }
+
+    fn run_of_access(self, draft: &Draft, access: usize) -> Run {
+        let (space, sum) = (&draft.space, draft.space.resolve(&draft.accesses[access]));
+        let is_alike = |other: usize| {
+            let Affine { offset, terms } = sum.clone().plus(&space.resolve(&draft.accesses[other]), -1);
+            terms.iter().map(|term| term.1).chain([offset]).all(|number| number % self.width as i64 == 0)
+        };
+        match self.run(space, &sum) {
+            Run::Adjacent if matches!(self.start, Start::AlignedTo(other) if is_alike(other)) => Run::Aligned,
+            run => run,
+        }
+    }
+
+    /// The widest packets, up to `most` points, that start wherever the first of these streams is aligned, if each
+    /// stream goes along the axis or stays.
+    pub fn following(draft: &Draft, streams: &[Stream], axis: Axis, most: usize) -> Option<Self> {
+        let size = streams.iter().map(|stream| stream.size).max()?.next_power_of_two();
+        let width = (super::PACKET_BYTES / size).min(most);
+        let packets = Self { axis, width, start: Start::AlignedTo(streams[0].access) };
+        let run = |stream: &Stream| packets.run_of_access(draft, stream.access);
+        let fits = |stream: &Stream| !matches!(run(stream), Run::Repeats(period) if period < width);
+        (width > 1 && run(&streams[0]) == Run::Aligned && streams.iter().all(fits)).then_some(packets)
     }
 
     /// The widest packets, up to `most` points, in which each of these streams makes one access.
@@ -122,15 +169,13 @@ impl Packets {
         let fits = |packets: &Self| {
             let is_single = |run: Run| run == Run::Aligned || run == Run::Repeats(packets.width);
             (allows_tail || axis.len.is_multiple_of(packets.width))
-                && streams
-                    .iter()
-                    .all(|stream| is_single(packets.run(&draft.space, &draft.accesses[stream.access])))
+                && streams.iter().all(|stream| is_single(packets.run_of_access(draft, stream.access)))
         };
         let size = streams.iter().map(|stream| stream.size).max().unwrap_or(1);
         let width = (super::PACKET_BYTES >> size.next_power_of_two().ilog2().min(4)).min(most);
         // Narrower packets than a word are not worth another kernel.
-        let narrower = (size < 4).then_some(Self { axis, width: (4 / size.next_power_of_two()).min(width) });
-        [Self { axis, width }].into_iter().chain(narrower).find(fits).unwrap_or(Self { axis, width: 1 })
+        let narrower = (size < 4).then_some(Self::new(axis, (4 / size.next_power_of_two()).min(width)));
+        [Self::new(axis, width)].into_iter().chain(narrower).find(fits).unwrap_or(Self::new(axis, 1))
     }
 }
 
@@ -253,8 +298,12 @@ impl Indexing {
             indices: Vec::new(),
             known: Vec::new(),
         };
-        let accesses = draft.accesses.iter().map(|access| writer.sum(&draft.space.resolve(access))).collect();
-        let indices = writer.indices;
+        let accesses: Vec<_> =
+            draft.accesses.iter().map(|access| writer.sum(&draft.space.resolve(access))).collect();
+        let mut indices = writer.indices;
+        for (access, &index) in accesses.iter().enumerate() {
+            indices[index].run = packets.run_of_access(draft, access);
+        }
         Self {
             is_wide: figures.is_wide,
             width: packets.width,

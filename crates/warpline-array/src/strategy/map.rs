@@ -192,14 +192,7 @@ fn for_lanes(draft: &mut Draft, majors: &[Stream], figures: &mut Figures) -> Opt
         None if axis.len >= 128 => grow(axes, &[&natural[..1]], LANES),
         None => return None,
     };
-    Some(tiles(
-        draft,
-        &extents,
-        Packets { axis, width: 1 },
-        extents.iter().product(),
-        figures,
-        Tiles::UNSTAGED,
-    ))
+    Some(tiles(draft, &extents, Packets::new(axis, 1), extents.iter().product(), figures, Tiles::UNSTAGED))
 }
 
 impl Tiles {

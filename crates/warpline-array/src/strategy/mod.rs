@@ -17,9 +17,13 @@ pub(crate) use self::expression::{
 pub(crate) use self::indexing::{Divisor, Figure, Formula, IndexId, Indexing, Run};
 use self::indexing::{Figures, Packets};
 pub(crate) use self::map::{Line, Tiles};
-pub(crate) use self::reduce::Reduce;
-pub(crate) use self::scan::{HELD_BYTES, SCAN_THREADS, Scan, Select, Serial};
+pub(crate) use self::reduce::{Reduce, Rest};
+pub(crate) use self::scan::{COLUMN_CHILDREN, Columns, HELD_BYTES, Kept, SCAN_THREADS, Scan, Select, Serial};
 use crate::space::Axis;
+
+pub(crate) fn knob(name: &str, usual: usize) -> usize {
+    std::env::var(format!("K_{name}")).map_or(usual, |value| value.parse().unwrap())
+}
 
 /// The threads in a block, unless a strategy has a reason for another number.
 const THREADS: usize = 256;
@@ -73,6 +77,7 @@ pub(crate) enum Strategy {
     Tiles(Tiles),
     Reduce(Reduce),
     Scan(Scan),
+    Columns(Columns),
     Serial(Serial),
     Select(Select),
 }
@@ -85,7 +90,7 @@ impl Strategy {
             Self::Line(_) | Self::Tiles(_) => "array_map",
             Self::Reduce(reduce) if reduce.is_staged => "array_rows",
             Self::Reduce(_) => "array_reduce",
-            Self::Scan(_) | Self::Serial(_) => "array_scan",
+            Self::Scan(_) | Self::Columns(_) | Self::Serial(_) => "array_scan",
             Self::Select(_) => "array_select",
         }
     }
@@ -101,14 +106,17 @@ impl Strategy {
                 "reductions and the work that uses them, going over each row again"
             }
             Self::Reduce(_) => "a reduction",
-            Self::Scan(_) | Self::Serial(_) => "a scan",
+            Self::Scan(_) | Self::Columns(_) | Self::Serial(_) => "a scan",
             Self::Select(_) => "a selection",
         }
     }
 
     /// Whether the kernel takes the address of scratch memory, which starts as zeros.
     pub fn takes_scratch(&self) -> bool {
-        matches!(self, Self::Reduce(Reduce { splits: Some(_), .. }) | Self::Scan(_) | Self::Select(_))
+        matches!(
+            self,
+            Self::Reduce(Reduce { splits: Some(_), .. }) | Self::Scan(_) | Self::Columns(_) | Self::Select(_)
+        )
     }
 }
 
@@ -156,8 +164,11 @@ pub(crate) fn choose(mut draft: Draft, machine: Machine) -> (Blueprint, Dimensio
             Form::Scan { combiner, finish, seed: Some(seed), .. } => {
                 scan::serial(&mut draft, combiner, finish, seed, machine, figures)
             }
-            Form::Scan { combiner, finish, row_len, seed: None } => {
-                scan::chained(&mut draft, combiner, finish, row_len, figures)
+            Form::Scan { combiner, finish, rows, seed: None } if rows.stride > 1 => {
+                scan::columns(&mut draft, combiner, finish, rows, figures)
+            }
+            Form::Scan { combiner, finish, rows, seed: None } => {
+                scan::chained(&mut draft, combiner, finish, rows.len, figures)
             }
             Form::Select { mask } => scan::select(&mut draft, mask, figures),
         };

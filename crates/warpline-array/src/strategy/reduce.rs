@@ -5,9 +5,10 @@
 //! device, several blocks *split* them.
 
 use super::expression::{Combiner, Draft, Stream};
-use super::indexing::{Divisor, Figure, Figures, Packets};
-use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for};
+use super::indexing::{Divisor, Figure, Figures, Packets, Start};
+use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for, knob};
 use crate::graph::Rows;
+use crate::space::Axis;
 
 /// The most values that a thread combines one after another, in a row of up to 2^36 packets. Rounding errors
 /// grow with that.
@@ -24,6 +25,8 @@ pub(crate) struct Reduce {
     /// Whether it is the rows, and not a row's elements, that are neighbours in memory. Packets and
     /// neighbouring threads then go across them.
     pub is_across: bool,
+    /// Whether the last of such packets may have rows of the one before.
+    pub overlaps: bool,
     /// Whether a row is gone over again after a reduction.
     pub is_staged: bool,
     /// Whether a thread takes all its cells at once, and keeps what it computed from them.
@@ -34,8 +37,10 @@ pub(crate) struct Reduce {
     pub count: Figure,
     /// The points of a row that are in whole packets.
     pub len: Figure,
-    /// The length of a row, if it may have points after those.
-    pub tail_end: Option<Figure>,
+    pub rest: Option<Rest>,
+    pub fold: Option<Fold>,
+    /// Whether each pass over a row goes against the one before, to start with what the caches still have.
+    pub turns_back: bool,
     pub slots: Divisor,
     pub lanes: Divisor,
     /// How many blocks cover the rows.
@@ -49,11 +54,38 @@ pub(crate) struct Reduce {
     pub reach: Figure,
 }
 
+/// The points of a row that are not in packets.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Rest {
+    /// They come last, in a row of this length.
+    Tail(Figure),
+    /// The packets start where an access is aligned, and so many points are before and after them.
+    Edges { access: usize, count: Figure },
+}
+
+/// An axis that is reduced too, along which a transposed operand lies in memory. It is a third coordinate, which is
+/// fixed for a thread, so that a block's loads from both operands use all that they fetch.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Fold {
+    pub len: Figure,
+    /// How many blocks cover it.
+    pub tiles: Divisor,
+    /// How many of a block's lanes share each of its indices.
+    pub lanes: Divisor,
+}
+
 impl Machine {
     /// Whether it is well used if each of these rows stays within one block.
     pub fn stages_rows(self, count: usize, rows: Rows) -> bool {
         let lanes = if rows.stride == 1 { MOST_THREADS } else { 32 };
         rows.len <= lanes * MOST_HELD || count * lanes >= self.threads() / 2
+    }
+
+    /// Whether such a row has left the registers and the nearest cache by the time that it is gone over again.
+    pub fn rereads(self, rows: Rows) -> bool {
+        self != Self::Cpu
+            && rows.len > MOST_HELD * if rows.stride == 1 { MOST_THREADS } else { 32 }
+            && knob("online", 1) == 1
     }
 }
 
@@ -63,20 +95,32 @@ fn threads_for(total_bytes: usize) -> usize {
 }
 
 /// How many lanes hold a row of so many packets, and how many each holds, if they can.
-fn residence(packets: usize, width: usize, words: usize) -> Option<(usize, usize)> {
+fn residence(packets: usize, width: usize, size: usize, words: usize) -> Option<(usize, usize)> {
     let usual = match packets {
-        _ if width > 1 => (16 / width).clamp(1, 4),
-        ..=48 => 6,
-        49..=256 => 8,
-        // A few more in each thread are better than a larger block, of which fewer fit on a multiprocessor.
-        257..=2048 => 16,
-        _ => 24,
+        _ if width > 1 => (if size == 2 { 32 } else { 16 } / width).clamp(1, 4),
+        ..=48 if size >= 4 => 6,
+        ..=256 if size >= 4 => 8,
+        _ if size < 4 => knob("short", 12),
+        _ => 16,
     };
     let lanes = packets.div_ceil(usual).next_power_of_two().min(MOST_THREADS);
     let cells = packets.div_ceil(lanes);
-    let cells = if cells > 8 { cells.next_multiple_of(2) } else { cells };
+    let cells = if cells > 12 { cells.next_multiple_of(if size < 4 { 2 } else { 4 }) } else { cells };
     // The threads of a large block have only 64 registers each.
     (cells * width * words <= MOST_HELD * if lanes > THREADS { 1 } else { 2 }).then_some((lanes, cells))
+}
+
+/// If the streams lie along different axes in memory: the one for packets to follow, and another's axis.
+fn crossing(draft: &Draft, streams: &[Stream]) -> Option<(Stream, Axis)> {
+    let dense = |stream: &Stream| {
+        let steps = draft.space.axes.iter().filter_map(|axis| Some((draft.step(stream, axis)?, *axis)));
+        steps.min_by_key(|step| step.0).filter(|step| step.0 <= 2).map(|step| (*stream, step.1))
+    };
+    let dense: Vec<_> = streams.iter().filter_map(dense).collect();
+    let &(lead, own) = dense.iter().filter(|(_, axis)| axis.is_row).max_by_key(|(_, axis)| axis.len)?;
+    let is_far =
+        |stream: &Stream| draft.step(stream, &own).is_some_and(|step| step as usize * stream.size >= 32);
+    dense.iter().find(|(stream, axis)| *axis != own && is_far(stream)).map(|&(_, axis)| (lead, axis))
 }
 
 /// How many blocks share a row, and how many cells each lane then takes.
@@ -98,7 +142,12 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     let is_staged = draft.streams.iter().any(|stream| stream.load.is_none() && along_rows(stream))
         || draft.expression.stages().into_iter().any(|stage| stage > 1);
 
-    if let Some(stream) = majors.first() {
+    let is_cpu = machine == Machine::Cpu;
+    let crossing = crossing(draft, &majors).filter(|_| !is_cpu && !is_staged && !is_ordered);
+    if let Some((lead, axis)) = crossing {
+        draft.sort_axes_by(&lead);
+        draft.space.axes.sort_by_key(|other| (other.is_row, *other == axis && !axis.is_row));
+    } else if let Some(stream) = majors.first() {
         let in_order: Vec<_> = draft.space.axes.iter().copied().filter(|axis| axis.is_row).collect();
         draft.sort_axes_by(stream);
         if is_ordered {
@@ -114,8 +163,9 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     }
     let is_across = !majors.is_empty() && draft.space.axes.last().is_some_and(|axis| !axis.is_row);
     let kept = draft.space.flatten(|axis| !axis.is_row, false, &mut draft.accesses);
-    let row = draft.space.flatten(|axis| axis.is_row, true, &mut draft.accesses);
-    let (is_cpu, is_single) = (machine == Machine::Cpu, kept.len == 1);
+    let folded = crossing.map(|crossing| crossing.1).filter(|axis| axis.is_row);
+    let row = draft.space.flatten(|axis| axis.is_row && Some(*axis) != folded, true, &mut draft.accesses);
+    let is_single = kept.len == 1 && crossing.is_none();
     let has_tail = is_single && !is_staged;
     let most_width = if is_across {
         machine.most_width().min(threads_for(total_bytes * 8) / 64).max(1)
@@ -124,28 +174,70 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     };
     // With nothing to load, wide packets would only make the code long.
     let most_width = if majors.is_empty() { most_width.min(4) } else { most_width };
-    let packets = Packets::widest(draft, &majors, if is_across { kept } else { row }, most_width, has_tail);
+    // A transposed operand's loads are single whatever the packets.
+    let axis = if is_across { kept } else { row };
+    let widened = crossing.map_or(majors.clone(), |crossing| vec![crossing.0]);
+    let mut packets =
+        Packets::widest(draft, &widened, axis, if crossing.is_some() { 4 } else { most_width }, has_tail);
+    if !is_across
+        && !is_ordered
+        && crossing.is_none()
+        && let Some(peeled) = Packets::following(draft, &majors, row, most_width)
+        && peeled.width > packets.width
+        && row.len >= peeled.width * peeled.width * 16
+    {
+        packets = peeled;
+    }
+    // Bytes that cannot be loaded together can still share the arithmetic for their address.
+    let is_narrow = |stream: &Stream| stream.size < 4 && draft.step(stream, &kept) == Some(1);
+    let overlaps = is_across
+        && !is_staged
+        && packets.width == 1
+        && most_width >= 4
+        && kept.len >= 16
+        && majors.iter().all(is_narrow)
+        && knob("overlap", 1) == 1;
+    if overlaps {
+        packets = Packets { axis: kept, width: 4, start: Start::Anywhere };
+    }
     let (width, size) = (packets.width, majors.iter().map(|stream| stream.size).max().unwrap_or(4).max(1));
-    let (count, len) = if is_across { (kept.len / width, row.len) } else { (kept.len, row.len / width) };
+    let before = if matches!(packets.start, Start::AlignedTo(_)) { width - 1 } else { 0 };
+    let (count, len) =
+        if is_across { (kept.len.div_ceil(width), row.len) } else { (kept.len, (row.len - before) / width) };
 
     let wanted_bytes = if is_single {
         16
     } else if is_across {
         64
+    } else if is_staged {
+        knob("staged", 64)
     } else {
         32
     };
-    let mut cells =
-        if is_cpu { 4 >> draft.cost.min(2) } else { cells_for(wanted_bytes, &majors, width).min(8) };
+    let mut cells = if is_cpu {
+        4 >> draft.cost.min(2)
+    } else {
+        cells_for(if crossing.is_some() { 64 } else { wanted_bytes }, &majors, width).min(if overlaps {
+            knob("loose", 4)
+        } else if size * width < 4 {
+            16
+        } else {
+            8
+        })
+    };
     let words = majors
         .iter()
         .filter(|stream| stream.load.is_some())
         .map(|stream| stream.size.div_ceil(4))
         .sum::<usize>()
         .max(1);
-    let held = residence(len, width, words)
-        .filter(|_| !is_across && !has_tail && !is_cpu && (is_staged || len <= 256));
+    // Each point at a held row's edges needs a lane.
+    let held = residence(len, width, size, words)
+        .filter(|held| held.0 >= 2 * before)
+        .filter(|_| !is_across && !has_tail && !is_cpu && crossing.is_none() && (is_staged || len <= 256));
     let (slots, lanes, most_threads);
+    // With a fold, these are fewer than the lanes.
+    let mut along = None;
     if is_across {
         most_threads = threads_for(total_bytes * width).min(if is_cpu { MOST_THREADS } else { THREADS });
         // A warp is to read whole cache lines, and the last block must not have many totals for each lane.
@@ -156,9 +248,23 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
         } else {
             (128 / (width * size)).clamp(8, 32)
         };
-        let wide = wide.max(most_threads / row.len.div_ceil(16).next_power_of_two()).min(most_threads);
+        let wide = wide
+            .max(
+                most_threads
+                    / row
+                        .len
+                        .div_ceil(if size * width < 4 || overlaps { 64 } else { 16 })
+                        .next_power_of_two(),
+            )
+            .min(most_threads);
         slots = count.div_ceil(count.div_ceil(wide));
         lanes = (most_threads / slots).min(row.len);
+    } else if let Some((_, axis)) = crossing {
+        // A warp takes a patch that is a few sectors wide each way.
+        let few = (THREADS / axis.len.next_power_of_two()).max(if width > 1 { 4 } else { 8 });
+        along = folded.map(|_| few);
+        (lanes, most_threads) = (if folded.is_some() { THREADS } else { few }, THREADS);
+        slots = THREADS / lanes;
     } else {
         lanes = match held {
             Some((lanes, _)) => lanes,
@@ -174,7 +280,8 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
         most_threads = lanes.max(THREADS);
         slots = if is_single && lanes >= 32 { 1 } else { most_threads / lanes };
     }
-    let tiles = count.div_ceil(slots);
+    let (tiles, along) = (count.div_ceil(slots), along.unwrap_or(lanes));
+    let fold_tiles = folded.map_or(1, |axis| axis.len.div_ceil(lanes / along));
     let (splits, each) = match held {
         Some((_, held)) => {
             cells = held;
@@ -186,28 +293,41 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
             cells = cells_for(64, &majors, width);
             (len.div_ceil(lanes * cells * 2).max(1), cells * 2)
         }
-        None => split(len.max(1), lanes, tiles, if is_cpu { 512 } else { 4 * cells }, machine),
+        None => split(len.max(1), along, tiles * fold_tiles, if is_cpu { 512 } else { 4 * cells }, machine),
     };
+    let splits = splits * fold_tiles;
 
     let unit = if is_across { 1 } else { width };
-    let (lane_step, step) = if is_ordered { (each * unit, unit) } else { (unit, lanes * unit) };
+    let (lane_step, step) = if is_ordered { (each * unit, unit) } else { (unit, along * unit) };
     // The lane engine must see which numbers are the same for a whole block.
     let is_fixed = has_tail || (is_cpu && !is_across);
     let can_split = held.is_none() && !is_staged;
     let counters = (tiles * size_of::<u32>()).next_multiple_of(256);
     let reduce = Reduce {
         is_across,
+        overlaps,
         is_staged,
         is_resident: held.is_some(),
         cells,
         count: figures.figure(kept.len, has_tail),
         len: figures.given(len * unit),
-        tail_end: (has_tail && width > 1).then(|| figures.given(row.len)),
+        rest: match packets.start {
+            Start::AlignedTo(access) => {
+                Some(Rest::Edges { access, count: figures.given(row.len - len * width) })
+            }
+            _ => (has_tail && width > 1).then(|| Rest::Tail(figures.given(row.len))),
+        },
+        fold: folded.map(|axis| Fold {
+            len: figures.given(axis.len),
+            tiles: figures.divisor(fold_tiles, false),
+            lanes: figures.divisor(along, false),
+        }),
+        turns_back: is_staged && held.is_none() && !is_ordered && !is_cpu && knob("turn", 1) == 1,
         slots: figures.divisor(slots, is_fixed),
         lanes: figures.divisor(lanes, is_fixed || (is_cpu && lanes == 1)),
         tiles: figures.divisor(tiles, has_tail),
         splits: can_split.then(|| [figures.given(splits), figures.given(counters / 256)]),
-        split_step: figures.given(lanes * each * unit),
+        split_step: figures.given(along * each * unit),
         lane_step: figures.figure(lane_step, !is_ordered),
         step: figures.figure(step, is_ordered || is_fixed),
         reach: figures.given(each * step),
@@ -219,7 +339,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     };
     Choice {
         strategy: Strategy::Reduce(reduce),
-        coordinates: vec![kept, row],
+        coordinates: [kept, row].into_iter().chain(folded).collect(),
         packets,
         blocks: tiles * splits,
         threads: slots * lanes,

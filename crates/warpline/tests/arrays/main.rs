@@ -23,5 +23,6 @@ mod reference;
 mod safety;
 mod shapes;
 mod simulations;
+mod strategies;
 mod threads;
 mod transfers;

@@ -1,0 +1,166 @@
+//! Shapes and views that reach each way of sharing out a reduction, a scan or a selection, against plain loops.
+
+use warpline::prelude::*;
+
+use crate::devices::device;
+use crate::reference::Host;
+
+/// A matrix of bytes as `T`, which starts `offset` elements into its memory.
+fn matrix<T: Number>(shape: &[usize], offset: usize) -> (Array<T>, Host) {
+    let len: usize = shape.iter().product();
+    let values: Vec<_> =
+        (0..len + offset).map(|i| ((i as u32 + 7).wrapping_mul(0x9e37_79b9) >> 24) as i32).collect();
+    let all = Array::from_slice(
+        &values.iter().map(|&value| value.cast::<T>()).collect::<Vec<_>>(),
+        [len + offset],
+        &device(),
+    );
+    let host = Host { shape: shape.to_vec(), values: values[offset..].to_vec() };
+    (all.unwrap().slice(s![offset..]).reshape(shape), host)
+}
+
+#[track_caller]
+fn check<T: Number>(actual: &Array<T>, expected: &Host) {
+    let actual = actual.to_vec().unwrap();
+    assert_eq!(actual.len(), expected.values.len());
+    let wrong =
+        actual.iter().zip(&expected.values).position(|(&actual, &expected)| actual != expected.cast::<T>());
+    assert_eq!(wrong, None, "for the shape {:?}", expected.shape);
+}
+
+fn sum(row: &[i32]) -> i32 {
+    row.iter().fold(0, |sum, &value| sum.wrapping_add(value))
+}
+
+fn running(host: &Host, axis: usize, combine: fn(i32, i32) -> i32) -> Host {
+    host.change_lines(axis, |line| (1..line.len()).for_each(|at| line[at] = combine(line[at - 1], line[at])))
+}
+
+#[test]
+fn rows_that_start_anywhere_are_reduced_in_packets() {
+    for (shape, offset) in [([1, 9001], 1), ([5, 257], 0), ([3, 1030], 3), ([2, 4099], 2), ([3, 40_001], 1)] {
+        let (x, host) = matrix::<i32>(&shape, offset);
+        let totals = host.reduce(&[1], sum);
+        check(&x.sum_axis(1), &totals);
+        check(&matrix::<u8>(&shape, offset).0.sum_axis(1), &totals);
+        let centred = host.zip(&totals, i32::wrapping_sub);
+        check(&(&x - x.sum_axis(Keep(1))), &centred);
+    }
+}
+
+#[test]
+fn odd_numbers_of_narrow_columns_are_reduced_in_packets() {
+    for shape in [[1, 3000, 33], [1, 33, 1031], [3, 70, 18], [1, 2, 17]] {
+        let (x, host) = matrix::<u8>(&shape, 1);
+        check(&x.sum_axis(1), &host.reduce(&[1], sum));
+        check(&x.cast::<i32>().sum_axis(1), &host.reduce(&[1], sum));
+    }
+}
+
+#[test]
+fn a_long_softmax_finds_its_maximum_and_its_sum_together() {
+    let softmax = |x: &Array<f32>, axis: isize| {
+        let e = (x - x.max_axis(Keep(axis))).exp();
+        &e / e.sum_axis(Keep(axis))
+    };
+    let (len, infinity) = (33_001, f32::INFINITY);
+    let rows: [fn(f32) -> f32; 6] = [
+        |at| (at * 0.37).sin() * 9.0 - 1000.0,
+        |at| at * 1e-3,
+        |at| if at < 20_000.0 { -f32::INFINITY } else { 2.0 },
+        |_| -f32::INFINITY,
+        |at| if at == 777.0 { f32::INFINITY } else { 0.0 },
+        |at| if at == 777.0 { f32::NAN } else { 0.0 },
+    ];
+    let values: Vec<_> = rows.iter().flat_map(|row| (0..len).map(|at| row(at as f32))).collect();
+    let x = Array::from_slice(&values, [rows.len(), len], &device()).unwrap();
+    if device() != Device::cpu() {
+        assert_eq!(softmax(&x, 1).explain().unwrap().passes(), 2);
+    }
+    for actual in [softmax(&x, 1), softmax(&x.t().copy().eval().unwrap(), 0).t()] {
+        for (row, actual) in values.chunks(len).zip(actual.to_vec().unwrap().chunks(len)) {
+            let greatest = row.iter().fold(-infinity, |greatest, &value| greatest.max(value));
+            let term = |&value: &f32| f64::from(value - greatest).exp();
+            let sum: f64 = row.iter().map(term).sum();
+            for (value, &actual) in row.iter().zip(actual) {
+                let (actual, expected) = (f64::from(actual), term(value) / sum);
+                assert!(
+                    (actual - expected).abs() <= 3e-6 * expected || (actual.is_nan() && expected.is_nan()),
+                    "{actual} for {expected}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn half_precision_is_scanned_in_single() {
+    for (shape, axis) in [([1, 20_000], 1), ([9, 2001], 1), ([2001, 9], 0)] {
+        let (x, host) = matrix::<f16>(&shape, 0);
+        let x = (x - f16::from_f32(127.0)).eval().unwrap();
+        check(&x.cumsum(axis as isize), &running(&host.map(|value| value - 127), axis, i32::wrapping_add));
+    }
+}
+
+#[test]
+fn rows_too_long_for_registers_are_gone_over_each_way() {
+    for (shape, axis) in [([140, 33_001], 1), ([70, 40], 0), ([700, 9], 0)] {
+        // Under the sanitizer, the long rows would take too long.
+        let shape = if shape[1] > 1000 && !device().is_gpu() { [2, 32_700] } else { shape };
+        let (x, host) = matrix::<i64>(&shape, 1);
+        let lowered = &x - x.max_axis(Keep(axis as isize));
+        let expected = host.zip(&host.reduce(&[axis], |row| *row.iter().max().unwrap()), i32::wrapping_sub);
+        check(
+            &(&lowered + lowered.sum_axis(Keep(axis as isize))),
+            &expected.zip(&expected.reduce(&[axis], sum), i32::wrapping_add),
+        );
+    }
+}
+
+#[test]
+fn an_array_and_a_transposed_one_are_reduced_together() {
+    for shape @ [count, rows, columns] in
+        [[1, 33, 1001], [1, 700, 36], [1, 128, 128], [5, 9, 70], [3, 65, 65]]
+    {
+        let ((a, left), (b, right)) = (matrix::<i32>(&shape, 0), matrix::<i32>(&[count, columns, rows], 4));
+        let products = Host::from_fn(&shape, |at| left.at(at) * right.at(&[at[0], at[2], at[1]]));
+        for axes in [&[0, 1, 2][..], &[1, 2], &[1], &[2], &[0, 2]] {
+            let signed: Vec<_> = axes.iter().map(|&axis| axis as isize).collect();
+            check(&(&a * b.permute([0, 2, 1])).sum_axis(&signed[..]), &products.reduce(axes, sum));
+        }
+    }
+}
+
+#[test]
+fn columns_are_scanned_through_a_tree_of_tiles() {
+    // The third has tiles for three levels.
+    for shape in [[1, 30_000, 3], [2, 1500, 33], [1, 4500, 64], [3, 65, 100], [1, 300, 291], [50, 3, 41]] {
+        let (x, host) = matrix::<i64>(&shape, 1);
+        check(&x.cumsum(1), &running(&host, 1, i32::wrapping_add));
+        if host.values.len() < 100_000 {
+            let latest = x.scan(1, device_fn!(|a: i64, b: i64| if b == 7 || b == 8 { b } else { a }));
+            check(&latest, &running(&host, 1, |a, b| if b == 7 || b == 8 { b } else { a }));
+        }
+    }
+}
+
+#[test]
+fn lines_are_scanned_and_selected_up_to_any_end() {
+    for (shape, offset) in [
+        ([1, 1], 0),
+        ([1, 8192], 0),
+        ([1, 32_768 + 513], 0),
+        ([1, 40_003], 1),
+        ([7, 9001], 0),
+        ([999, 35], 0),
+    ] {
+        let ((words, host), (bytes, _)) = (matrix::<i32>(&shape, offset), matrix::<u8>(&shape, offset));
+        let sums = running(&host, 1, i32::wrapping_add);
+        check(&words.cumsum(1), &sums);
+        check(&bytes.cumsum(1), &sums);
+        let latest = words.scan(1, device_fn!(|a: i32, b: i32| if b < 3 { b } else { a }));
+        check(&latest, &running(&host, 1, |a, b| if b < 3 { b } else { a }));
+        let values: Vec<_> = host.values.iter().copied().filter(|&value| value > 99).collect();
+        check(&bytes.select(&bytes.greater(99)).unwrap(), &Host { shape: vec![values.len()], values });
+    }
+}
