@@ -60,7 +60,7 @@ impl Program {
     /// # Safety
     ///
     /// `Global` addresses are host pointers with exposed provenance. Each that the kernel accesses
-    /// must be aligned and valid for that access, and until this returns, host code other than
+    /// must be valid for that access, and aligned if that is atomic, and until this returns, host code other than
     /// launches must neither write what the kernel reads nor touch what it writes.
     pub unsafe fn run(&self, launch: &Launch<'_>, arguments: &[u64]) -> Result<(), Fault> {
         // SAFETY: the contract is the caller's.

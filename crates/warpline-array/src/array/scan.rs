@@ -37,12 +37,15 @@ impl<T: Element> Array<T> {
             let scan = Scan { operator, rows: Rows { len: len.max(1), stride: inner }, finish, serial: None };
             return self.derive(name, shape, Operation::Scan(Box::new(scan)), &[]);
         }
+        if machine == Machine::Cpu {
+            let layout = Layout::contiguous(&[outer, len, inner]).permuted(&[0, 2, 1]);
+            let scan =
+                Scan { operator, rows: Rows { len, stride: inner }, finish, serial: Some(layout.clone()) };
+            return self.view("", layout).derive(name, shape, Operation::Scan(Box::new(scan)), &[]);
+        }
         // Each thread goes down a column. If those are too few, they are cut into stretches, each of which starts
         // from the scan of the totals of those before it.
-        // A batch of the CPU's lanes must stay within its cache, and few columns leave the lanes far apart.
-        let is_narrow = machine == Machine::Cpu && inner < SHORTEST_STRETCH;
-        let stretch =
-            if is_narrow { 0 } else { len.div_ceil((machine.threads() / 4).div_ceil(outer * inner)) };
+        let stretch = len.div_ceil((machine.threads() / 4).div_ceil(outer * inner));
         // An odd number of cache lines apart, the threads' places do not evict each other.
         let stretch = (stretch.max(SHORTEST_STRETCH).next_multiple_of(16) | 16).min(len);
         let (count, columns) = (len.div_ceil(stretch), self.reshape([outer, len, inner]));

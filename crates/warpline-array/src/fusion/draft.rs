@@ -55,7 +55,7 @@ pub(super) fn write(planner: &Planner<'_>, group: &Group) -> (Draft, Sources) {
                 Some(Operation::Scan(scan)) => {
                     let input = planner.node(planner.profiles[output.member].inputs[0]);
                     let combiner = writer.combiner(output.member, &scan.operator, input.element.handle);
-                    let seed = scan.serial.as_ref().map(|_| [operands[1], operands[2], operands[3]]);
+                    let seed = operands[1..].try_into().ok();
                     writer.draft.form = Form::Scan { combiner, finish: scan.finish, rows: scan.rows, seed };
                 }
                 Some(Operation::Select) => writer.draft.form = Form::Select { mask: operands[1] },

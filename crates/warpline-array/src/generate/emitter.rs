@@ -8,7 +8,7 @@ use warpline_lang::program::Input;
 use warpline_lang::ty::{Scalar, Ty};
 
 use super::values::Classes;
-use crate::strategy::{Blueprint, Divisor, Figure, Formula, IndexId, Parameter, Run, StepId};
+use crate::strategy::{Blueprint, Divisor, Figure, Formula, IndexId, Parameter, Run, StepId, Strategy};
 
 /// A packet of points, or a single one.
 #[derive(Clone)]
@@ -153,8 +153,11 @@ impl<'a> Emitter<'a> {
     /// A divisor, and then its multiplier and its shift if it has those.
     pub fn divisor(&mut self, Divisor(by): Divisor) -> ir::Values {
         match by {
-            Figure::Fixed(_) => ir::Values::from_slice(&[self.figure(by)]),
-            Figure::Given(number) => ir::Values::from_slice(&self.figures[number..number + 3]),
+            // The lane engine sees through a division, and not through what stands in for one.
+            Figure::Given(number) if !matches!(self.blueprint.strategy, Strategy::Lanes(_)) => {
+                ir::Values::from_slice(&self.figures[number..number + 3])
+            }
+            _ => ir::Values::from_slice(&[self.figure(by)]),
         }
     }
 
@@ -167,7 +170,7 @@ impl<'a> Emitter<'a> {
         divide(&mut self.lowering.builder, value, &divisor)
     }
 
-    fn special(&mut self, special: Special) -> ir::Value {
+    pub fn special(&mut self, special: Special) -> ir::Value {
         let narrow = self.lowering.builder.value(Op::Special(special), &[], Type::I32);
         self.lowering.builder.resize(narrow, self.index_type.register(), false)
     }

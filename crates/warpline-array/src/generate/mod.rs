@@ -7,6 +7,7 @@
 mod columns;
 mod cooperation;
 mod emitter;
+mod lanes;
 mod look_back;
 mod map;
 mod reduce;
@@ -25,7 +26,8 @@ use crate::strategy::{Blueprint, Strategy};
 
 pub(crate) fn program(blueprint: &Blueprint) -> Result<Program, Box<Refusal>> {
     let bounds = LaunchBounds { max_threads: Some(blueprint.most_threads as u32), ..LaunchBounds::default() };
-    Program::build(blueprint.strategy.name(), Settings { bounds, ..Settings::default() }, |lowering| {
+    let rank = if matches!(blueprint.strategy, Strategy::Lanes(_)) { 3 } else { 1 };
+    Program::build(blueprint.strategy.name(), Settings { bounds, rank, ..Settings::default() }, |lowering| {
         let emitter = &mut Emitter::new(lowering, blueprint);
         match &blueprint.strategy {
             Strategy::Line(line) => map::line(emitter, line),
@@ -35,6 +37,7 @@ pub(crate) fn program(blueprint: &Blueprint) -> Result<Program, Box<Refusal>> {
             Strategy::Columns(columns) => columns::columns(emitter, columns),
             Strategy::Serial(serial) => scan::serial(emitter, serial),
             Strategy::Select(select) => select::select(emitter, select),
+            Strategy::Lanes(lanes) => lanes::generate(emitter, lanes),
         }
     })
 }

@@ -64,6 +64,7 @@ impl Classes {
                 Some(reduce.cells * indexing.width)
             }
             Strategy::Tiles(_) | Strategy::Scan(_) | Strategy::Columns(_) | Strategy::Select(_) => Some(32),
+            Strategy::Lanes(_) => Some(4),
             _ => None,
         };
         let is_inlined =

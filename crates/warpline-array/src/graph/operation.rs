@@ -80,7 +80,7 @@ pub(crate) struct Scan {
     pub rows: Rows,
     /// What turns each result into the node's element type.
     pub finish: Option<Callee>,
-    /// With this, each thread takes a whole row. It leads from the input's positions to the node's, and three
+    /// It leads from the input's positions to the node's. On a GPU, each thread then takes a whole row, and three
     /// more inputs have for each row a value to start from, whether to use it, and how many elements to write.
     pub serial: Option<Layout>,
 }

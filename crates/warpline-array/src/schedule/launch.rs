@@ -118,8 +118,8 @@ impl Prepared {
         scratch.iter().try_for_each(|scratch| scratch.fill(0))?;
         self.closures.iter().try_for_each(|closure| closure.bind(bindings).map(drop))?;
         let writes: SmallVec<[_; 2]> = values.iter().map(|value| &value.buffer).chain(&scratch).collect();
-        let [grid, block] = [dimensions.blocks, dimensions.threads]
-            .map(|size| [u32::try_from(size).unwrap_or(u32::MAX), 1, 1]);
+        let [grid, block] = [[dimensions.blocks, 1, 1], dimensions.block]
+            .map(|size| size.map(|extent| u32::try_from(extent).unwrap_or(u32::MAX)));
         // SAFETY: the words are in the order that `generate` declares them, each position was made to lie within
         // its buffer, and the planner gives an output only memory that nothing else can see.
         unsafe {

@@ -5,6 +5,7 @@
 
 mod expression;
 mod indexing;
+mod lanes;
 mod map;
 mod reduce;
 mod scan;
@@ -16,6 +17,7 @@ pub(crate) use self::expression::{
 };
 pub(crate) use self::indexing::{Divisor, Figure, Formula, IndexId, Indexing, Run};
 use self::indexing::{Figures, Packets};
+pub(crate) use self::lanes::{Lanes, Rows, Side};
 pub(crate) use self::map::{Line, Tiles};
 pub(crate) use self::reduce::{Reduce, Rest};
 pub(crate) use self::scan::{COLUMN_CHILDREN, Columns, HELD_BYTES, Kept, SCAN_THREADS, Scan, Select, Serial};
@@ -80,6 +82,7 @@ pub(crate) enum Strategy {
     Columns(Columns),
     Serial(Serial),
     Select(Select),
+    Lanes(Lanes),
 }
 
 impl Strategy {
@@ -92,6 +95,7 @@ impl Strategy {
             Self::Reduce(_) => "array_reduce",
             Self::Scan(_) | Self::Columns(_) | Self::Serial(_) => "array_scan",
             Self::Select(_) => "array_select",
+            Self::Lanes(lanes) => lanes.name(),
         }
     }
 
@@ -108,6 +112,7 @@ impl Strategy {
             Self::Reduce(_) => "a reduction",
             Self::Scan(_) | Self::Columns(_) | Self::Serial(_) => "a scan",
             Self::Select(_) => "a selection",
+            Self::Lanes(lanes) => lanes.description(),
         }
     }
 
@@ -116,7 +121,7 @@ impl Strategy {
         matches!(
             self,
             Self::Reduce(Reduce { splits: Some(_), .. }) | Self::Scan(_) | Self::Columns(_) | Self::Select(_)
-        )
+        ) || matches!(self, Self::Lanes(lanes) if lanes.takes_scratch())
     }
 }
 
@@ -133,7 +138,7 @@ pub(crate) struct Blueprint {
 pub(crate) struct Dimensions {
     pub figures: Vec<u64>,
     pub blocks: usize,
-    pub threads: usize,
+    pub block: [usize; 3],
     pub scratch_bytes: usize,
 }
 
@@ -156,6 +161,9 @@ pub(crate) fn choose(mut draft: Draft, machine: Machine) -> (Blueprint, Dimensio
     draft.space.drop_unit_axes();
     draft.space.coalesce(&mut draft.accesses);
     draft.accesses = draft.accesses.iter().map(|access| draft.space.resolve(access)).collect();
+    if machine == Machine::Cpu && !matches!(draft.form, Form::Select { .. }) {
+        return lanes::choose(draft);
+    }
     let figures = &mut Figures::new(&draft);
     let Choice { strategy, coordinates, packets, blocks, threads, most_threads, scratch_bytes } =
         match std::mem::take(&mut draft.form) {
@@ -173,8 +181,12 @@ pub(crate) fn choose(mut draft: Draft, machine: Machine) -> (Blueprint, Dimensio
             Form::Select { mask } => scan::select(&mut draft, mask, figures),
         };
     let indexing = Indexing::new(&draft, &coordinates, packets, figures);
-    let dimensions =
-        Dimensions { figures: std::mem::take(&mut figures.values), blocks, threads, scratch_bytes };
+    let dimensions = Dimensions {
+        figures: std::mem::take(&mut figures.values),
+        blocks,
+        block: [threads, 1, 1],
+        scratch_bytes,
+    };
     (Blueprint { expression: draft.expression, indexing, strategy, most_threads }, dimensions)
 }
 

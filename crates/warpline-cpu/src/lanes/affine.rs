@@ -5,7 +5,7 @@
 
 use warpline_ir::{BinaryOp, Comparison, Conversion, Op, Type};
 
-use super::{Register, Shape};
+use super::{Register, Scaled, Shape};
 
 /// [`Type::mask`], without its table for the type that nearly all affine values have.
 #[inline(always)]
@@ -212,6 +212,20 @@ impl Rule {
         match (self, a, b) {
             (Self::Binary(op, ty), ..) => {
                 binary(op, ty, a.as_affine()?, b.as_affine()?, shape).map(Register::from)
+            }
+            (Self::Extend { from: Type::I32, signed: false, .. }, Register::Vector(numbers), _) => {
+                Some(Register::Scaled(Scaled { numbers: numbers.clone(), base: 0, factor: 1 }))
+            }
+            (Self::Add(_), Register::Scaled(value), &Register::Uniform(more))
+            | (Self::Add(_), &Register::Uniform(more), Register::Scaled(value)) => {
+                Some(Register::Scaled(Scaled { base: value.base.wrapping_add(more), ..value.clone() }))
+            }
+            (Self::Mul(_), Register::Scaled(value), &Register::Uniform(factor))
+            | (Self::Mul(_), &Register::Uniform(factor), Register::Scaled(value)) => {
+                value.times(factor).map(Register::Scaled)
+            }
+            (Self::ShiftLeft(_), Register::Scaled(value), &Register::Uniform(amount)) => {
+                value.times(1 << (amount % 64)).map(Register::Scaled)
             }
             (Self::DecidedBy(decisive), &Register::Uniform(known), _) => either(known == decisive, a, b),
             (Self::DecidedBy(decisive), _, &Register::Uniform(known)) => either(known == decisive, b, a),

@@ -52,14 +52,16 @@ impl Mask {
         self.chunks == 0
     }
 
-    /// Whether the set has all of the first `lanes` lanes, and they fill whole chunks.
+    /// Whether the set has every lane of a range.
     #[inline(always)]
-    pub fn fills(&self, lanes: usize) -> bool {
-        let mut absent = 0;
-        for (chunk, word) in self.words[..WORDS].iter().enumerate() {
-            absent |= !word & u32::from((chunk as u32) < (lanes / CHUNK) as u32).wrapping_neg();
+    pub fn covers(&self, lanes: Range<usize>) -> bool {
+        if lanes.len() <= CHUNK {
+            return u64::from(self.window(lanes.start, lanes.len())) + 1 == 1 << lanes.len();
         }
-        absent == 0 && lanes.is_multiple_of(CHUNK)
+        let inner = self.words[lanes.start / CHUNK + 1..lanes.end / CHUNK]
+            .iter()
+            .fold(u32::MAX, |all, word| all & word);
+        inner & self.window(lanes.start, CHUNK) & self.window(lanes.end - CHUNK, CHUNK) == u32::MAX
     }
 
     /// The lanes of one chunk.
@@ -100,6 +102,19 @@ impl Mask {
         let (first, last) = (self.chunks.trailing_zeros() as usize, self.chunks.ilog2() as usize);
         let start = first * CHUNK + self.word(first).trailing_zeros() as usize;
         start..(last + 1) * CHUNK - self.word(last).leading_zeros() as usize
+    }
+
+    /// The least range that holds every lane within another.
+    pub fn span_within(&self, lanes: Range<usize>) -> Range<usize> {
+        let mut span = lanes.start..lanes.start;
+        for start in lanes.clone().step_by(CHUNK) {
+            let word = self.window(start, CHUNK.min(lanes.end - start));
+            if word != 0 {
+                let first = if span.is_empty() { start + word.trailing_zeros() as usize } else { span.start };
+                span = first..start + CHUNK - word.leading_zeros() as usize;
+            }
+        }
+        span
     }
 
     /// The lanes, lowest first.

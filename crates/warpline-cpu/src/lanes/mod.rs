@@ -8,7 +8,7 @@ mod vector;
 
 pub use affine::{Affine, Rule};
 pub use mask::{Mask, set_bits};
-pub use register::Register;
+pub use register::{Register, Scaled};
 pub use shape::{Rows, Shape, coordinates};
 pub use vector::Vector;
 

@@ -11,7 +11,26 @@ pub enum Register {
     Uniform(u64),
     /// An integer with at least one stride.
     Affine(Affine),
+    Scaled(Scaled),
     Vector(Vector),
+}
+
+/// `base + factor · number` in 64 bits, for an unsigned 32-bit number in each lane. That is how an index becomes an
+/// address, which then takes no loop of its own.
+#[derive(Clone, PartialEq)]
+pub struct Scaled {
+    pub numbers: Vector,
+    pub base: u64,
+    pub factor: u32,
+}
+
+impl Scaled {
+    /// The product, if the factor fits.
+    pub fn times(&self, factor: u64) -> Option<Self> {
+        let (base, factor) =
+            (self.base.wrapping_mul(factor), self.factor.checked_mul(factor.try_into().ok()?)?);
+        Some(Self { numbers: self.numbers.clone(), base, factor })
+    }
 }
 
 impl Register {
@@ -24,7 +43,7 @@ impl Register {
         match self {
             Self::Uniform(bits) => Some(Affine::uniform(*bits)),
             Self::Affine(affine) => Some(*affine),
-            Self::Vector(_) => None,
+            Self::Scaled(_) | Self::Vector(_) => None,
         }
     }
 
@@ -55,6 +74,9 @@ impl Register {
         match self {
             Self::Uniform(bits) => *bits,
             Self::Affine(affine) => affine.lane(lane, shape) & ty.mask(),
+            Self::Scaled(scaled) => {
+                scaled.base.wrapping_add(scaled.numbers.get(lane, 4) * u64::from(scaled.factor))
+            }
             Self::Vector(vector) => vector.get(lane, ty.size()),
         }
     }

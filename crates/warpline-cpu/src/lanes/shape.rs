@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Affine, Mask, PIECE};
+use super::{Affine, Mask};
 
 /// The place in a box of the item with this rank, counted along the first axis first.
 pub fn coordinates(rank: u32, [x, y, _]: [u32; 3]) -> [u32; 3] {
@@ -67,9 +67,9 @@ pub struct Rows {
     /// The step from one lane of a row to the next.
     pub stride: i64,
     base: u64,
-    length: usize,
+    pub length: usize,
     /// The count and the stride of the rows along each remaining axis.
-    outer: [(usize, i64); 3],
+    pub outer: [(usize, i64); 3],
 }
 
 impl Rows {
@@ -83,6 +83,10 @@ impl Rows {
                 (rows.length, rows.stride) = (extent, stride);
             } else if extent == 1 || (used == 0 && stride == rows.stride * rows.length as i64) {
                 rows.length *= extent;
+            } else if let Some((count, step)) = rows.outer[..used].last_mut()
+                && stride == *step * *count as i64
+            {
+                *count *= extent;
             } else {
                 rows.outer[used] = (extent, stride);
                 used += 1;
@@ -91,25 +95,20 @@ impl Rows {
         rows
     }
 
-    /// Whether the mask has every lane, and each row is made of whole pieces.
+    /// Visits, in order, the first lane and value of each plane: the rows along the next axis.
     #[inline(always)]
-    pub fn are_whole(&self, mask: &Mask, shape: &Shape) -> bool {
-        self.length.is_multiple_of(PIECE) && mask.fills(shape.lanes())
-    }
-
-    /// Visits each piece of rows that [are whole](Self::are_whole), with its first lane and value.
-    #[inline(always)]
-    pub fn for_each_piece(&self, mut visit: impl FnMut(usize, u64)) {
-        let (mut starts, mut lane) = (self.starts(), 0);
-        // Rows of one piece, as in a 16 x 16 block, are the innermost loop themselves.
-        let (pieces, step) = match self.length / PIECE {
-            1 => std::mem::replace(&mut starts.axes[0], (1, 0)),
-            pieces => (pieces, PIECE as i64 * self.stride),
-        };
-        for mut value in starts {
-            for _ in 0..pieces {
-                visit(lane, value);
-                (lane, value) = (lane + PIECE, value.wrapping_add_signed(step));
+    pub fn for_each_plane(&self, mut visit: impl FnMut(usize, u64)) {
+        let [(rows, _), (planes, plane_stride), (cells, cell_stride)] = self.outer;
+        // Two nested loops would take far longer to compile in each caller.
+        let (mut lane, mut plane, mut cell) = (0, 0, 0);
+        while cell < cells {
+            visit(
+                lane,
+                self.base.wrapping_add_signed(cell as i64 * cell_stride + plane as i64 * plane_stride),
+            );
+            (lane, plane) = (lane + rows * self.length, plane + 1);
+            if plane == planes {
+                (plane, cell) = (0, cell + 1);
             }
         }
     }
@@ -117,50 +116,23 @@ impl Rows {
     /// Visits, in order, the part of each row within the mask's span, with its first lane's value.
     #[inline(always)]
     pub fn for_each(&self, mask: &Mask, mut visit: impl FnMut(Range<usize>, u64)) {
-        let (span, mut lane) = (mask.span(), 0);
-        for value in self.starts() {
-            let (start, end) = (lane.max(span.start), (lane + self.length).min(span.end));
-            if start < end {
-                visit(start..end, value.wrapping_add_signed((start - lane) as i64 * self.stride));
-            }
-            lane += self.length;
-        }
-    }
-
-    #[inline(always)]
-    fn starts(&self) -> Starts {
-        Starts { base: self.base, axes: self.outer, row: 0, plane: 0, cell: 0 }
-    }
-}
-
-/// The first value of each row. Three nested loops would take far longer to compile in each caller.
-struct Starts {
-    base: u64,
-    axes: [(usize, i64); 3],
-    /// The next row's place along each axis.
-    row: usize,
-    plane: usize,
-    cell: usize,
-}
-
-impl Iterator for Starts {
-    type Item = u64;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<u64> {
-        let [(rows, row_stride), (planes, plane_stride), (cells, cell_stride)] = self.axes;
-        if self.cell == cells {
-            return None;
-        }
-        let offset =
-            self.cell as i64 * cell_stride + self.plane as i64 * plane_stride + self.row as i64 * row_stride;
-        self.row += 1;
-        if self.row == rows {
-            (self.row, self.plane) = (0, self.plane + 1);
-            if self.plane == planes {
-                (self.plane, self.cell) = (0, self.cell + 1);
-            }
-        }
-        Some(self.base.wrapping_add_signed(offset))
+        let (span, length, stride, (rows, row_stride)) =
+            (mask.span(), self.length, self.stride, self.outer[0]);
+        self.for_each_plane(
+            #[inline(always)]
+            |mut lane, mut value| {
+                let last = span.end.min(lane + rows * length);
+                while lane < last {
+                    if lane + length > span.start {
+                        let skipped = span.start.saturating_sub(lane);
+                        visit(
+                            lane + skipped..last.min(lane + length),
+                            value.wrapping_add_signed(skipped as i64 * stride),
+                        );
+                    }
+                    (lane, value) = (lane + length, value.wrapping_add_signed(row_stride));
+                }
+            },
+        );
     }
 }

@@ -2,6 +2,7 @@
 
 mod atomic;
 mod bytes;
+mod mover;
 pub mod racy;
 mod spaces;
 mod transfer;

@@ -98,9 +98,10 @@ fn state(context: &Context<'_>, batch: &Batch) -> u64 {
                 match &registers[slot] {
                     Register::Uniform(bits) => bits.hash(&mut hasher),
                     Register::Affine(affine) => (affine.base, affine.strides).hash(&mut hasher),
-                    Register::Vector(vector) => {
-                        group.mask.lanes().for_each(|lane| vector.get(lane, ty.size()).hash(&mut hasher))
-                    }
+                    other => group
+                        .mask
+                        .lanes()
+                        .for_each(|lane| other.lane(lane, ty, &batch.shape).hash(&mut hasher)),
                 }
             }
         }

@@ -54,13 +54,13 @@ pub struct Source {
 }
 
 impl Source {
-    /// `None` for an affine value. The source is good for as long as the register's vector lives.
+    /// `None` for a value that must be expanded. The source is good for as long as the register's vector lives.
     #[inline(always)]
     pub fn of(register: &Register) -> Option<Self> {
         match register {
             Register::Uniform(bits) => Some(Self { lanes: std::ptr::null(), bits: *bits }),
             Register::Vector(vector) => Some(Self::lanes(vector)),
-            Register::Affine(_) => None,
+            Register::Affine(_) | Register::Scaled(_) => None,
         }
     }
 

@@ -4,10 +4,12 @@ use warpline_ir::Type;
 
 use super::element::Source;
 use super::{Element, InstructionSet, versions};
-use crate::lanes::{Affine, CHUNK, Mask, PIECE, Register, Rows, Shape, Vector, set_bits};
+use crate::lanes::{Affine, CHUNK, Mask, PIECE, Register, Rows, Scaled, Shape, Vector, set_bits};
 
 /// Writes an affine value to a vector, for the lanes of the mask at least.
 type Fill = unsafe fn(result: *mut u8, value: &Affine, mask: &Mask, shape: &Shape);
+/// Writes a scaled value to another vector, likewise.
+type Widen = unsafe fn(result: *mut u8, value: &Scaled, mask: &Mask);
 /// Copies the lanes of the mask to a vector, from a good source that is apart from it.
 type Blend = unsafe fn(result: *mut u8, source: Source, mask: &Mask);
 /// Moves the lanes that are false in a vector of `Bool` from one mask to another, which is empty.
@@ -16,6 +18,7 @@ type Partition = unsafe fn(condition: *const u8, mask: &mut Mask, others: &mut M
 /// The loops for one instruction set. The arrays have one for each size of element.
 pub struct Loops {
     fill: [Fill; 4],
+    widen: Widen,
     blend: [Blend; 4],
     partition: Partition,
 }
@@ -24,6 +27,7 @@ impl Loops {
     pub fn new(set: InstructionSet) -> Self {
         Self {
             fill: [fill::<u8>(set), fill::<u16>(set), fill::<u32>(set), fill::<u64>(set)],
+            widen: widen(set),
             blend: [blend::<u8>(set), blend::<u16>(set), blend::<u32>(set), blend::<u64>(set)],
             partition: partition(set),
         }
@@ -34,6 +38,12 @@ impl Loops {
     pub fn vector(&self, value: &Register, ty: Type, mask: &Mask, shape: &Shape) -> Vector {
         let affine = match value {
             Register::Vector(vector) => return vector.clone(),
+            Register::Scaled(scaled) => {
+                let result = Vector::stale();
+                // SAFETY: the result is a vector, and apart from the numbers.
+                unsafe { (self.widen)(result.bytes(), scaled, mask) };
+                return result;
+            }
             Register::Affine(affine) => *affine,
             Register::Uniform(bits) => Affine::uniform(*bits),
         };
@@ -43,11 +53,13 @@ impl Loops {
         result
     }
 
-    /// The value, as a vector if it was affine.
+    /// The value, as a vector unless it is uniform.
     #[inline]
     pub fn expand(&self, value: &Register, ty: Type, mask: &Mask, shape: &Shape) -> Register {
         match value {
-            Register::Affine(_) => Register::Vector(self.vector(value, ty, mask, shape)),
+            Register::Affine(_) | Register::Scaled(_) => {
+                Register::Vector(self.vector(value, ty, mask, shape))
+            }
             _ => value.clone(),
         }
     }
@@ -104,11 +116,6 @@ versions! {
             *step = T::from_bits((lane as i64 * rows.stride) as u64);
         }
         let (result, stride) = (result.cast::<T>(), rows.stride);
-        if rows.are_whole(mask, shape) {
-            return rows.for_each_piece(#[inline(always)] |lane, first| {
-                fill_piece(result.add(lane), first, steps)
-            });
-        }
         // A row's last piece may overhang into the next row, which is written later.
         rows.for_each(mask, #[inline(always)] |lanes, mut first| {
             let mut lane = lanes.start;
@@ -132,6 +139,19 @@ unsafe fn fill_piece<T: Element>(result: *mut T, first: u64, mut steps: [T; PIEC
     }
     // SAFETY: the contract is the caller's.
     unsafe { result.cast::<[T; PIECE]>().write(steps) }
+}
+
+versions! {
+    fn widen[][](result: *mut u8, value: &Scaled, mask: &Mask) as Widen, wide if true, _WIDTH => {
+        let (base, factor) = (value.base, u64::from(value.factor));
+        for index in set_bits(mask.chunks()) {
+            let mut chunk = [0; CHUNK];
+            for (wide, number) in chunk.iter_mut().zip(&*value.numbers.bytes().cast::<[u32; CHUNK]>().add(index)) {
+                *wide = base.wrapping_add(u64::from(*number) * factor);
+            }
+            result.cast::<[u64; CHUNK]>().add(index).write(chunk);
+        }
+    }
 }
 
 #[inline(always)]

@@ -40,13 +40,14 @@ impl Operation {
         (self.forms.scalar)(a, b, c)
     }
 
-    /// Whether a uniform `Bool` makes the result one of the arguments, so that no loop is needed.
+    /// Whether the result is one of the arguments, by a uniform `Bool` or as it is extended, so that no loop is needed.
     #[inline(always)]
     pub fn chooses(&self, a: &Register, b: &Register) -> bool {
         matches!(
             (self.rule, a, b),
             (Rule::Select | Rule::DecidedBy(_), Register::Uniform(_), _)
                 | (Rule::DecidedBy(_), _, Register::Uniform(_))
+                | (Rule::Extend { from: Type::I32, signed: false, .. }, ..)
         )
     }
 

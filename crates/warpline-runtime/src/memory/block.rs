@@ -53,7 +53,27 @@ impl HostMemory {
         let layout = Layout::array::<u8>(bytes.checked_add(ALIGNMENT)?).ok()?;
         // SAFETY: the size is not zero.
         let start = unsafe { alloc::alloc_zeroed(layout) };
-        (!start.is_null()).then(|| Self { start: start.expose_provenance(), layout })
+        let memory = (!start.is_null()).then(|| Self { start: start.expose_provenance(), layout })?;
+        #[cfg(target_os = "linux")]
+        memory.ask_for_huge_pages();
+        Some(memory)
+    }
+
+    /// Most systems give them only on request. They make first touches and strided accesses several times faster.
+    #[cfg(target_os = "linux")]
+    fn ask_for_huge_pages(&self) {
+        use std::ffi::{c_int, c_void};
+        unsafe extern "C" {
+            fn madvise(start: *mut c_void, bytes: usize, advice: c_int) -> c_int;
+        }
+        const MADV_HUGEPAGE: c_int = 14;
+        const PAGE: usize = 2 << 20;
+        let (start, end) =
+            (self.start.next_multiple_of(PAGE), (self.start + self.layout.size()) / PAGE * PAGE);
+        if start < end {
+            // SAFETY: the range is within the allocation, and the advice changes no contents. It may be refused.
+            unsafe { madvise(std::ptr::with_exposed_provenance_mut(start), end - start, MADV_HUGEPAGE) };
+        }
     }
 }
 
