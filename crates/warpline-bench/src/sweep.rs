@@ -43,17 +43,18 @@ fn time<T: Element>(x: &Array<T>, operation: Operation<T>) -> Outcome<(f64, Arra
 
 impl Sweep<'_> {
     fn case<T: Number>(&self, name: &str, x: &Array<T>, operation: Operation<T>) -> Outcome {
-        if !self.prefixes.is_empty() && !self.prefixes.iter().any(|prefix| name.starts_with(prefix)) {
+        let (ty, shape) = (std::any::type_name::<T>().rsplit("::").next().unwrap_or_default(), x.shape());
+        let title = format!("{name} {ty} {shape:?}");
+        if !self.prefixes.is_empty() && !self.prefixes.iter().any(|prefix| title.starts_with(prefix)) {
             return Ok(());
         }
         let (seconds, result) = time(x, operation)?;
-        let (ty, shape) = (std::any::type_name::<T>().rsplit("::").next().unwrap_or_default(), x.shape());
         if x.len() <= MOST_CHECKED {
             let expected = operation(&x.to_device(&Device::cpu())?)?.cast::<f64>().to_device(x.device())?;
             // Sums cancel, so their error is measured against the largest.
             let tolerance = if size_of::<T>() == 2 { 1e-2 } else { 1e-4 };
             if !result.cast::<f64>().allclose(&expected, 0.0, tolerance * expected.abs().max().item()?)? {
-                return Err(format!("`{name}` of {ty} {shape:?} differs from the CPU's").into());
+                return Err(format!("{title} differs from the CPU's").into());
             }
         }
         let bytes = (x.len() + result.len()) * size_of::<T>();

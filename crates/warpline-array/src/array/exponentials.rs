@@ -7,6 +7,7 @@
 #![allow(dead_code, reason = "only the device functions' twins are used")]
 
 use warpline_lang::definition::Callee;
+use warpline_lang::math::approx;
 use warpline_lang::{Float, Number};
 use warpline_macros::{DeviceType, device};
 
@@ -35,7 +36,13 @@ fn merged<T: Float>(left: Exponentials<T>, right: Exponentials<T>) -> Exponentia
     let (high, low) = if left.greatest >= right.greatest { (left, right) } else { (right, left) };
     // Equal infinities have no difference.
     let distance = if low.greatest == high.greatest { T::ZERO } else { low.greatest - high.greatest };
-    Exponentials { greatest: high.greatest, sum: low.sum.mul_add(distance.exp(), high.sum) }
+    Exponentials { greatest: high.greatest, sum: low.sum.mul_add(weight(distance), high.sum) }
+}
+
+/// `exp` of a distance that is not positive. Where the result counts in a sum, the hardware's is as close as that.
+#[device]
+fn weight<T: Float>(distance: T) -> T {
+    if size_of::<T>() == size_of::<f32>() { approx::exp(distance.cast()).cast() } else { distance.exp() }
 }
 
 #[device]

@@ -25,6 +25,24 @@ impl<T: Element> Array<T> {
         operator: Operator,
         finish: Option<Callee>,
     ) -> Array<U> {
+        let Some(order) = self.handle.permuted_order() else {
+            return self.scanned_in_order(name, axis, operator, finish);
+        };
+        // The result is laid out as the input is, so that both go through memory in order.
+        let place = |axis: usize| order.iter().position(|&other| other == axis).expect("each has one");
+        let input = self.view("", self.layout().permuted(&order));
+        let scanned: Array<U> = input.scanned_in_order(name, place(axis), operator, finish);
+        scanned.view("", scanned.layout().permuted(&(0..order.len()).map(place).collect::<Vec<_>>()))
+    }
+
+    /// [`Self::scanned`] into row-major memory.
+    fn scanned_in_order<U: Element>(
+        &self,
+        name: &'static str,
+        axis: usize,
+        operator: Operator,
+        finish: Option<Callee>,
+    ) -> Array<U> {
         let (shape, machine) = (self.shape(), self.handle.scheduler().machine);
         let (outer, len, inner) = (
             shape[..axis].iter().product::<usize>(),
@@ -32,7 +50,7 @@ impl<T: Element> Array<T> {
             shape[axis + 1..].iter().product::<usize>(),
         );
         let is_one_pass = (inner == 1 && machine != Machine::Cpu)
-            || machine.scans_columns_in_tiles(outer * inner, len, size_of::<T>());
+            || machine.scans_columns_in_tiles([outer, len, inner], size_of::<T>());
         if self.is_empty() || is_one_pass {
             let scan = Scan { operator, rows: Rows { len: len.max(1), stride: inner }, finish, serial: None };
             return self.derive(name, shape, Operation::Scan(Box::new(scan)), &[]);

@@ -50,6 +50,13 @@ fn squares_of<T: Real>(moments: Moments<T>) -> T {
 
 impl<T: Real> Array<T> {
     fn squared_deviations(&self, over: &Over) -> Self {
+        if self.handle.scheduler().machine.holds_in_a_warp(over.rows(self.shape())) {
+            // Two rounds over registers take less than pooling does, with its divisions.
+            let origins = over.axes.iter().fold(self.clone(), |origins, &axis| origins.narrow(axis, 0, 1));
+            let (shifted, kept) =
+                (self - origins, Over { name: over.name, axes: over.axes.clone(), are_kept: true });
+            return (&shifted - shifted.averaged(&kept)).square().total(over).cast();
+        }
         let all: Array<Moments<T>> =
             apply("", library(Callee::of(moments::twin::<T>)), &mut [input(&mut &*self)]);
         let mut total = all.reduced(

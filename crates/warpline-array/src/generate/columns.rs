@@ -3,20 +3,20 @@
 //! A block's tile goes through shared memory, so that neighbouring threads read and write neighbouring elements,
 //! and yet each scans a stretch of one column by itself.
 
-use warpline_ir::{self as ir, BinaryOp, Op};
+use warpline_ir::{self as ir, BinaryOp, Op, Type};
 use warpline_lang::definition::Callee;
-use warpline_lang::lower::{Lowered, Value};
+use warpline_lang::lower::{Lowered, Place, Value};
 use warpline_lang::ty::{Scalar, Ty};
 
 use super::emitter::{Cell, Emitter};
 use super::scan::{finished, operands};
 use super::totals::{self, Totals};
-use super::values::{load, room, store};
+use super::values::room;
 use super::{cooperation, look_back};
 use crate::strategy::Columns;
 
 /// How many of a stretch's elements are read from shared memory at once.
-const BATCH: usize = 4;
+const BATCH: usize = 8;
 
 /// One column of a block's tile, whose rows are counted from the tile's top.
 struct Column<'a> {
@@ -24,29 +24,39 @@ struct Column<'a> {
     slot: ir::Value,
     /// The position of its top.
     top: ir::Value,
-    /// The tile in shared memory, and the same as the results that take its place.
-    room: Value,
-    results: Value,
+    /// The address of the tile in shared memory.
+    room: ir::Value,
     /// What is done to a result before it goes there, and after.
     finishes: [Option<Callee>; 2],
 }
 
 impl Column<'_> {
-    fn cell(&self, emitter: &mut Emitter<'_>, row: ir::Value) -> Cell {
-        Cell::new(&[emitter.advanced(self.top, row, self.columns.count)], 1)
+    /// The cells of these rows, which are a step apart.
+    fn cells(&self, emitter: &mut Emitter<'_>, rows: &[ir::Value], step: ir::Value) -> Vec<Cell> {
+        let (first, count) =
+            (emitter.advanced(self.top, rows[0], self.columns.count), emitter.figure(self.columns.count));
+        let distance = emitter.binary(BinaryOp::Mul, step, count);
+        emitter
+            .evenly_spaced(first, distance, rows.len())
+            .iter()
+            .map(|&position| Cell::new(&[position], 1))
+            .collect()
     }
 
-    fn get(&self, emitter: &mut Emitter<'_>, room: &Value, rows: &[ir::Value]) -> Vec<Value> {
-        let get = |&row: &ir::Value| {
-            let place = emitter.advanced(self.slot, row, self.columns.slots.0);
-            load(emitter.lowering, room, place, 0, 1)
+    /// Their places in shared memory, as those of elements of this type. Each takes one addition.
+    fn places(&self, emitter: &mut Emitter<'_>, rows: &[ir::Value], step: ir::Value, ty: &Ty) -> Vec<Place> {
+        let (slots, zero) = (self.columns.slots.0, emitter.constant(0));
+        let [first, distance] = [(self.slot, rows[0]), (zero, step)].map(|(start, rows)| {
+            let elements = emitter.advanced(start, rows, slots);
+            emitter.with_constant(BinaryOp::Mul, elements, ty.layout().size)
+        });
+        let offsets = emitter.evenly_spaced(first, distance, rows.len());
+        let place = |&bytes: &ir::Value| {
+            let builder = &mut emitter.lowering.builder;
+            let bytes = builder.resize(bytes, Type::I64, false);
+            Place::new(ty.clone(), builder.offset(self.room, bytes))
         };
-        rows.iter().flat_map(get).collect()
-    }
-
-    fn put(&self, emitter: &mut Emitter<'_>, room: &Value, row: ir::Value, value: &[Value]) {
-        let place = emitter.advanced(self.slot, row, self.columns.slots.0);
-        store(emitter.lowering, room, place, 0, value);
+        offsets.iter().map(place).collect()
     }
 
     /// Goes through a stretch from a running total, and gives that after it. It may put each in its element's place.
@@ -54,19 +64,20 @@ impl Column<'_> {
         &self,
         emitter: &mut Emitter<'_>,
         totals: &Totals,
-        stretch: [ir::Value; 3],
+        stretch @ [_, step, _]: [ir::Value; 3],
         before: &Value,
         replaces: bool,
     ) -> Lowered<Value> {
         emitter.sweep_by(BATCH, stretch, before, &mut |emitter, rows, mut total| {
-            for (&row, kept) in rows.iter().zip(self.get(emitter, &self.room, rows)) {
-                let cell = self.cell(emitter, row);
-                let operand = operands(emitter, self.columns.kept, &cell, vec![kept])?;
+            let places = self.places(emitter, rows, step, &self.columns.kept.element.ty());
+            let all: Vec<_> = places.iter().map(|place| emitter.lowering.load(place)).collect();
+            for ((cell, kept), place) in self.cells(emitter, rows, step).iter().zip(all).zip(places) {
+                let operand = operands(emitter, self.columns.kept, cell, vec![kept])?;
                 let own = totals.of(emitter.lowering, &operand);
                 total = totals.combine(emitter.lowering, &total, &own)?;
                 if replaces {
                     let result = finished(emitter, totals.results(&total).remove(0), self.finishes[0])?;
-                    self.put(emitter, &self.results, row, &[result]);
+                    emitter.lowering.store(&Place::new(result.ty.clone(), place.address), &result);
                 }
             }
             Ok(total)
@@ -77,47 +88,58 @@ impl Column<'_> {
 pub(super) fn columns(emitter: &mut Emitter<'_>, columns: &Columns) -> Lowered<()> {
     let totals = Totals::new(vec![columns.combiner.clone()], &emitter.closures);
     let (thread, block, zero) = (emitter.thread(), emitter.block(), emitter.constant(0));
-    let (lane, slot) = emitter.divide(thread, columns.slots);
+    let (turn, slot) = emitter.divide(thread, columns.slots);
+    let (member, lane) = emitter.divide(turn, columns.lanes);
     let (rest, strip) = emitter.divide(block, columns.strips);
-    let (matrix, tile) = emitter.divide(rest, columns.tiles);
-    let [count, len, lanes, each] =
-        [columns.count, columns.len, columns.lanes, columns.each].map(|figure| emitter.figure(figure));
+    let (stack, tile) = emitter.divide(rest, columns.tiles);
+    let [count, len, lanes, each, stacked, all_rows] =
+        [columns.count, columns.len, columns.lanes.0, columns.each, columns.stacked, columns.rows]
+            .map(|figure| emitter.figure(figure));
 
     // A slot past the last column takes that one again, to keep in step with its block.
     let (number, last) =
         (emitter.advanced(slot, strip, columns.slots.0), emitter.with_constant(BinaryOp::Sub, count, 1));
     let (has_column, number) =
         (emitter.is_less(number, count), emitter.binary(BinaryOp::MinUnsigned, number, last));
-    let most_rows = emitter.binary(BinaryOp::Mul, lanes, each);
-    let above = emitter.binary(BinaryOp::Mul, tile, most_rows);
-    let (left, row) =
-        (emitter.binary(BinaryOp::Sub, len, above), emitter.advanced(above, matrix, columns.len));
-    let rows = emitter.binary(BinaryOp::MinUnsigned, left, most_rows);
-    let threads = emitter.blueprint.most_threads;
-    let room = room(emitter.lowering, columns.kept.element.ty(), threads * columns.most_each);
-    let (results, finishes) = match columns.kept.element == columns.combiner.element {
-        true => (room.clone(), [None, columns.finish]),
-        false => (Value::single(emitter.outputs[0].ty.clone(), room.part()), [columns.finish, None]),
+    let [turns, lane_rows, stack_rows] =
+        [(lanes, stacked), (lanes, each), (len, stacked)].map(|(a, b)| emitter.binary(BinaryOp::Mul, a, b));
+    let [above, earlier, most_rows] = [(tile, lane_rows), (stack, stack_rows), (turns, each)]
+        .map(|(a, b)| emitter.binary(BinaryOp::Mul, a, b));
+    let (row, left) =
+        (emitter.binary(BinaryOp::Add, earlier, above), emitter.binary(BinaryOp::Sub, stack_rows, above));
+    let rows = [left, emitter.binary(BinaryOp::Sub, all_rows, row)]
+        .into_iter()
+        .fold(most_rows, |rows, most| emitter.binary(BinaryOp::MinUnsigned, rows, most));
+    let (threads, kept) = (emitter.blueprint.most_threads, columns.kept.element.ty());
+    let (result, finishes) = match columns.kept.element == columns.combiner.element {
+        true => (kept.clone(), [None, columns.finish]),
+        false => (Place::behind(&emitter.outputs[0]).ty, [columns.finish, None]),
     };
-    let column =
-        Column { columns, slot, top: emitter.advanced(number, row, columns.count), room, results, finishes };
+    let room = room(emitter.lowering, kept.clone(), threads * columns.most_each).part();
+    let column = Column { columns, slot, top: emitter.advanced(number, row, columns.count), room, finishes };
 
-    let in_turn = [lane, lanes, rows];
+    let in_turn = [turn, turns, rows];
     emitter.sweep_by(columns.cells, in_turn, &Value::unit(), &mut |emitter, rows, state| {
-        let cells: Vec<_> = rows.iter().map(|&row| column.cell(emitter, row)).collect();
+        let cells = column.cells(emitter, rows, turns);
         let values = emitter.values(&[columns.kept.step], &cells)?.remove(0);
-        rows.iter().zip(values).for_each(|(&row, value)| column.put(emitter, &column.room, row, &value));
+        for (place, value) in column.places(emitter, rows, turns, &kept).iter().zip(values) {
+            emitter.lowering.store(place, &value[0]);
+        }
         Ok(state)
     })?;
     emitter.lowering.builder.effect(Op::Barrier, &[]);
 
-    let start = emitter.advanced(zero, lane, columns.each);
-    let end = emitter.binary(BinaryOp::Add, start, each);
-    let stretch = [start, emitter.constant(1), emitter.binary(BinaryOp::MinUnsigned, end, rows)];
+    let member_start = emitter.advanced(zero, member, columns.len);
+    let start = emitter.advanced(member_start, lane, columns.each);
+    let end = [(start, each), (member_start, len)].into_iter().fold(rows, |end, (start, len)| {
+        let own_end = emitter.binary(BinaryOp::Add, start, len);
+        emitter.binary(BinaryOp::MinUnsigned, end, own_end)
+    });
+    let stretch = [start, emitter.constant(1), end];
     let identity = totals.identity(emitter.lowering);
     let own = column.run(emitter, &totals, stretch, &identity, false)?;
 
-    let strip = emitter.advanced(strip, matrix, columns.strips.0);
+    let strip = emitter.advanced(strip, stack, columns.strips.0);
     let nodes = emitter.advanced(zero, strip, columns.nodes);
     let first_entry = emitter.advanced(slot, nodes, columns.slots.0);
     let [slots, tiles] = [columns.slots.0, columns.tiles.0].map(|figure| emitter.figure(figure));
@@ -136,10 +158,11 @@ pub(super) fn columns(emitter: &mut Emitter<'_>, columns: &Columns) -> Lowered<(
 
     emitter.when(has_column, &mut |emitter| {
         let written = emitter.sweep_by(BATCH, in_turn, &Value::unit(), &mut |emitter, rows, state| {
-            for (&row, total) in rows.iter().zip(column.get(emitter, &column.results, rows)) {
-                let (result, cell) =
-                    (finished(emitter, total, column.finishes[1])?, column.cell(emitter, row));
-                emitter.write(0, &cell, &[result])?;
+            let places = column.places(emitter, rows, turns, &result);
+            let totals: Vec<_> = places.iter().map(|place| emitter.lowering.load(place)).collect();
+            for (cell, total) in column.cells(emitter, rows, turns).iter().zip(totals) {
+                let result = finished(emitter, total, column.finishes[1])?;
+                emitter.write(0, cell, &[result])?;
             }
             Ok(state)
         });

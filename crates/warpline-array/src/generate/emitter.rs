@@ -138,6 +138,13 @@ impl<'a> Emitter<'a> {
         self.binary(BinaryOp::Add, base, product)
     }
 
+    /// So many numbers, from the first on.
+    pub fn evenly_spaced(&mut self, first: ir::Value, step: ir::Value, count: usize) -> Vec<ir::Value> {
+        let mut numbers = vec![first];
+        (1..count).for_each(|number| numbers.push(self.binary(BinaryOp::Add, numbers[number - 1], step)));
+        numbers
+    }
+
     pub fn is_less(&mut self, left: ir::Value, right: ir::Value) -> ir::Value {
         self.lowering.builder.compare(Comparison::LessUnsigned, left, right)
     }
@@ -289,10 +296,7 @@ impl<'a> Emitter<'a> {
             let [stride, margin] =
                 [count, count - 1].map(|count| self.with_constant(BinaryOp::Mul, step, count));
             rest = self.sweep([rest.0, stride, margin, end], &rest.1, &mut |emitter, first, state| {
-                let mut positions = vec![first];
-                (1..count).for_each(|cell| {
-                    positions.push(emitter.binary(BinaryOp::Add, positions[cell - 1], step))
-                });
+                let positions = emitter.evenly_spaced(first, step, count);
                 body(emitter, &positions, state)
             })?;
         }

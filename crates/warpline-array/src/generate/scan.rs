@@ -16,19 +16,6 @@ pub(super) fn finished(emitter: &mut Emitter<'_>, result: Value, finish: Option<
     if let Some(finish) = finish { emitter.lowering.call(finish, &[result]) } else { Ok(result) }
 }
 
-/// Combines two totals, or with a number and a limit, only if the first is below the second.
-fn continued(
-    emitter: &mut Emitter<'_>,
-    totals: &Totals,
-    [before, own]: [&Value; 2],
-    below: Option<[ir::Value; 2]>,
-) -> Lowered<Value> {
-    let Some([number, limit]) = below else { return totals.combine(emitter.lowering, before, own) };
-    let (is_same_row, identity) = (emitter.is_less(number, limit), totals.identity(emitter.lowering));
-    let before = emitter.lowering.select(is_same_row, before, &identity);
-    totals.combine(emitter.lowering, &before, own)
-}
-
 /// How many points of its row come before each point of a cell, if there are several rows.
 fn places(emitter: &mut Emitter<'_>, scan: &Scan, first: ir::Value, width: usize) -> Option<Vec<ir::Value>> {
     let row_len = scan.row_len?;
@@ -45,6 +32,7 @@ fn places(emitter: &mut Emitter<'_>, scan: &Scan, first: ir::Value, width: usize
 /// One thread's part in a scan along a line.
 struct Thread<'a> {
     scan: &'a Scan,
+    /// They have no flags, since a thread knows from its position whether anything comes before it.
     totals: Totals,
     stretch: Stretch,
     /// What is kept of each of the block's points, and the shared memory for that.
@@ -124,25 +112,44 @@ impl Thread<'_> {
         emitter: &mut Emitter<'_>,
         own: Value,
         carry: Value,
-        span: Option<ir::Value>,
+        span: ir::Value,
     ) -> Lowered<Vec<Value>> {
-        let span = span.unwrap_or_else(|| emitter.constant(WARP));
         let arguments = [own, carry, emitter.word(span), self.totals.combining()];
         Ok(emitter.lowering.call(cooperation::scan_cell_callee(), &arguments)?.members())
     }
 
-    /// The total of the warp's points in the row that it ends in. Nothing uses that of a warp that lacks some.
-    fn total(&self, emitter: &mut Emitter<'_>, end: ir::Value) -> Lowered<Value> {
+    /// Combines two totals, or with a number and a limit, only if the first is below the second.
+    fn continued(
+        &self,
+        emitter: &mut Emitter<'_>,
+        [before, own]: [&Value; 2],
+        below: Option<[ir::Value; 2]>,
+    ) -> Lowered<Value> {
+        let Some([number, limit]) = below else { return self.totals.combine(emitter.lowering, before, own) };
+        let (continues, lowering) = (emitter.is_less(number, limit), &mut *emitter.lowering);
+        let total = lowering.allocate(own.ty.clone());
+        lowering.store(&total, own);
+        lowering.when(continues, |lowering| {
+            let combined = self.totals.combine(lowering, before, own)?;
+            lowering.store(&total, &combined);
+            Ok(())
+        })?;
+        Ok(lowering.load(&total))
+    }
+
+    /// The total of the warp's points before `end`, in the row that it ends in. It needs no order among the lanes.
+    fn commuting_total(&self, emitter: &mut Emitter<'_>, end: ir::Value) -> Lowered<Value> {
         let (Self { scan, totals, stretch, .. }, width) = (self, emitter.blueprint.indexing.width);
         let row_start = scan.row_len.map(|row_len| {
             let last = emitter.with_constant(BinaryOp::Add, stretch.start, stretch.points - 1);
             let (_, place) = emitter.divide(last, row_len);
             emitter.binary(BinaryOp::Sub, last, place)
         });
-        let (identity, commutes) = (totals.identity(emitter.lowering), scan.combiner.identity.is_some());
-        let last = emitter.with_constant(BinaryOp::Sub, end, width);
+        let (identity, last) =
+            (totals.identity(emitter.lowering), emitter.with_constant(BinaryOp::Sub, end, width));
         let total =
-            stretch.rounds(emitter, scan.summed, end, &identity, &mut |emitter, positions, mut total| {
+            stretch.rounds(emitter, scan.summed, end, &identity, &mut |emitter, positions, total| {
+                let mut parts = vec![total];
                 for (mut points, &position) in self.keep(emitter, positions, last)?.into_iter().zip(positions)
                 {
                     if let Some(row_start) = row_start {
@@ -154,80 +161,112 @@ impl Thread<'_> {
                             *value = emitter.lowering.select(counts, value, &identity);
                         }
                     }
-                    let own = totals.combine_all(emitter.lowering, &points)?;
-                    total = match commutes {
-                        true => totals.combine(emitter.lowering, &total, &own)?,
-                        false => self.scan_lanes(emitter, own, total, None)?.remove(1),
-                    };
+                    parts.append(&mut points);
                 }
-                Ok(total)
+                totals.combine_all(emitter.lowering, &parts)
             })?;
-        Ok(if commutes { self.scan_lanes(emitter, total, identity, None)?.remove(1) } else { total })
+        let span = emitter.constant(WARP);
+        Ok(self.scan_lanes(emitter, total, identity, span)?.remove(1))
     }
 
-    /// The results for a cell's points, when `carry` comes before the warp's cells, and the total after those.
+    /// The same for an operator with no identity, as one of the `flagged` totals.
+    fn ordered_total(&self, emitter: &mut Emitter<'_>, end: ir::Value, flagged: &Totals) -> Lowered<Value> {
+        let (start, none) = (self.stretch.start, flagged.identity(emitter.lowering));
+        let unused = self.totals.of(emitter.lowering, &flagged.results(&none));
+        let total = self.stretch.rounds(
+            emitter,
+            self.scan.summed,
+            end,
+            &unused,
+            &mut |emitter, positions, mut total| {
+                for (points, &position) in self.keep(emitter, positions, end)?.into_iter().zip(positions) {
+                    let reach = emitter.binary(BinaryOp::Sub, position, start);
+                    total = self.scan(emitter, points, position, Some(reach), total)?.1;
+                }
+                Ok(total)
+            },
+        )?;
+        let (has_points, total) =
+            (emitter.is_less(start, end), flagged.of(emitter.lowering, &self.totals.results(&total)));
+        Ok(emitter.lowering.select(has_points, &total, &none))
+    }
+
+    /// The results for a cell's points, when `carry` comes before the warp's cells, and the total after those. With a
+    /// `reach`, only so many points before the cell count.
     fn scan(
         &self,
         emitter: &mut Emitter<'_>,
         mut points: Vec<Value>,
         position: ir::Value,
+        reach: Option<ir::Value>,
         carry: Value,
     ) -> Lowered<(Vec<Value>, Value)> {
-        let (totals, width, zero) = (&self.totals, points.len(), emitter.constant(0));
+        let (width, zero) = (points.len(), emitter.constant(0));
         let places = places(emitter, self.scan, position, width);
         for point in 1..width {
             let below = places.as_ref().map(|places| [zero, places[point]]);
-            points[point] = continued(emitter, totals, [&points[point - 1], &points[point]], below)?;
+            points[point] = self.continued(emitter, [&points[point - 1], &points[point]], below)?;
         }
-        let span = places.as_ref().map(|places| {
-            let lanes = emitter.with_constant(BinaryOp::DivUnsigned, places[width - 1], width);
-            emitter.with_constant(BinaryOp::MinUnsigned, lanes, WARP)
+        let limits = places.as_ref().map(|places| places[width - 1]).into_iter().chain(reach);
+        let span = limits.fold(emitter.constant(WARP), |span, limit| {
+            let lanes = emitter.with_constant(BinaryOp::DivUnsigned, limit, width);
+            emitter.binary(BinaryOp::MinUnsigned, lanes, span)
         });
         let mut scanned = self.scan_lanes(emitter, points[width - 1].clone(), carry, span)?;
         for (point, value) in points.iter_mut().enumerate() {
-            let below = places.as_ref().map(|places| [emitter.constant(point), places[point]]);
-            let total = continued(emitter, totals, [&scanned[0], value], below)?;
-            *value = finished(emitter, totals.results(&total).remove(0), self.scan.finish)?;
+            let in_row = places.as_ref().map(|places| [emitter.constant(point), places[point]]);
+            let below = match (in_row, reach) {
+                (Some([point, place]), Some(reach)) => {
+                    let reach = emitter.binary(BinaryOp::Add, reach, point);
+                    Some([point, emitter.binary(BinaryOp::MinUnsigned, place, reach)])
+                }
+                _ => in_row.or(reach.map(|reach| [zero, reach])),
+            };
+            let total = self.continued(emitter, [&scanned[0], value], below)?;
+            *value = finished(emitter, self.totals.results(&total).remove(0), self.scan.finish)?;
         }
         Ok((points, scanned.remove(1)))
     }
 }
 
 pub(super) fn chained(emitter: &mut Emitter<'_>, scan: &Scan) -> Lowered<()> {
-    let totals = Totals::new(vec![scan.combiner.clone()], &emitter.closures);
+    let flagged = Totals::new(vec![scan.combiner.clone()], &emitter.closures);
     let (stretch, width) = (Stretch::new(emitter, scan.cells), emitter.blueprint.indexing.width);
-    let room = scan
-        .kept
-        .map(|kept| (kept, room(emitter.lowering, kept.element.ty(), stretch.points * SCAN_THREADS / WARP)));
-    let thread = Thread { scan, totals, stretch, room };
+    let points = stretch.points * SCAN_THREADS / WARP;
+    let room = scan.kept.map(|kept| (kept, room(emitter.lowering, kept.element.ty(), points)));
+    let thread = Thread { scan, totals: flagged.never_empty(), stretch, room };
     let (Thread { totals, stretch, .. }, len) = (&thread, emitter.figure(scan.len));
     let whole = emitter.with_constant(BinaryOp::And, len, !(WARP * scan.scanned * width - 1));
-    let own = thread.total(emitter, whole)?;
-    let before = stretch.look_back(emitter, totals, own, scan.row_len)?;
+    // Nothing uses the total of a warp that lacks some points.
+    let is_ordered = scan.combiner.identity.is_none();
+    let own = match is_ordered {
+        true => thread.ordered_total(emitter, whole, &flagged)?,
+        false => thread.commuting_total(emitter, whole)?,
+    };
+    let before = stretch.look_back(emitter, &flagged, own, scan.row_len)?;
+    let before = totals.of(emitter.lowering, &flagged.results(&before));
+
     let carry =
         stretch.rounds(emitter, scan.scanned, whole, &before, &mut |emitter, positions, mut carry| {
             for (points, &position) in thread.recall(emitter, positions)?.into_iter().zip(positions) {
+                let reach = Some(position).filter(|_| is_ordered && scan.row_len.is_none());
                 let results;
-                (results, carry) = thread.scan(emitter, points, position, carry)?;
+                (results, carry) = thread.scan(emitter, points, position, reach, carry)?;
                 emitter.write(0, &Cell::new(&[position], width), &results)?;
             }
             Ok(carry)
         })?;
 
-    // The points after the last whole round take a lane each.
+    // The points after the last whole round take a lane each. A lane that has none combines nothing.
     let has_rest = stretch.holds(emitter, whole);
     emitter.when(has_rest, &mut |emitter| {
-        let (span, last) =
-            ([whole, emitter.constant(WARP), len], emitter.with_constant(BinaryOp::Sub, len, 1));
+        let (span, zero) = ([whole, emitter.constant(WARP), len], emitter.constant(0));
         let scanned = emitter.sweep_by(1, span, &carry, &mut |emitter, starts, carry| {
             let position = emitter.binary(BinaryOp::Add, starts[0], stretch.lane);
-            let (exists, within) =
-                (emitter.is_less(position, len), emitter.binary(BinaryOp::MinUnsigned, position, last));
-            // The user's function must not be given an element twice.
-            let (point, identity) =
-                (thread.points(emitter, &[within], 1)?, totals.identity(emitter.lowering));
-            let point = emitter.lowering.select(exists, &point[0][0], &identity);
-            let (results, carry) = thread.scan(emitter, vec![point], position, carry)?;
+            let exists = emitter.is_less(position, len);
+            let within = emitter.lowering.builder.select(exists, position, zero);
+            let point = thread.points(emitter, &[within], 1)?.remove(0);
+            let (results, carry) = thread.scan(emitter, point, within, Some(within), carry)?;
             emitter.when(exists, &mut |emitter| emitter.write(0, &Cell::new(&[position], 1), &results))?;
             Ok(carry)
         });

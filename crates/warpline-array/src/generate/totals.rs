@@ -33,6 +33,15 @@ impl Totals {
         Self { combiners: combiners.into(), closures: closures.to_vec() }
     }
 
+    /// The same operators with no flags, for totals that each have an element. It has only the identities that they do.
+    pub fn never_empty(&self) -> Self {
+        let bare = |combiner: &Combiner| Combiner {
+            identity: Some(combiner.identity.clone().unwrap_or_default()),
+            ..combiner.clone()
+        };
+        Self::new(self.combiners.iter().map(bare).collect(), &self.closures)
+    }
+
     pub fn identity(&self, lowering: &mut Lowering) -> Value {
         let member = |combiner: &Combiner| match &combiner.identity {
             Some(words) => lowering.words(combiner.element.ty(), words),

@@ -58,9 +58,7 @@ impl Classes {
         }
         // These hold many values in registers, which a call would have to save.
         let points = match strategy {
-            Strategy::Reduce(reduce)
-                if reduce.is_resident || (reduce.is_staged && crate::strategy::knob("inline", 1) == 1) =>
-            {
+            Strategy::Reduce(reduce) if reduce.is_resident || reduce.is_staged => {
                 Some(reduce.cells * indexing.width)
             }
             Strategy::Tiles(_) | Strategy::Scan(_) | Strategy::Columns(_) | Strategy::Select(_) => Some(32),

@@ -156,6 +156,27 @@ impl Handle {
         Some(inputs.map(|id| self.scheduler.handle(graph, id)))
     }
 
+    /// The axes from the slowest in memory to the fastest, if the value comes from a view that has permuted them.
+    pub fn permuted_order(&self) -> Option<Vec<usize>> {
+        let graph = &self.scheduler.shared().graph;
+        let mut node = &graph[self.id()];
+        while let Some(Operation::Apply(_)) = node.operation() {
+            node = node.inputs.iter().map(|&input| &graph[input]).find(|input| input.shape == node.shape)?;
+        }
+        let layout = match node.operation() {
+            Some(Operation::View(layout)) => layout,
+            _ => node.stored()?.layout.as_ref()?,
+        };
+        let distance = |&axis: &usize| layout.strides[axis].unsigned_abs();
+        let (mut order, mut still): (Vec<_>, Vec<_>) =
+            (0..layout.shape.len()).partition(|axis| layout.shape[*axis] > 1 && distance(axis) > 0);
+        warpline_ir::sort_by_key(&mut order, |axis| [u64::MAX - distance(axis) as u64]);
+        (layout.shape[..] == self.shape[..] && !order.is_sorted()).then(|| {
+            still.append(&mut order);
+            still
+        })
+    }
+
     /// Makes room for an operation on this value, by evaluating it if what is pending has grown too large.
     #[cold]
     fn keep_bounded(&self) {

@@ -83,9 +83,12 @@ impl Machine {
 
     /// Whether such a row has left the registers and the nearest cache by the time that it is gone over again.
     pub fn rereads(self, rows: Rows) -> bool {
-        self != Self::Cpu
-            && rows.len > MOST_HELD * if rows.stride == 1 { MOST_THREADS } else { 32 }
-            && knob("online", 1) == 1
+        self != Self::Cpu && rows.len > MOST_HELD * if rows.stride == 1 { MOST_THREADS } else { 32 }
+    }
+
+    /// Whether a warp's registers hold such a row.
+    pub fn holds_in_a_warp(self, rows: Rows) -> bool {
+        self != Self::Cpu && rows.stride == 1 && (2..=32 * MOST_HELD).contains(&rows.len)
     }
 }
 
@@ -100,7 +103,13 @@ fn residence(packets: usize, width: usize, size: usize, words: usize) -> Option<
         _ if width > 1 => (if size == 2 { 32 } else { 16 } / width).clamp(1, 4),
         ..=48 if size >= 4 => 6,
         ..=256 if size >= 4 => 8,
-        _ if size < 4 => knob("short", 12),
+        _ if size < 4 => {
+            if size == 1 {
+                20
+            } else {
+                12
+            }
+        }
         _ => 16,
     };
     let lanes = packets.div_ceil(usual).next_power_of_two().min(MOST_THREADS);
@@ -161,7 +170,16 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
         }
         draft.space.coalesce(&mut draft.accesses);
     }
-    let is_across = !majors.is_empty() && draft.space.axes.last().is_some_and(|axis| !axis.is_row);
+    let is_across = match (&draft.space.axes[..], majors.first()) {
+        // A few neighbours in a row are not worth a warp's loads, if more rows lie between them and the next few.
+        ([.., _, between, last], Some(stream)) if last.is_row && !between.is_row && !is_ordered => {
+            crossing.is_none()
+                && last.len * stream.size <= 32
+                && draft.space.volume(|axis| axis.is_row) > last.len
+        }
+        ([.., last], Some(_)) => !last.is_row,
+        _ => false,
+    };
     let kept = draft.space.flatten(|axis| !axis.is_row, false, &mut draft.accesses);
     let folded = crossing.map(|crossing| crossing.1).filter(|axis| axis.is_row);
     let row = draft.space.flatten(|axis| axis.is_row && Some(*axis) != folded, true, &mut draft.accesses);
@@ -189,14 +207,13 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
         packets = peeled;
     }
     // Bytes that cannot be loaded together can still share the arithmetic for their address.
-    let is_narrow = |stream: &Stream| stream.size < 4 && draft.step(stream, &kept) == Some(1);
+    let is_narrow = |stream: &Stream| stream.size == 1 && draft.step(stream, &kept) == Some(1);
     let overlaps = is_across
         && !is_staged
         && packets.width == 1
         && most_width >= 4
-        && kept.len >= 16
         && majors.iter().all(is_narrow)
-        && knob("overlap", 1) == 1;
+        && kept.len >= 64;
     if overlaps {
         packets = Packets { axis: kept, width: 4, start: Start::Anywhere };
     }
@@ -210,7 +227,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     } else if is_across {
         64
     } else if is_staged {
-        knob("staged", 64)
+        64
     } else {
         32
     };
@@ -218,7 +235,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
         4 >> draft.cost.min(2)
     } else {
         cells_for(if crossing.is_some() { 64 } else { wanted_bytes }, &majors, width).min(if overlaps {
-            knob("loose", 4)
+            8
         } else if size * width < 4 {
             16
         } else {
@@ -239,7 +256,13 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     // With a fold, these are fewer than the lanes.
     let mut along = None;
     if is_across {
-        most_threads = threads_for(total_bytes * width).min(if is_cpu { MOST_THREADS } else { THREADS });
+        most_threads = threads_for(total_bytes * width).min(if is_cpu {
+            MOST_THREADS
+        } else if is_staged {
+            knob("across", 1024)
+        } else {
+            THREADS
+        });
         // A warp is to read whole cache lines, and the last block must not have many totals for each lane.
         let wide = if is_cpu {
             MOST_THREADS
@@ -261,7 +284,13 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
         lanes = (most_threads / slots).min(row.len);
     } else if let Some((_, axis)) = crossing {
         // A warp takes a patch that is a few sectors wide each way.
-        let few = (THREADS / axis.len.next_power_of_two()).max(if width > 1 { 4 } else { 8 });
+        let few = (THREADS / axis.len.next_power_of_two()).max(if row.len < 128 {
+            knob("few", 4)
+        } else if width > 1 {
+            4
+        } else {
+            8
+        });
         along = folded.map(|_| few);
         (lanes, most_threads) = (if folded.is_some() { THREADS } else { few }, THREADS);
         slots = THREADS / lanes;
@@ -322,7 +351,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
             tiles: figures.divisor(fold_tiles, false),
             lanes: figures.divisor(along, false),
         }),
-        turns_back: is_staged && held.is_none() && !is_ordered && !is_cpu && knob("turn", 1) == 1,
+        turns_back: is_staged && held.is_none() && !is_ordered && !is_cpu,
         slots: figures.divisor(slots, is_fixed),
         lanes: figures.divisor(lanes, is_fixed || (is_cpu && lanes == 1)),
         tiles: figures.divisor(tiles, has_tail),

@@ -80,7 +80,11 @@ pub(crate) struct Columns {
     pub strips: Divisor,
     pub tiles: Divisor,
     pub slots: Divisor,
-    pub lanes: Figure,
+    pub lanes: Divisor,
+    /// How many matrices a block takes, each with lanes of its own. If it is several, it takes all their rows.
+    pub stacked: Figure,
+    /// The rows of all the matrices.
+    pub rows: Figure,
     /// The points of a lane. It is odd, which keeps the lanes in different banks of shared memory.
     pub each: Figure,
     pub most_each: usize,
@@ -113,10 +117,12 @@ pub(crate) struct Select {
 }
 
 impl Machine {
-    /// Whether [`Columns`] is the way to scan down so many columns, of this length and size of element. If they
-    /// are very many or short, a thread does better to take a whole one.
-    pub fn scans_columns_in_tiles(self, count: usize, len: usize, size: usize) -> bool {
-        self != Self::Cpu && count < self.threads() / 2 && len > 64 && (1..=MOST_COLUMN_BYTES).contains(&size)
+    /// Whether [`Columns`] is the way to scan down the columns of so many matrices, with elements of this size. A
+    /// thread does better to take a whole column if they are short, or very many and side by side.
+    pub fn scans_columns_in_tiles(self, [matrices, len, count]: [usize; 3], size: usize) -> bool {
+        let is_few = matrices * count < self.threads() / 2 && len > 64;
+        let is_narrow = count * size < 64 && len >= super::knob("narrow_len", 12);
+        self != Self::Cpu && (is_few || is_narrow) && (1..=MOST_COLUMN_BYTES).contains(&size)
     }
 }
 
@@ -179,10 +185,8 @@ pub(super) fn chained(
             .clamp(1, cells)
             .ilog2()
     };
-    let (summed, scanned) = match is_ordered {
-        true => (at_once(super::knob("ordered", 16)), at_once(super::knob("ordered", 16))),
-        false => (at_once(super::knob("summed", 32)), at_once(super::knob("scanned", 8))),
-    };
+    let summed = at_once(16);
+    let scanned = if is_ordered { summed } else { at_once(if packets.width < 4 { 4 } else { 8 }) };
     let scan = Scan { combiner, finish, kept, len: figures.given(len), row_len, cells, summed, scanned };
     in_line(Strategy::Scan(scan), packets, cells, words)
 }
@@ -203,12 +207,16 @@ pub(super) fn columns(
         Kept { step: draft.expression.outputs[0].value, element: combiner.element }
     };
     // A tile of whole rows is one piece of memory.
-    let widest = if count <= 64 { 64 } else { (super::knob("strip", 256) / size.max(1)).clamp(16, 64) };
+    let widest = if count <= 64 { 64 } else { (256 / size.max(1)).clamp(16, 64) };
     let strips = count.div_ceil(widest);
     let slots = if strips > 1 && count > 8 * widest { widest } else { count.div_ceil(strips) };
-    let (lanes, most_each) = (THREADS / slots, (HELD_BYTES / kept.size()) | 1);
-    let each = len.div_ceil(len.div_ceil(lanes * most_each) * lanes) | 1;
-    let (tiles, all_strips) = (len.div_ceil(lanes * each), axis.len / (len * count) * strips);
+    let (most_lanes, most_each) = (THREADS / slots, (HELD_BYTES / kept.size()) | 1);
+    let (tiles, matrices) = (len.div_ceil(most_lanes * most_each), axis.len / (len * count));
+    // Short matrices share a block, as long as there are blocks for the whole device.
+    let stacked = (most_lanes / len.div_ceil(most_each)).min(matrices * strips / 1024).clamp(1, matrices);
+    let lanes = most_lanes / stacked;
+    let each = len.div_ceil(tiles * lanes) | 1;
+    let (tiles, all_strips) = (len.div_ceil(lanes * each), matrices.div_ceil(stacked) * strips);
     let nodes = tiles + tiles / (COLUMN_CHILDREN - 1);
     let scratch_bytes =
         if tiles > 1 { published_bytes(all_strips * nodes * slots, words_of(&combiner)) } else { 0 };
@@ -221,10 +229,13 @@ pub(super) fn columns(
         strips: figures.divisor(strips, false),
         tiles: figures.divisor(tiles, false),
         slots: figures.divisor(slots, false),
-        lanes: figures.given(lanes),
+        lanes: figures.divisor(lanes, false),
+        stacked: figures.given(stacked),
+        rows: figures.given(matrices * len),
         each: figures.given(each),
         most_each,
-        cells: ((cells_for(32, &majors, 1) * super::knob("column_cells", 8) / 8) >> draft.cost.min(2)).max(1),
+        cells: ((cells_for(32, &majors, 1).max(8) * super::knob("column_cells", 8) / 8) >> draft.cost.min(2))
+            .max(1),
         nodes: figures.given(nodes),
     };
     Choice {
@@ -232,7 +243,7 @@ pub(super) fn columns(
         coordinates: vec![axis],
         packets: Packets::new(axis, 1),
         blocks: all_strips * tiles,
-        threads: slots * lanes,
+        threads: slots * lanes * stacked,
         most_threads: THREADS,
         scratch_bytes,
     }
@@ -276,7 +287,8 @@ pub(super) fn select(draft: &mut Draft, mask: StepId, figures: &mut Figures) -> 
     let size = draft.expression.outputs[0].element.ty().layout().size;
     // A warp's count for one cell must fit in a byte.
     let (packets, cells) = share(draft, size, 4);
-    let gathered = ((super::knob("gathered", 16) / packets.width) >> draft.cost.min(1)).min(16).min(cells);
+    let gathered =
+        (((if size > 4 { 8 } else { 16 }) / packets.width) >> draft.cost.min(1)).min(16).min(cells);
     let strategy = Strategy::Select(Select { mask, len: figures.given(packets.axis.len), cells, gathered });
     in_line(strategy, packets, cells, if figures.is_wide { 2 } else { 1 })
 }

@@ -50,7 +50,7 @@ fn rows_that_start_anywhere_are_reduced_in_packets() {
 
 #[test]
 fn odd_numbers_of_narrow_columns_are_reduced_in_packets() {
-    for shape in [[1, 3000, 33], [1, 33, 1031], [3, 70, 18], [1, 2, 17]] {
+    for shape in [[1, 3000, 67], [1, 33, 1031], [3, 70, 66], [1, 2, 65]] {
         let (x, host) = matrix::<u8>(&shape, 1);
         check(&x.sum_axis(1), &host.reduce(&[1], sum));
         check(&x.cast::<i32>().sum_axis(1), &host.reduce(&[1], sum));
@@ -141,6 +141,45 @@ fn columns_are_scanned_through_a_tree_of_tiles() {
             let latest = x.scan(1, device_fn!(|a: i64, b: i64| if b == 7 || b == 8 { b } else { a }));
             check(&latest, &running(&host, 1, |a, b| if b == 7 || b == 8 { b } else { a }));
         }
+    }
+}
+
+#[test]
+fn short_and_narrow_matrices_share_a_block() {
+    for shape in [[3101, 13, 2], [2050, 20, 3], [2049, 35, 2]] {
+        let (x, host) = matrix::<i32>(&shape, 1);
+        check(&x.cumsum(1), &running(&host, 1, i32::wrapping_add));
+        check(&x.sum_axis([0, 2]), &host.reduce(&[0, 2], sum));
+    }
+}
+
+#[test]
+fn a_permuted_array_is_scanned_in_the_order_of_its_memory() {
+    let (x, host) = matrix::<i32>(&[5, 70, 3], 2);
+    let permuted = Host::from_fn(&[3, 5, 70], |at| host.at(&[at[1], at[2], at[0]]) + 1);
+    for axis in 0..3 {
+        let expected = running(&permuted, axis, i32::wrapping_add);
+        check(&(x.permute([2, 0, 1]) + 1).cumsum(axis as isize), &expected);
+        check(&(x.permute([2, 0, 1]).eval().unwrap() + 1).cumsum(axis as isize), &expected);
+    }
+}
+
+#[test]
+fn a_closure_is_only_ever_given_neighbours() {
+    for (shape, axis) in [([1, 20_001], 1), ([3, 9001], 1), ([700, 5], 1), ([9001, 3], 0)] {
+        let [rows, columns] = shape;
+        let along = Array::arange(1, shape[axis] as u64 + 1, 1, &device());
+        let along = if axis == 0 { along.reshape([rows, 1]) } else { along.reshape([1, columns]) };
+        // Each element is the range from one before its number up to that.
+        let ranges = (((&along - 1) << 32) + &along).broadcast_to(shape).copy().eval().unwrap();
+        let joined = ranges.scan(
+            axis as isize,
+            device_fn!(|a: u64, b: u64| {
+                assert!(a as u32 == (b >> 32) as u32 && b != 0);
+                (a >> 32 << 32) + b as u32 as u64
+            }),
+        );
+        assert_eq!(joined.to_vec().unwrap(), along.broadcast_to(shape).to_vec().unwrap());
     }
 }
 
