@@ -19,6 +19,7 @@ mod graph;
 mod layout;
 mod order;
 mod print;
+mod products;
 mod random;
 mod schedule;
 mod space;
@@ -31,6 +32,7 @@ pub use extension::Field;
 pub use files::{NpzReader, NpzWriter};
 pub use fusion::Explanation;
 pub use layout::INFER;
+pub use products::{Activation, Triangle, einsum, einsum_in_order, einsum_order, try_einsum, with_tf32};
 pub use random::{Generator, Sampler, Samplers};
 pub use schedule::without_fusion;
 #[doc(hidden)]

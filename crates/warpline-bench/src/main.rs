@@ -6,6 +6,7 @@ mod arrays;
 mod data;
 mod kernels;
 mod latency;
+mod products;
 mod sweep;
 mod workload;
 
@@ -28,6 +29,7 @@ const WORKLOADS: &[&[Workload]] = &[
     arrays::WORKLOADS,
     kernels::WORKLOADS,
     // Those of the numerical libraries, whose peers are in `bench/numerics_*.py`.
+    products::WORKLOADS,
 ];
 
 fn run(arguments: &[&str]) -> Outcome {

@@ -23,6 +23,9 @@
 //! Start with [`macro@kernel`], [`Array`] and [`Device`].
 
 pub use warpline_array::{
+    Activation, Triangle, einsum, einsum_in_order, einsum_order, try_einsum, with_tf32,
+};
+pub use warpline_array::{
     Array, ArrayMut, Axes, Coordinates, Ellipsis, Explanation, Field, INFER, Keep, NewAxis, Operand, Padding,
     Selector, Together, Zip, s, without_fusion,
 };

@@ -16,7 +16,7 @@ use super::{Array, Operand};
 
 #[device]
 #[intrinsic(convert_scalar)]
-pub(super) fn convert<T: Scalar, U: Scalar>(_value: T) -> U {
+pub(crate) fn convert<T: Scalar, U: Scalar>(_value: T) -> U {
     unreachable!("only a device converts")
 }
 

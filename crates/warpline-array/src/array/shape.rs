@@ -29,7 +29,7 @@ pub(crate) fn expect_shape(shape: &[usize]) -> Shape {
 }
 
 #[track_caller]
-pub(super) fn or_panic<T>(result: Result<T>) -> T {
+pub(crate) fn or_panic<T>(result: Result<T>) -> T {
     match result {
         Ok(value) => value,
         Err(error) => panic!("{error}"),

@@ -8,9 +8,9 @@ use warpline_runtime::backend::Buffer;
 use warpline_runtime::{Device, Result};
 
 use crate::array::{Array, checked_shape};
-use crate::graph::{ElementType, Stored};
+use crate::graph::{ElementType, Operation, Stored};
 use crate::layout::Layout;
-use crate::schedule::{Handle, Scheduler};
+use crate::schedule::{Handle, Input, Scheduler};
 
 /// Elements in a buffer, of which it counts as an owner. Clones are the same memory.
 #[derive(Clone)]
@@ -95,6 +95,14 @@ impl Memory {
         let (scheduler, layout) =
             (Scheduler::of(self.device()), (!layout.is_identity()).then(|| Arc::new(layout)));
         scheduler.adopt_stored(element, &self.shape, Stored { buffer: self.buffer, layout })
+    }
+
+    /// A contiguous copy, which nothing else has, of elements of this type.
+    pub(crate) fn copied(self, element: ElementType) -> Result<Self> {
+        let original = self.into_handle(element);
+        let (shape, inputs) = (original.shape(), &mut [Input::Borrowed(&original)]);
+        let copy = original.scheduler().record("copy", element, shape.clone(), Operation::Copy, inputs);
+        Ok(Self::of_stored(copy.stored()?, shape, element.size))
     }
 
     fn layout(&self) -> Layout {

@@ -17,13 +17,50 @@ crate::library! {
     }
     types {
         cublasHandle_t = *mut c_void;
+        cublasOperation_t = c_uint;
+        cublasFillMode_t = c_uint;
+        cublasDiagType_t = c_uint;
+        cublasSideMode_t = c_uint;
     }
     structs {}
-    constants {}
+    constants {
+        CUBLAS_OP_N: cublasOperation_t = 0;
+        CUBLAS_OP_T: cublasOperation_t = 1;
+        CUBLAS_OP_C: cublasOperation_t = 2;
+        CUBLAS_FILL_MODE_LOWER: cublasFillMode_t = 0;
+        CUBLAS_FILL_MODE_UPPER: cublasFillMode_t = 1;
+        CUBLAS_DIAG_NON_UNIT: cublasDiagType_t = 0;
+        CUBLAS_DIAG_UNIT: cublasDiagType_t = 1;
+        CUBLAS_SIDE_RIGHT: cublasSideMode_t = 1;
+    }
     functions {
         cublasCreate_v2(handle: *mut cublasHandle_t);
         cublasDestroy_v2(handle: cublasHandle_t);
         cublasSetStream_v2(handle: cublasHandle_t, stream: cudaStream_t);
     }
-    families {}
+    families {
+        trsv = cublasStrsv_v2 | cublasDtrsv_v2 | cublasCtrsv_v2 | cublasZtrsv_v2 (
+            handle: cublasHandle_t, fill: cublasFillMode_t, operation: cublasOperation_t,
+            diagonal: cublasDiagType_t, n: c_int, a: *const T, lda: c_int, x: *mut T, step: c_int,
+        );
+        trsm = cublasStrsm_v2 | cublasDtrsm_v2 | cublasCtrsm_v2 | cublasZtrsm_v2 (
+            handle: cublasHandle_t, side: cublasSideMode_t, fill: cublasFillMode_t,
+            operation: cublasOperation_t, diagonal: cublasDiagType_t, m: c_int, n: c_int,
+            alpha: *const T, a: *const T, lda: c_int, b: *mut T, ldb: c_int,
+        );
+        trsm_batched = cublasStrsmBatched | cublasDtrsmBatched | cublasCtrsmBatched | cublasZtrsmBatched (
+            handle: cublasHandle_t, side: cublasSideMode_t, fill: cublasFillMode_t,
+            operation: cublasOperation_t, diagonal: cublasDiagType_t, m: c_int, n: c_int,
+            alpha: *const T, a: *const *const T, lda: c_int, b: *const *mut T, ldb: c_int, count: c_int,
+        );
+        trmm = cublasStrmm_v2 | cublasDtrmm_v2 | cublasCtrmm_v2 | cublasZtrmm_v2 (
+            handle: cublasHandle_t, side: cublasSideMode_t, fill: cublasFillMode_t,
+            operation: cublasOperation_t, diagonal: cublasDiagType_t, m: c_int, n: c_int,
+            alpha: *const T, a: *const T, lda: c_int, b: *const T, ldb: c_int, c: *mut T, ldc: c_int,
+        );
+        herk = cublasSsyrk_v2 | cublasDsyrk_v2 | cublasCherk_v2 | cublasZherk_v2 (
+            handle: cublasHandle_t, fill: cublasFillMode_t, operation: cublasOperation_t, n: c_int, k: c_int,
+            alpha: *const R, a: *const T, lda: c_int, beta: *const R, c: *mut T, ldc: c_int,
+        );
+    }
 }
