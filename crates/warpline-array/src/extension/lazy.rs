@@ -1,5 +1,6 @@
 //! Operations that run code of their own once their value is needed.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -9,7 +10,7 @@ use warpline_runtime::{Device, Result};
 
 use super::Memory;
 use crate::array::{Array, expect_one_device, expect_shape};
-use crate::graph::{ElementType, Intake, Operation, Stored};
+use crate::graph::{ElementType, Intake, NodeId, Operation, Stored};
 use crate::layout::Shape;
 use crate::schedule::{Handle, Input, Scheduler};
 
@@ -31,7 +32,8 @@ impl<T: Element> AnyArray for Array<T> {
 pub struct Inputs<'a> {
     scheduler: &'static Scheduler,
     forms: &'a [(ElementType, Shape)],
-    stored: &'a [Stored],
+    /// Each has its memory until it is taken.
+    nodes: RefCell<SmallVec<[(NodeId, Option<Stored>); 3]>>,
 }
 
 impl Inputs<'_> {
@@ -43,18 +45,38 @@ impl Inputs<'_> {
     fn handle(&self, position: usize, wanted: ElementType) -> Handle {
         let (element, shape) = &self.forms[position];
         assert!(*element == wanted, "input {position} has another element type");
-        self.scheduler.adopt_stored(wanted, shape, self.stored[position].clone())
+        self.scheduler.adopt_stored(wanted, shape, self.stored(position))
+    }
+
+    fn stored(&self, position: usize) -> Stored {
+        self.nodes.borrow()[position].1.clone().expect("the input has not been taken")
+    }
+
+    /// One of them as the sole owner of its memory, if nothing else will read that, so that it can be written in place.
+    ///
+    /// The operation cannot be tried again afterwards, so it should first get all that may be lacking.
+    pub fn take<T: Element>(&self, position: usize) -> Option<Array<T>> {
+        self.take_handle(position, ElementType::of::<T>()).map(Array::new)
+    }
+
+    fn take_handle(&self, position: usize, wanted: ElementType) -> Option<Handle> {
+        let id = self.nodes.borrow()[position].0;
+        self.scheduler.give_up(id).then(|| {
+            let handle = self.handle(position, wanted);
+            self.nodes.borrow_mut()[position].1 = None;
+            handle
+        })
     }
 
     /// The memory of one of them.
     pub fn memory(&self, position: usize) -> Memory {
         let (element, shape) = &self.forms[position];
-        Memory::of_stored(self.stored[position].clone(), shape, element.size)
+        Memory::of_stored(self.stored(position), shape, element.size)
     }
 
     /// The device that they are on.
     pub fn device(&self) -> &Device {
-        self.stored[0].buffer.device()
+        &self.scheduler.device
     }
 }
 
@@ -120,7 +142,10 @@ pub(crate) fn record(
         forms.push((element, handle.shape().clone()));
     }
     let scheduler = first.scheduler();
-    let routine = move |stored: &[Stored]| compute(&Inputs { scheduler, forms: &forms, stored });
+    let routine = move |inputs: Vec<(NodeId, Stored)>| {
+        let nodes = RefCell::new(inputs.into_iter().map(|(id, stored)| (id, Some(stored))).collect());
+        compute(&Inputs { scheduler, forms: &forms, nodes })
+    };
     let operation = Operation::Routine(Arc::new(routine), intake);
     scheduler.record(name, element, expect_shape(shape), operation, &mut handles)
 }

@@ -10,7 +10,7 @@ use warpline_lang::program::TypeHandle;
 use warpline_runtime::Result;
 use warpline_runtime::backend::{Buffer, Closure};
 
-use super::Stored;
+use super::{NodeId, Stored};
 use crate::layout::Layout;
 
 /// The type of an array's elements.
@@ -99,7 +99,7 @@ pub(crate) enum Edge {
 }
 
 /// Host code that launches kernels of its own, or calls a library. Nothing else has the memory that it gives.
-pub(crate) type Routine = dyn Fn(&[Stored]) -> Result<Arc<Buffer>> + Send + Sync;
+pub(crate) type Routine = dyn Fn(Vec<(NodeId, Stored)>) -> Result<Arc<Buffer>> + Send + Sync;
 
 /// How a routine takes its inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

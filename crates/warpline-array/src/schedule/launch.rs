@@ -20,7 +20,7 @@ pub(super) struct Prepared {
     closures: Vec<Arc<Closure>>,
     /// The memory that outputs take over.
     reused: SmallVec<[Arc<Buffer>; 1]>,
-    routine: Option<(Arc<Routine>, Vec<Stored>)>,
+    routine: Option<(Arc<Routine>, Vec<(NodeId, Stored)>)>,
 }
 
 impl Prepared {
@@ -42,7 +42,7 @@ impl Prepared {
                 };
                 self.routine = Some((
                     Arc::clone(routine),
-                    node.inputs.iter().map(|&input| stored(input).clone()).collect(),
+                    node.inputs.iter().map(|&input| (input, stored(input).clone())).collect(),
                 ));
                 return;
             }
@@ -83,7 +83,7 @@ impl Prepared {
             Work::Allocate => allocate(device, task.outputs[0].bytes)?,
             Work::Routine => {
                 let (routine, inputs) = self.routine.take().expect("it has been gathered");
-                routine(&inputs)?
+                routine(inputs)?
             }
         };
         Ok(smallvec![Stored { buffer, layout: None }])

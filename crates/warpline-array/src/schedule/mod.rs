@@ -20,7 +20,7 @@ use crate::graph::{Discarded, Graph, NodeId};
 use crate::strategy::Machine;
 
 pub(crate) struct Scheduler {
-    device: Device,
+    pub device: Device,
     pub machine: Machine,
     /// Whether the device's options allow fusion.
     fuses: bool,

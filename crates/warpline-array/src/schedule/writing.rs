@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-use warpline_runtime::backend::{Attachment, Buffer, current_capture, without_capture};
+use warpline_runtime::backend::{Attachment, Buffer, current_capture, error, without_capture};
 use warpline_runtime::{ErrorKind, Result};
 
 use super::{Handle, Scheduler};
 use crate::fusion::Purpose;
-use crate::graph::Stored;
+use crate::graph::{NodeId, State, Stored};
 use crate::strategy::Machine;
 
 /// Where a value stands, for an assignment to it.
@@ -94,6 +94,31 @@ impl Handle {
         // What the buffer's other owners did comes before the write.
         fence(Ordering::Acquire);
         Ok((is_sole && stored.is_contiguous()).then(|| stored.clone()))
+    }
+}
+
+impl Scheduler {
+    /// Lets go of the memory of a running routine's input, if only that routine could still read it. The routine has a
+    /// reference of its own.
+    pub fn give_up(&'static self, id: NodeId) -> bool {
+        let (is_capturing, mut locked) = (current_capture(&self.device).is_some(), self.lock());
+        let node = &locked.shared.graph[id];
+        let is_free = |Stored { buffer, layout }: &Stored| {
+            layout.is_none() && Arc::strong_count(buffer) == 2 && !buffer.is_captured()
+        };
+        // A graph would find its input overwritten at the next launch.
+        if is_capturing || (node.handles, node.uses) != (0, 1) || !node.stored().is_some_and(is_free) {
+            return false;
+        }
+        // What the buffer's other owners did comes before the write.
+        fence(Ordering::Acquire);
+        let lost = error(
+            ErrorKind::Unavailable,
+            "this array's operation failed while it wrote over its input, so it cannot be tried again",
+            &[("help", "the first read's error has the cause; compute the array anew from its sources")],
+        );
+        locked.shared.graph.settle(id, State::Failed(lost), &mut locked.discarded);
+        true
     }
 }
 
