@@ -15,25 +15,36 @@ pub(super) fn line(emitter: &mut Emitter<'_>, line: &Line) -> Lowered<()> {
     let start = emitter.with_constant(BinaryOp::Mul, block, threads * line.cells);
     let first = emitter.binary(BinaryOp::Add, start, thread);
     let packets = emitter.with_constant(BinaryOp::ShiftRightUnsigned, len, width.ilog2() as usize);
-    let has_packet = emitter.is_less(first, packets);
-    emitter.when(has_packet, &mut |emitter| {
-        let (mut cells, mut conditions) = (Vec::new(), Vec::new());
-        for cell in 0..line.cells {
-            let packet = emitter.with_constant(BinaryOp::Add, first, cell * threads);
-            let exists = (cell > 0).then(|| emitter.is_less(packet, packets));
-            let packet =
-                exists.map_or(packet, |exists| emitter.lowering.builder.select(exists, packet, first));
-            cells.push(Cell::new(&[emitter.with_constant(BinaryOp::Mul, packet, width)], width));
-            conditions.push(exists);
-        }
-        emitter.compute_and_write(&outputs, &cells, &conditions)
-    })?;
+    if let Some(stretch) = line.stretch {
+        let (stretch, step, none) = (emitter.figure(stretch), emitter.constant(threads), emitter.constant(0));
+        let start = emitter.binary(BinaryOp::Mul, block, stretch);
+        let [own, end] = [thread, stretch].map(|distance| emitter.binary(BinaryOp::Add, start, distance));
+        let end = emitter.binary(BinaryOp::MinUnsigned, end, packets);
+        emitter.sweep([own, step, none, end], &Value::unit(), &mut |emitter, packet, state| {
+            let cell = Cell::new(&[emitter.with_constant(BinaryOp::Mul, packet, width)], width);
+            emitter.compute_and_write(&outputs, &[cell], &[None]).map(|()| state)
+        })?;
+    } else {
+        let has_packet = emitter.is_less(first, packets);
+        emitter.when(has_packet, &mut |emitter| {
+            let (mut cells, mut conditions) = (Vec::new(), Vec::new());
+            for cell in 0..line.cells {
+                let packet = emitter.with_constant(BinaryOp::Add, first, cell * threads);
+                let exists = (cell > 0).then(|| emitter.is_less(packet, packets));
+                let packet =
+                    exists.map_or(packet, |exists| emitter.lowering.builder.select(exists, packet, first));
+                cells.push(Cell::new(&[emitter.with_constant(BinaryOp::Mul, packet, width)], width));
+                conditions.push(exists);
+            }
+            emitter.compute_and_write(&outputs, &cells, &conditions)
+        })?;
+    }
     if width == 1 {
         return Ok(());
     }
-    // For a thread that had a packet, this wraps around.
-    let (extra, left) =
-        (emitter.binary(BinaryOp::Sub, first, packets), emitter.with_constant(BinaryOp::And, len, width - 1));
+    // For a thread that had its one packet, the difference wraps around.
+    let extra = if line.stretch.is_some() { first } else { emitter.binary(BinaryOp::Sub, first, packets) };
+    let left = emitter.with_constant(BinaryOp::And, len, width - 1);
     let has_point = emitter.is_less(extra, left);
     emitter.when(has_point, &mut |emitter| {
         let whole = emitter.binary(BinaryOp::Sub, len, left);

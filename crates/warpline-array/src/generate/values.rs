@@ -63,6 +63,8 @@ impl Classes {
             }
             Strategy::Tiles(_) | Strategy::Scan(_) | Strategy::Columns(_) | Strategy::Select(_) => Some(32),
             Strategy::Lanes(_) => Some(4),
+            // The driver's compiler moves nothing out of a loop through a call.
+            Strategy::Line(line) if line.stretch.is_some() => Some(2 * indexing.width),
             _ => None,
         };
         let is_inlined =

@@ -14,12 +14,18 @@ const LANES: usize = 1024;
 /// The fewest adjacent bytes that use a GPU's memory well.
 const BURST_BYTES: usize = 64;
 
+/// The most packets that a thread computes in turn.
+const MOST_ROUNDS: usize = 8;
+
 /// The points are one line, and a thread's cells are a block's threads apart. Packets wider than one point come
 /// one to a thread, and the points after the last take a thread each.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Line {
     pub len: Figure,
     pub cells: usize,
+    /// If a thread loops over packets, one at a time, this is how many a block has. The points after the last then go
+    /// to the first threads.
+    pub stretch: Option<Figure>,
 }
 
 /// Each block takes a box of points. The coordinates are its sides', the fastest first, and then one for all
@@ -66,10 +72,18 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
 fn line(draft: &mut Draft, majors: &[Stream], machine: Machine, figures: &mut Figures) -> Choice {
     let axis = draft.space.flatten(|_| true, false, &mut draft.accesses);
     let packets = Packets::widest(draft, majors, axis, machine.most_width(), true);
-    let cells =
-        if packets.width > 1 || machine == Machine::Cpu { 1 } else { cells_for(16, majors, 1).min(8) };
-    let blocks = (axis.len / packets.width + axis.len % packets.width).div_ceil(THREADS * cells);
-    let strategy = Strategy::Line(Line { len: figures.given(axis.len), cells });
+    let (count, rest) = (axis.len / packets.width, axis.len % packets.width);
+    // Costly work that loads nothing, as for random numbers, is bound by its instructions. A loop shares out those
+    // that set a thread up, and those that depend on the arguments alone.
+    let is_generated =
+        machine != Machine::Cpu && draft.cost > 0 && majors.iter().all(|stream| stream.load.is_none());
+    let rounds = if is_generated { (count / machine.threads()).min(MOST_ROUNDS) } else { 1 };
+    let is_single = packets.width > 1 || machine == Machine::Cpu || rounds > 1;
+    let cells = if is_single { 1 } else { cells_for(16, majors, 1).min(8) };
+    let blocks =
+        if rounds > 1 { count.div_ceil(THREADS * rounds) } else { (count + rest).div_ceil(THREADS * cells) };
+    let stretch = (rounds > 1).then(|| figures.given(THREADS * rounds));
+    let strategy = Strategy::Line(Line { len: figures.given(axis.len), cells, stretch });
     Choice {
         strategy,
         coordinates: vec![axis],

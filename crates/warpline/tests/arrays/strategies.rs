@@ -203,3 +203,10 @@ fn lines_are_scanned_and_selected_up_to_any_end() {
         check(&bytes.select(&bytes.greater(99)).unwrap(), &Host { shape: vec![values.len()], values });
     }
 }
+
+#[test]
+fn a_long_computed_array_is_filled_by_threads_that_loop() {
+    let len = 1_100_001;
+    let values = Array::from_fn([len], device_fn!(|i: usize| 3 * i as u64), &device()).to_vec().unwrap();
+    assert_eq!((0..len).find(|&i| values[i] != 3 * i as u64), None);
+}
