@@ -4,9 +4,12 @@
 
 mod arrays;
 mod data;
+#[cfg(feature = "fft")]
+mod fft;
 mod kernels;
 mod latency;
 mod products;
+mod random;
 mod sweep;
 mod workload;
 
@@ -30,6 +33,9 @@ const WORKLOADS: &[&[Workload]] = &[
     kernels::WORKLOADS,
     // Those of the numerical libraries, whose peers are in `bench/numerics_*.py`.
     products::WORKLOADS,
+    #[cfg(feature = "fft")]
+    fft::WORKLOADS,
+    random::WORKLOADS,
 ];
 
 fn run(arguments: &[&str]) -> Outcome {

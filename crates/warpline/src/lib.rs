@@ -211,6 +211,25 @@ pub mod ptx {
     };
 }
 
+/// Fourier transforms of any length over any axes, with NumPy's meaning: by cuFFT on a GPU, and `rustfft` on the CPU.
+///
+/// It needs the cargo feature `fft`. Start with [`fft`](fft::fft) and [`rfft`](fft::rfft).
+#[cfg(feature = "fft")]
+pub mod fft {
+    pub use warpline_fft::{
+        AxisList, Norm, Over, fft, fftfreq, fftshift, hfft, ifft, ifftshift, ihfft, irfft, next_fast_len,
+        rfft, rfftfreq,
+    };
+}
+
+/// NVIDIA's random number generators, Sobol's sequence among them, for programs that need their numbers.
+///
+/// It needs the cargo feature `curand`, and the cuRAND library.
+#[cfg(feature = "curand")]
+pub mod curand {
+    pub use warpline_curand::{Algorithm, Generator, Ordering, Sobol};
+}
+
 /// Random numbers: whole arrays from a [`Generator`](random::Generator), and single ones inside kernels.
 pub mod random {
     pub use warpline_array::{Generator, Sampler, Samplers};
@@ -267,6 +286,9 @@ mod manual {
     mod arrays {}
     #[doc = include_str!("../../../docs/devices.md")]
     mod devices {}
+    #[cfg(feature = "fft")]
+    #[doc = include_str!("../../../docs/fft.md")]
+    mod fft {}
     #[doc = include_str!("../../../docs/random.md")]
     mod random {}
 }

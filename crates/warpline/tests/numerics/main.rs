@@ -2,5 +2,9 @@
 
 mod calls;
 mod contractions;
+#[cfg(feature = "curand")]
+mod curand;
+#[cfg(feature = "fft")]
+mod fft;
 mod products;
 mod support;
