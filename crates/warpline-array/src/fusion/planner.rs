@@ -223,7 +223,9 @@ impl<'a> Planner<'a> {
         let (total, most) =
             counts.fold((0, 0), |(total, most), count| (count.saturating_add(total), count.max(most)));
         let extra_cost = total.saturating_sub(len).saturating_mul(profile.cost);
-        let is_light = extra_cost <= MOST_REPEATED_COST * most && (profile.loads <= 1 || len <= most / 4);
+        // A far smaller array takes next to no time to store.
+        let repeated_cost = if len <= most / LONG_ROW { MOST_REPEATED_COST / 6 } else { MOST_REPEATED_COST };
+        let is_light = extra_cost <= repeated_cost * most && (profile.loads <= 1 || len <= most / 4);
         let is_cheap = match sites.len() {
             // The elements of a packet share their work, as those of a block of random numbers do.
             1 => {

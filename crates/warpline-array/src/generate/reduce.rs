@@ -378,11 +378,7 @@ impl<'a> Thread<'a> {
         let span = [start, emitter.constant(1), emitter.binary(BinaryOp::MinUnsigned, end, splits)];
         let identity = totals.identity(emitter.lowering);
         let gathered = emitter.sweep_by(
-            if self.reduce.is_across && identity.parts.len() <= 4 {
-                crate::strategy::knob("final", 16)
-            } else {
-                self.reduce.cells.min(2).pow(2)
-            },
+            self.reduce.cells.min(2).pow(2),
             span,
             &identity,
             &mut |emitter, splits, total| {

@@ -23,10 +23,6 @@ pub(crate) use self::reduce::{Reduce, Rest};
 pub(crate) use self::scan::{COLUMN_CHILDREN, Columns, HELD_BYTES, Kept, SCAN_THREADS, Scan, Select, Serial};
 use crate::space::Axis;
 
-pub(crate) fn knob(name: &str, usual: usize) -> usize {
-    std::env::var(format!("K_{name}")).map_or(usual, |value| value.parse().unwrap())
-}
-
 /// The threads in a block, unless a strategy has a reason for another number.
 const THREADS: usize = 256;
 
@@ -113,6 +109,14 @@ impl Strategy {
             Self::Scan(_) | Self::Columns(_) | Self::Serial(_) => "a scan",
             Self::Select(_) => "a selection",
             Self::Lanes(lanes) => lanes.description(),
+        }
+    }
+
+    /// How many blocks must fit in a multiprocessor's registers, to keep it busy while some of them look back.
+    pub fn least_blocks(&self) -> Option<u32> {
+        match self {
+            Self::Columns(columns) if columns.cells >= 8 && columns.combiner.total_bytes() < 16 => Some(6),
+            _ => None,
         }
     }
 

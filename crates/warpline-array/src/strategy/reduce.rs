@@ -6,7 +6,7 @@
 
 use super::expression::{Combiner, Draft, Stream};
 use super::indexing::{Divisor, Figure, Figures, Packets, Start};
-use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for, knob};
+use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for};
 use crate::graph::Rows;
 use crate::space::Axis;
 
@@ -258,8 +258,9 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     if is_across {
         most_threads = threads_for(total_bytes * width).min(if is_cpu {
             MOST_THREADS
-        } else if is_staged {
-            knob("across", 1024)
+        } else if is_staged && row.len >= MOST_THREADS / 2 {
+            // Fewer columns are then under way at once, and those stay in the cache.
+            MOST_THREADS
         } else {
             THREADS
         });
@@ -284,13 +285,8 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
         lanes = (most_threads / slots).min(row.len);
     } else if let Some((_, axis)) = crossing {
         // A warp takes a patch that is a few sectors wide each way.
-        let few = (THREADS / axis.len.next_power_of_two()).max(if row.len < 128 {
-            knob("few", 4)
-        } else if width > 1 {
-            4
-        } else {
-            8
-        });
+        let few =
+            (THREADS / axis.len.next_power_of_two()).max(if row.len < 128 || width > 1 { 4 } else { 8 });
         along = folded.map(|_| few);
         (lanes, most_threads) = (if folded.is_some() { THREADS } else { few }, THREADS);
         slots = THREADS / lanes;

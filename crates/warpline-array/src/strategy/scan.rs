@@ -121,7 +121,7 @@ impl Machine {
     /// thread does better to take a whole column if they are short, or very many and side by side.
     pub fn scans_columns_in_tiles(self, [matrices, len, count]: [usize; 3], size: usize) -> bool {
         let is_few = matrices * count < self.threads() / 2 && len > 64;
-        let is_narrow = count * size < 64 && len >= super::knob("narrow_len", 12);
+        let is_narrow = count * size < 64 && len >= 12;
         self != Self::Cpu && (is_few || is_narrow) && (1..=MOST_COLUMN_BYTES).contains(&size)
     }
 }
@@ -234,8 +234,7 @@ pub(super) fn columns(
         rows: figures.given(matrices * len),
         each: figures.given(each),
         most_each,
-        cells: ((cells_for(32, &majors, 1).max(8) * super::knob("column_cells", 8) / 8) >> draft.cost.min(2))
-            .max(1),
+        cells: (cells_for(32, &majors, 1).max(8) >> draft.cost.min(2)).max(1),
         nodes: figures.given(nodes),
     };
     Choice {
