@@ -2,7 +2,8 @@
 //!
 //! `array` is the typed interface. Its operations add untyped nodes to a `graph`. When a value is
 //! needed, `schedule` runs the tasks that `fusion` makes of the pending nodes beneath it. For each kernel,
-//! `strategy` shares out the points of a `space` among threads, and `generate` writes the IR.
+//! `strategy` shares out the points of a `space` among threads, and `generate` writes the IR. `products` and
+//! the other crates' numerical libraries are nodes that run code of their own, made with `extension`.
 //!
 //! This crate is an implementation detail of `warpline`, which re-exports its user-facing parts.
 

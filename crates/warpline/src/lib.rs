@@ -289,6 +289,8 @@ mod manual {
     #[cfg(feature = "fft")]
     #[doc = include_str!("../../../docs/fft.md")]
     mod fft {}
+    #[doc = include_str!("../../../docs/products.md")]
+    mod products {}
     #[doc = include_str!("../../../docs/random.md")]
     mod random {}
 }
