@@ -75,3 +75,76 @@ fn the_hosts_code_can_fail_and_be_captured() {
         );
     }
 }
+
+mod mock {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use warpline::Stream;
+    use warpline_cuda::foreign::Handle;
+    use warpline_cuda::{self as cuda, DeviceMemory};
+    use warpline_mock::{Mock, MockDriver};
+    use warpline_runtime::backend::Options;
+
+    use super::*;
+
+    fn open(driver: &MockDriver) -> Device {
+        Options { driver: Some(driver.path().into()), ..Options::default() }.cuda(0).unwrap()
+    }
+
+    #[test]
+    fn each_stream_and_each_graph_has_one_handle() {
+        static LIVE: AtomicUsize = AtomicUsize::new(0);
+        struct Counted(usize);
+        impl Handle for Counted {
+            fn create(stream: &cuda::Stream) -> cuda::Result<Self> {
+                LIVE.fetch_add(1, Ordering::Relaxed);
+                Ok(Self(stream.raw().addr()))
+            }
+        }
+        impl Drop for Counted {
+            fn drop(&mut self) {
+                LIVE.fetch_sub(1, Ordering::Relaxed);
+            }
+        }
+
+        let driver = Mock::new().build();
+        let device = open(&driver);
+        let memory = Memory::workspace(64, &device).unwrap();
+        // SAFETY: it touches no memory.
+        let call = || unsafe {
+            Call::new("count", &device).writes(&memory).queue(|handle: &mut Counted, stream| {
+                assert_eq!(handle.0, stream.raw().addr());
+                Ok(())
+            })
+        };
+        call().and_then(|()| call()).unwrap();
+        assert_eq!((LIVE.load(Ordering::Relaxed), driver.count("cuStreamWaitEvent")), (1, 0));
+        Stream::new(&device).unwrap().scope(call).unwrap();
+        assert_eq!((LIVE.load(Ordering::Relaxed), driver.count("cuStreamWaitEvent")), (2, 1));
+        let graph = device.capture(|| call().and_then(|()| call())).unwrap();
+        assert_eq!(LIVE.load(Ordering::Relaxed), 3);
+        drop(graph);
+        assert_eq!(LIVE.load(Ordering::Relaxed), 2);
+    }
+
+    #[test]
+    fn a_library_gets_the_memory_that_the_pool_has_cached() {
+        let driver = Mock::new().memory(64 << 20).build();
+        let device = open(&driver);
+        let allocate = |bytes| {
+            Call::ask(&device, |(): &mut (), stream| DeviceMemory::new(stream.context(), bytes).map(drop))
+        };
+        drop(Memory::workspace(48 << 20, &device).unwrap());
+        allocate(32 << 20).unwrap();
+        assert_eq!(allocate(128 << 20).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        allocate(32 << 20).unwrap();
+    }
+
+    #[test]
+    fn a_fault_behind_a_librarys_failure_is_the_error() {
+        let driver = Mock::new().fail("cuStreamQuery", 700).build();
+        let failure =
+            Call::ask(&open(&driver), |(): &mut (), _| cuda::foreign::narrow::<i8>(200, "it", "rows"));
+        assert_eq!(failure.unwrap_err().kind(), ErrorKind::DeviceLost);
+    }
+}
