@@ -8,6 +8,8 @@ mod data;
 mod fft;
 mod kernels;
 mod latency;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod products;
 mod random;
 mod sweep;
@@ -36,6 +38,8 @@ const WORKLOADS: &[&[Workload]] = &[
     #[cfg(feature = "fft")]
     fft::WORKLOADS,
     random::WORKLOADS,
+    #[cfg(feature = "linalg")]
+    linalg::WORKLOADS,
 ];
 
 fn run(arguments: &[&str]) -> Outcome {

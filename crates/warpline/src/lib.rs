@@ -230,6 +230,29 @@ pub mod curand {
     pub use warpline_curand::{Algorithm, Generator, Ordering, Sobol};
 }
 
+/// Factorisations of dense matrices, and the equations that they solve: by cuSOLVER on a GPU, and by faer on the CPU.
+///
+/// It needs the cargo feature `linalg`. Each function takes a matrix, or a batch of them on the last two axes, of any
+/// [`Field`]. It runs at once, and a matrix that it cannot take is an [`ErrorKind::Numerical`] that names the matrix.
+///
+/// ```
+/// use warpline::{linalg, prelude::*};
+///
+/// let batch = Array::from_slice(&[2.0, 0.0, 0.0, 4.0, 1.0, 2.0, 2.0, 4.0], [2, 2, 2], &Device::auto()?)?;
+/// assert_eq!(linalg::det(&batch)?.to_vec()?, [8.0, 0.0]);
+/// let error = linalg::inv(&batch).unwrap_err();
+/// assert!(error.to_string().starts_with("`inv`: matrix 1 of the batch is singular"));
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[cfg(feature = "linalg")]
+pub mod linalg {
+    pub use warpline_linalg::{
+        Eig, Eigh, LeastSquares, LogDeterminant, Lu, Qr, Svd, cholesky, cholesky_solve, cond, det, eig, eigh,
+        eigvals, eigvalsh, inv, lstsq, lu, matrix_power, matrix_rank, pinv, qr, qr_complete, slogdet, solve,
+        svd, svd_full, svdvals,
+    };
+}
+
 /// Random numbers: whole arrays from a [`Generator`](random::Generator), and single ones inside kernels.
 pub mod random {
     pub use warpline_array::{Generator, Sampler, Samplers};
@@ -289,6 +312,9 @@ mod manual {
     #[cfg(feature = "fft")]
     #[doc = include_str!("../../../docs/fft.md")]
     mod fft {}
+    #[cfg(feature = "linalg")]
+    #[doc = include_str!("../../../docs/linalg.md")]
+    mod linalg {}
     #[doc = include_str!("../../../docs/products.md")]
     mod products {}
     #[doc = include_str!("../../../docs/random.md")]

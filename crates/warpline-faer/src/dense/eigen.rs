@@ -148,11 +148,21 @@ fn finish(
     (0..vectors.ncols()).for_each(|k| normalise(vectors.rb_mut(), k));
     let mut residuals = Mat::from_fn(len, vectors.ncols(), |row, k| -values[k] * vectors[(row, k)]);
     matmul(residuals.as_mut(), Accum::Add, a, vectors.rb(), c64::ONE, threads);
+    // A defective matrix repeats an eigenvalue, and one vector serves each time.
+    let mut repaired: Vec<(c64, Vec<c64>)> = Vec::new();
     for k in 0..vectors.ncols() {
         let is_good = residuals.col(k).iter().map(c64::norm_sqr).sum::<f64>().sqrt() <= tolerance;
         if !is_good {
-            let Some(vector) = null_vector(a, values[k], tolerance, threads) else { return NO_CONVERGENCE };
-            (0..len).for_each(|row| vectors[(row, k)] = vector[row]);
+            let known =
+                repaired.iter().position(|(value, _)| (value - values[k]).norm() <= f64::EPSILON * norm);
+            let position = known.unwrap_or(repaired.len());
+            if known.is_none() {
+                let Some(vector) = null_vector(a, values[k], tolerance, threads) else {
+                    return NO_CONVERGENCE;
+                };
+                repaired.push((values[k], vector));
+            }
+            (0..len).for_each(|row| vectors[(row, k)] = repaired[position].1[row]);
         }
         (0..len).for_each(|row| vectors[(row, k)] *= scales[row]);
         normalise(vectors.rb_mut(), k);

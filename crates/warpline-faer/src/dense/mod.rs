@@ -65,8 +65,8 @@ impl<'a> Matrices<'a> {
         );
     }
 
-    /// Replaces each lower triangle with its Cholesky factor. A status is the first pivot that is not positive,
-    /// counted from 1. The matrices need not be finite.
+    /// Replaces each matrix with the Cholesky factor of its lower triangle. A status is the first pivot that is not
+    /// positive, counted from 1. The matrices need not be finite.
     pub fn cholesky(self) {
         self.factor(vec![], &mut [], [cholesky::factor::<f64>, cholesky::factor::<c64>]);
     }

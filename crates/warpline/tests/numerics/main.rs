@@ -6,5 +6,7 @@ mod contractions;
 mod curand;
 #[cfg(feature = "fft")]
 mod fft;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod products;
 mod support;
