@@ -12,6 +12,8 @@ mod latency;
 mod linalg;
 mod products;
 mod random;
+#[cfg(feature = "sparse")]
+mod sparse;
 mod sweep;
 mod workload;
 
@@ -40,6 +42,8 @@ const WORKLOADS: &[&[Workload]] = &[
     random::WORKLOADS,
     #[cfg(feature = "linalg")]
     linalg::WORKLOADS,
+    #[cfg(feature = "sparse")]
+    sparse::WORKLOADS,
 ];
 
 fn run(arguments: &[&str]) -> Outcome {

@@ -2,3 +2,5 @@
 
 #[cfg(feature = "dense")]
 pub mod dense;
+#[cfg(feature = "sparse")]
+pub mod sparse;

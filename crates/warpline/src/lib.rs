@@ -258,6 +258,24 @@ pub mod random {
     pub use warpline_array::{Generator, Sampler, Samplers};
 }
 
+/// Sparse matrices: products, direct and iterative solvers, preconditioners and Matrix Market files.
+///
+/// It needs the cargo feature `sparse`. Start with [`SparseMatrix`](sparse::SparseMatrix).
+#[cfg(feature = "sparse")]
+pub mod sparse {
+    pub use warpline_sparse::{
+        Factorization, Format, IncompleteFactors, Iterative, Jacobi, Operator, Solution, SparseMatrix,
+        Triangular, Unsolved,
+    };
+
+    /// Matrix Market files, sparse and dense.
+    pub mod matrix_market {
+        pub use warpline_sparse::matrix_market::{
+            Header, Symmetry, Values, Writer, read, read_dense, read_header, write, write_dense,
+        };
+    }
+}
+
 /// What most programs need. It has no name that `std`'s prelude or `rand`'s has.
 pub mod prelude {
     pub use crate::random::Generator;
@@ -319,4 +337,7 @@ mod manual {
     mod products {}
     #[doc = include_str!("../../../docs/random.md")]
     mod random {}
+    #[cfg(feature = "sparse")]
+    #[doc = include_str!("../../../docs/sparse.md")]
+    mod sparse {}
 }

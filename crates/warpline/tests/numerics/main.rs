@@ -9,4 +9,6 @@ mod fft;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod products;
+#[cfg(feature = "sparse")]
+mod sparse;
 mod support;
