@@ -12,11 +12,14 @@ use crate::extension::Memory;
 use crate::graph::ElementType;
 use crate::layout::Lengths;
 
-/// A result with no more elements than this would leave most of a tile idle.
-const SMALL_RESULT: usize = 64;
+/// The longest shared axis whose sums the fuser writes out, so that they run at the speed of memory.
+const SHORT: usize = 8;
 
-/// So many products of such matrices, or steps along their shared axis, are worth a kernel of their own.
-const MANY: usize = 1024;
+/// A result with no more elements than this would leave nearly all of a tile idle.
+const SMALL_RESULT: usize = 16;
+
+/// So many multiplications are worth compiling a kernel for.
+const MUCH_WORK: usize = 1 << 20;
 
 pub(super) struct Job {
     pub element: ElementType,
@@ -113,8 +116,9 @@ impl Job {
     /// Whether it is best done as a fused sum of products, on any device.
     pub fn is_reduction(&self) -> bool {
         let [rows, columns, depth] = self.sizes();
-        let is_small = rows * columns <= SMALL_RESULT;
-        depth <= 1 || rows * columns == 1 || (is_small && (self.count() >= MANY || depth >= MANY * MANY))
+        let is_thin = rows.min(columns) <= if depth <= SHORT { SHORT } else { 1 };
+        let is_much = (self.count() * rows * columns).saturating_mul(depth) >= MUCH_WORK;
+        depth <= 1 || rows * columns == 1 || (is_much && (is_thin || rows * columns <= SMALL_RESULT))
     }
 
     fn merge_axes(&mut self) {

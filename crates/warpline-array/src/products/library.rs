@@ -83,8 +83,10 @@ pub(super) fn multiply(job: &mut Job, extras: &Extras) -> Result<Option<Memory>>
     let Some(format) = job.format.filter(|_| !job.is_reduction() && is_available(job.device())) else {
         return Ok(None);
     };
-    // The library's activations are only as exact as `f32`.
-    let is_too_rough = format == Format::Full(Precision::F64) && extras.epilogue != Epilogue::Identity;
+    // The library's GELU is off by up to 5e-6, which only a rounding to 11 bits or fewer hides.
+    let is_exact =
+        matches!(format, Format::Full(precision) if precision != Precision::F32 || !extras.allows_tf32);
+    let is_too_rough = is_exact && extras.epilogue == Epilogue::Gelu;
     if is_too_rough || job.sizes()[2] > i32::MAX as usize {
         return Ok(None);
     }

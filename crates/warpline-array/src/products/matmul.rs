@@ -152,7 +152,7 @@ impl<T: Float> Array<T> {
     /// [`matmul`](Self::matmul), plus a bias, and then an activation: a dense layer.
     ///
     /// The bias is broadcast to the product's shape. With one element for each column, cuBLASLt does all of it in
-    /// one kernel. `f16` and `bf16` are rounded once, at the end.
+    /// one kernel, but for a GELU that is to keep all the bits of `f32` or `f64`. `f16` and `bf16` are rounded once, at the end.
     ///
     /// ```
     /// use warpline::Activation;

@@ -90,7 +90,6 @@ fn batches_of_any_layout_broadcast() {
         check(&format!("{name} and {other}"), &a, &b);
     }
     check("shared", &batched(&random::<f32>([5, 4], 1), 3), &batched(&random([4, 6], 2), 3));
-    check("many small", &random::<f32>([1100, 3, 3], 1), &random([1100, 3, 3], 2));
     for [a, b] in
         [[[0, 2, 3], [1, 3, 4]], [[2, 0, 3], [2, 3, 4]], [[2, 3, 0], [2, 0, 4]], [[2, 3, 4], [2, 4, 0]]]
     {
@@ -311,6 +310,14 @@ mod gpu {
     fn the_librarys_special_routines_agree_with_its_general_one() {
         large_structured_products::<f32>();
         large_structured_products::<Complex<f64>>();
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn thin_and_tiny_matrices_in_bulk() {
+        check("tiny", &random::<f32>([2048, 8, 8], 1), &random([2048, 8, 8], 2));
+        check("points", &random::<f32>([3, 120_000], 1).t(), &random([3, 3], 2));
+        check("a vector", &random::<bf16>([1024, 1024], 1), &random([1024, 1], 2));
     }
 
     #[test]
