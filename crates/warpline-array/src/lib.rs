@@ -25,6 +25,7 @@ mod random;
 mod schedule;
 mod space;
 mod strategy;
+mod switch;
 
 pub use array::{
     Array, ArrayMut, Axes, Coordinates, Ellipsis, Keep, NewAxis, Operand, Padding, Selector, Together, Zip,

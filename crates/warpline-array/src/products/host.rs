@@ -100,53 +100,48 @@ impl Product {
             ([0, 1, 1], sign, kept),
             ([1, 0, 1], sign, 1.0),
         ];
-        let (size, [m, n, k]) = (self.precision.real().size() as isize, self.sizes);
+        let real = self.precision.real();
         for &(parts, alpha, beta) in &terms[..if self.precision.is_complex() { 4 } else { 1 }] {
-            let [a, b, c] = [0, 1, 2].map(|which| self.operands[which].shifted(parts[which] * size));
-            let [[a0, a1], [b0, b1], [c0, c1]] =
-                [a, b, c].map(|part| part.strides.map(|stride| stride / size));
-            let [a, b, c] = [a, b, c].map(|part| part.at::<u8>([0, 0]));
-            // SAFETY: the contract is the caller's. With `beta` zero, the result is not read.
+            let operands =
+                [0, 1, 2].map(|which| self.operands[which].shifted(parts[which] * real.size() as isize));
+            // SAFETY: the contract is the caller's.
             unsafe {
-                if self.precision.real() == Precision::F32 {
-                    let (alpha, beta) = (alpha as f32, beta as f32);
-                    matrixmultiply::sgemm(
-                        m,
-                        k,
-                        n,
-                        alpha,
-                        a.cast(),
-                        a0,
-                        a1,
-                        b.cast(),
-                        b0,
-                        b1,
-                        beta,
-                        c.cast(),
-                        c0,
-                        c1,
-                    );
-                } else {
-                    matrixmultiply::dgemm(
-                        m,
-                        k,
-                        n,
-                        alpha,
-                        a.cast(),
-                        a0,
-                        a1,
-                        b.cast(),
-                        b0,
-                        b1,
-                        beta,
-                        c.cast(),
-                        c0,
-                        c1,
-                    );
+                match real {
+                    Precision::F32 => {
+                        gemm(matrixmultiply::sgemm, self.sizes, [alpha as f32, beta as f32], operands)
+                    }
+                    _ => gemm(matrixmultiply::dgemm, self.sizes, [alpha, beta], operands),
                 }
             }
         }
     }
+}
+
+type Gemm<T> = unsafe fn(
+    usize,
+    usize,
+    usize,
+    T,
+    *const T,
+    isize,
+    isize,
+    *const T,
+    isize,
+    isize,
+    T,
+    *mut T,
+    isize,
+    isize,
+);
+
+/// Sets `c` to `alpha · a · b + beta · c`, and does not read it if `beta` is zero. The contract is that of
+/// [`Product::run`].
+unsafe fn gemm<T>(routine: Gemm<T>, [m, n, k]: [usize; 3], [alpha, beta]: [T; 2], operands: [Matrix; 3]) {
+    let [a, b, c] = operands.map(|operand| operand.at::<T>([0, 0]));
+    let [[a0, a1], [b0, b1], [c0, c1]] =
+        operands.map(|operand| operand.strides.map(|bytes| bytes / size_of::<T>() as isize));
+    // SAFETY: the contract is the caller's.
+    unsafe { routine(m, k, n, alpha, a, a0, a1, b, b0, b1, beta, c, c0, c1) }
 }
 
 /// Calls `task` with the number of each of a batch's members, and the threads that it may use. `work` is the

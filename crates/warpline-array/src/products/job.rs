@@ -198,10 +198,11 @@ impl Job {
         [0, 1].map(|factor| self.array(self.factors[factor].clone()))
     }
 
-    /// The same job in another type.
-    pub fn converted<T: Arithmetic, U: Arithmetic>(&self) -> Result<Self> {
-        let convert = |factor| remade(factor, &|memory| Memory::of(&self.array::<T>(memory).cast::<U>()));
-        let factors = [convert(&self.factors[0])?, convert(&self.factors[1])?];
-        Ok(Self::new(ElementType::of::<U>(), format(TypeId::of::<U>()), factors))
+    /// The same job in the type that its sums have.
+    pub fn widened<T: Arithmetic>(&self) -> Result<Self> {
+        let widen =
+            |factor| remade(factor, &|memory| Memory::of(&self.array::<T>(memory).cast::<T::__Total>()));
+        let factors = [widen(&self.factors[0])?, widen(&self.factors[1])?];
+        Ok(Self::new(ElementType::of::<T::__Total>(), format(TypeId::of::<T::__Total>()), factors))
     }
 }

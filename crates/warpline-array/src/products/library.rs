@@ -31,6 +31,14 @@ pub(super) struct Extras {
     /// It broadcasts to the result.
     pub bias: Option<Memory>,
     pub epilogue: Epilogue,
+    /// Whether the result of 16-bit factors is to be `f32`.
+    pub is_unrounded: bool,
+}
+
+impl Extras {
+    pub fn plain(allows_tf32: bool) -> Self {
+        Self { allows_tf32, bias: None, epilogue: Epilogue::Identity, is_unrounded: false }
+    }
 }
 
 /// Whether this is a GPU, and there is a cuBLAS for it.
@@ -105,8 +113,9 @@ pub(super) fn multiply(job: &mut Job, extras: &Extras) -> Result<Option<Memory>>
     if !extras.bias.as_ref().is_none_or(is_row) {
         return Ok(None);
     }
+    let size = if extras.is_unrounded { format.working().size() } else { job.element.size };
     // SAFETY: it is returned only once the pieces, which cover it, have been queued.
-    let result = unsafe { Memory::uninitialized(job.result_shape(), job.element.size, job.device()) }?;
+    let result = unsafe { Memory::uninitialized(job.result_shape(), size, job.device()) }?;
     let Some(pieces) = pieces(job, format, extras, &result)? else { return Ok(None) };
     queue(job, extras, &result, pieces).map(|()| Some(result))
 }
@@ -139,7 +148,7 @@ fn parts(len: usize, most: usize) -> impl Iterator<Item = (usize, usize)> {
 fn pieces(job: &Job, format: Format, extras: &Extras, result: &Memory) -> Result<Option<Pieces>> {
     let operands = [&job.factors[0], &job.factors[1], result];
     let [Some(left), Some(right), Some(own)] = operands.map(storage) else { return Ok(None) };
-    let ([rows, columns, depth], size) = (job.sizes(), job.element.size);
+    let ([rows, columns, depth], sizes) = (job.sizes(), operands.map(Memory::element_size));
     // The library goes through the longest batch axis, and we through the others.
     let longest = (0..job.batch().len()).max_by_key(|&axis| job.batch()[axis]);
     let count = longest.map_or(1, |axis| job.batch()[axis]);
@@ -152,9 +161,9 @@ fn pieces(job: &Job, format: Format, extras: &Extras, result: &Memory) -> Result
             let ([row, column], [down, across]) = (corners[which], matrix(operands[which]).1);
             let Memory { shape, strides, .. } = operands[which];
             let offset = batch_offset(shape, strides, first) + row as isize * down + column as isize * across;
-            operands[which].place().plus(offset as usize * size)
+            operands[which].place().plus(offset as usize * sizes[which])
         });
-        let bias = extras.bias.as_ref().map(|bias| bias.place().plus(start * size));
+        let bias = extras.bias.as_ref().map(|bias| bias.place().plus(start * bias.element_size()));
         let problem = Problem {
             format,
             allows_tf32: extras.allows_tf32,
@@ -163,10 +172,11 @@ fn pieces(job: &Job, format: Format, extras: &Extras, result: &Memory) -> Result
             operands: std::array::from_fn(|which| Operand {
                 storage: [left, right, own][which],
                 batch_stride: batch_strides[which],
-                alignment: alignment(places[which], batch_strides[which] * size),
+                alignment: alignment(places[which], batch_strides[which] * sizes[which]),
             }),
             bias_alignment: bias.map(|place| alignment(place, 0)),
             epilogue: extras.epilogue,
+            is_unrounded: extras.is_unrounded,
         };
         Ok(plan(job.device(), &problem)?.map(|plan| Piece { plan, places, bias }))
     };

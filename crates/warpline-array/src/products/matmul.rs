@@ -20,6 +20,7 @@ use crate::array::{Array, checked_shape, or_panic, shape_error};
 use crate::extension::{AnyArray, Inputs, Precision, lazy_strided};
 use crate::graph::ElementType;
 use crate::layout::{self, Lengths};
+use crate::switch::with_switch;
 
 thread_local! {
     static ALLOWS_TF32: Cell<bool> = const { Cell::new(false) };
@@ -39,14 +40,7 @@ thread_local! {
 /// # Ok::<(), warpline::Error>(())
 /// ```
 pub fn with_tf32<R>(work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            ALLOWS_TF32.set(self.0);
-        }
-    }
-    let _restore = Restore(ALLOWS_TF32.replace(true));
-    work()
+    with_switch(&ALLOWS_TF32, true, work)
 }
 
 pub(super) fn allows_tf32() -> bool {
@@ -143,7 +137,12 @@ impl<T: Arithmetic> Array<T> {
     pub fn try_matmul(&self, other: &Self) -> Result<Self> {
         let (shape, allows_tf32) = (product_shape("matmul", self.shape(), other.shape())?, allows_tf32());
         Ok(lazy_strided("matmul", shape, &[self, other], move |inputs| {
-            multiply(job::<T>(inputs), allows_tf32)
+            let mut job = job::<T>(inputs);
+            match library::multiply(&mut job, &Extras::plain(allows_tf32))? {
+                // SAFETY: the library writes all of it.
+                Some(result) => Ok(unsafe { result.into_array() }),
+                None => Ok(own_sums::<T>(job)?.cast()),
+            }
         }))
     }
 }
@@ -181,13 +180,18 @@ impl<T: Float> Array<T> {
                 Activation::Relu => Epilogue::Relu,
                 Activation::Gelu => Epilogue::Gelu,
             };
-            let extras = Extras { allows_tf32, bias: has_bias.then(|| inputs.memory(2)), epilogue };
-            if let Some(result) = library::multiply(&mut job::<T>(inputs), &extras)? {
+            let (mut job, plain) = (job::<T>(inputs), || Extras::plain(allows_tf32));
+            let whole = Extras { bias: has_bias.then(|| inputs.memory(2)), epilogue, ..plain() };
+            if let Some(result) = library::multiply(&mut job, &whole)? {
                 // SAFETY: the library writes all of it.
                 return Ok(unsafe { result.into_array() });
             }
-            let mut sums = multiply::<T::__Real>(job::<T>(inputs).converted::<T, T::__Real>()?, allows_tf32)?
-                .reshape(&shape);
+            let sums = match library::multiply(&mut job, &Extras { is_unrounded: true, ..plain() })? {
+                // SAFETY: as above.
+                Some(result) => unsafe { result.into_array() },
+                None => own_sums::<T>(job)?.cast::<T::__Real>(),
+            };
+            let mut sums = sums.reshape(&shape);
             if has_bias {
                 sums = sums + inputs.array::<T>(2).cast();
             }
@@ -216,32 +220,22 @@ fn activate<T: Float>(mut sums: Array<T>, activation: Activation) -> Array<T> {
 }
 
 /// The product of a node's first two inputs.
-pub(super) fn job<T: Arithmetic>(inputs: &Inputs<'_>) -> Job {
+fn job<T: Arithmetic>(inputs: &Inputs<'_>) -> Job {
     Job::new(ElementType::of::<T>(), format(TypeId::of::<T>()), [inputs.memory(0), inputs.memory(1)])
 }
 
-/// The elements of a job's product, in row-major order.
-pub(super) fn multiply<T: Arithmetic>(mut job: Job, allows_tf32: bool) -> Result<Array<T>> {
-    let extras = Extras { allows_tf32, bias: None, epilogue: Epilogue::Identity };
-    if let Some(result) = library::multiply(&mut job, &extras)? {
-        // SAFETY: the library writes all of it.
-        return Ok(unsafe { result.into_array() });
-    }
+/// The elements of a job's product in row-major order, before any rounding to 16 bits, without cuBLAS.
+fn own_sums<T: Arithmetic>(job: Job) -> Result<Array<T::__Total>> {
     let [rows, columns, _] = job.sizes();
     if job.is_reduction() || rows == 1 || columns == 1 {
         let [left, right] = job.arrays::<T>().map(|factor| factor.cast::<T::__Total>());
-        return Ok(times(&left.insert_axis(-2), &right.matrix_transpose().insert_axis(-3))
-            .sum_axis(-1)
-            .cast());
+        return Ok(times(&left.insert_axis(-2), &right.matrix_transpose().insert_axis(-3)).sum_axis(-1));
     }
-    match job.format.filter(|_| job.device().shape_hints().is_cpu) {
-        // SAFETY: the host writes all of it.
-        Some(Format::Full(precision)) => Ok(unsafe { host::multiply(&job, precision)?.into_array() }),
-        Some(Format::F16 | Format::Bf16) => {
-            let result = host::multiply(&job.converted::<T, f32>()?, Precision::F32)?;
-            // SAFETY: as above.
-            Ok(unsafe { result.into_array::<f32>() }.cast())
-        }
-        None => tiled::multiply(job),
-    }
+    let result = match job.format.filter(|_| job.device().shape_hints().is_cpu) {
+        Some(Format::Full(precision)) => host::multiply(&job, precision)?,
+        Some(Format::F16 | Format::Bf16) => host::multiply(&job.widened::<T>()?, Precision::F32)?,
+        None => return tiled::multiply::<T>(job),
+    };
+    // SAFETY: the host has written all of it.
+    Ok(unsafe { result.into_array() })
 }

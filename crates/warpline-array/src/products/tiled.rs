@@ -50,7 +50,7 @@ fn multiply_tiles<T: Arithmetic>(
     left: View<T, 4>,
     right: View<T, 4>,
     are_by_depth: [bool; 2],
-    result: &mut [T],
+    result: &mut [T::__Total],
 ) {
     let mut left_slab = block::shared::<[T::__Total; PADDED], SIDE>();
     let mut right_slab = block::shared::<[T::__Total; PADDED], SIDE>();
@@ -85,14 +85,14 @@ fn multiply_tiles<T: Arithmetic>(
         for j in 0..PATCH {
             let [row, column] = [top + y * PATCH + i, first + x * PATCH + j];
             if row < rows && column < columns {
-                result[(member * rows + row) * columns + column] = convert::<T::__Total, T>(sums[i][j]);
+                result[(member * rows + row) * columns + column] = sums[i][j];
             }
         }
     }
 }
 
-/// The elements of a job's product, in row-major order.
-pub(super) fn multiply<T: Arithmetic>(job: Job) -> Result<Array<T>> {
+/// The elements of a job's product in row-major order, before any rounding to 16 bits.
+pub(super) fn multiply<T: Arithmetic>(job: Job) -> Result<Array<T::__Total>> {
     let job = job.into_rank_four()?;
     let ([left, right], [rows, columns, _]) = (job.arrays::<T>(), job.sizes());
     let [[down, left_step], [right_step, across]] =
@@ -100,8 +100,13 @@ pub(super) fn multiply<T: Arithmetic>(job: Job) -> Result<Array<T>> {
     let blocks = job.count() * rows.div_ceil(TILE) * columns.div_ceil(TILE);
     // SAFETY: the blocks cover it.
     let mut result = unsafe { Array::unwritten(job.result_shape(), job.device()) };
-    multiply_tiles(&left, &right.matrix_transpose(), [left_step <= down, right_step <= across], &mut result)
-        .computing()
-        .launch(Grid::new(blocks, [SIDE, SIDE]))?;
+    multiply_tiles::<T>(
+        &left,
+        &right.matrix_transpose(),
+        [left_step <= down, right_step <= across],
+        &mut result,
+    )
+    .computing()
+    .launch(Grid::new(blocks, [SIDE, SIDE]))?;
     Ok(result)
 }

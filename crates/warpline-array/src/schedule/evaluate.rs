@@ -14,6 +14,7 @@ use crate::fusion::{Explanation, Obstacle, Purpose, Request, Task, Work};
 use crate::generate;
 use crate::graph::{NodeId, State, Stored, Ticket};
 use crate::strategy::Machine;
+use crate::switch::with_switch;
 
 thread_local! {
     static FUSES: Cell<bool> = const { Cell::new(true) };
@@ -32,14 +33,7 @@ thread_local! {
 /// # Ok::<(), warpline::Error>(())
 /// ```
 pub fn without_fusion<R>(work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            FUSES.set(self.0);
-        }
-    }
-    let _restore = Restore(FUSES.replace(false));
-    work()
+    with_switch(&FUSES, false, work)
 }
 
 /// Keeps an evaluation's nodes from other threads for as long as it lives, so that a panic leaves none waiting.

@@ -27,7 +27,7 @@ pub enum Format {
 
 impl Format {
     /// What sums are worked out in.
-    fn working(self) -> Precision {
+    pub fn working(self) -> Precision {
         if let Self::Full(precision) = self { precision } else { Precision::F32 }
     }
 }
@@ -55,8 +55,10 @@ pub struct Operand {
 /// All that decides how a batch of products is best done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
-    /// The type of all operands.
+    /// The type of the operands.
     pub format: Format,
+    /// Whether the result has the type that sums are worked out in, in place of that.
+    pub is_unrounded: bool,
     /// Whether `f32` may be rounded to TF32.
     pub allows_tf32: bool,
     /// The result's rows and columns, and the length of the shared axis. Each fits in an `i32`.
@@ -170,6 +172,7 @@ impl Problem {
         let Operand { storage, batch_stride, .. } = self.operands[operand];
         let [inner, outer] = if storage.is_by_rows { [columns, rows] } else { [rows, columns] };
         let data = match self.format {
+            format if operand == 2 && self.is_unrounded => format.working().data_type(),
             Format::F16 => CUDA_R_16F,
             Format::Bf16 => CUDA_R_16BF,
             Format::Full(precision) => precision.data_type(),
