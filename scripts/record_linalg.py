@@ -30,9 +30,15 @@ def of_any_shape(a: Matrix, b: Matrix) -> dict[str, Any]:
 
 
 def of_full_rank(a: Matrix) -> dict[str, Any]:
+    return {"abs_r": abs(np.linalg.qr(a, mode="r")), "cond": np.linalg.cond(a)}
+
+
+def of_pivoted(a: Matrix) -> dict[str, Any]:
+    """Libraries measure complex pivots in different norms, so those of a complex matrix are made to stand out."""
+    if np.iscomplexobj(a):
+        a = np.roll(a + 16 * np.eye(*a.shape), 2, axis=0)
     places, lower, upper = scipy.linalg.lu(a, p_indices=True)
-    r = np.linalg.qr(a, mode="r")
-    return {"permutation": np.argsort(places), "l": lower, "u": upper, "abs_r": abs(r), "cond": np.linalg.cond(a)}
+    return {"a": a, "b": a, "permutation": np.argsort(places), "l": lower, "u": upper}
 
 
 def of_regular(a: Matrix, b: Matrix) -> dict[str, Any]:
@@ -70,6 +76,9 @@ def cases(is_complex: bool) -> dict[str, dict[str, Any]]:
         "definite": of_any_shape(definite, b[:5]) | of_definite(definite, b[:5]),
         "tall": of_any_shape(tall, b) | of_full_rank(tall),
         "wide": of_any_shape(wide, b[:3]) | of_full_rank(wide),
+        "square_pivoted": of_pivoted(square),
+        "tall_pivoted": of_pivoted(tall),
+        "wide_pivoted": of_pivoted(wide),
         "tall_deficient": of_any_shape(draw(7, 2) @ draw(2, 4), b),
         "wide_deficient": of_any_shape(draw(3, 1) @ draw(1, 5), b[:3]),
         "zero": of_any_shape(0 * tall, b),

@@ -83,13 +83,25 @@ impl Items {
     }
 }
 
-/// What an iterative factorisation gives. The vectors are column-major, and empty if they were not asked for.
+/// What an iterative factorisation gives. The vectors are column-major, and hold nothing if they were not asked for.
 pub(crate) struct Spectrum {
     pub values: Memory,
     /// The eigenvectors, or `U`.
     pub vectors: Memory,
     /// For each matrix, a number that is 0 if the iteration converged.
     pub statuses: Memory,
+}
+
+impl Spectrum {
+    pub fn statuses(&self) -> Array<i32> {
+        // SAFETY: they are of this type, and have been written.
+        unsafe { self.statuses.clone().into_array() }
+    }
+
+    /// Waits for the statuses.
+    pub fn has_converged(&self) -> Result<bool> {
+        Ok(self.statuses().find_first()?.is_none())
+    }
 }
 
 /// The right singular vectors, column-major.

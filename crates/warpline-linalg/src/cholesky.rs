@@ -50,8 +50,9 @@ fn factor<T: Field>(site: Site, a: &Array<T>) -> Result<Array<T>> {
     let factors = batch.into_transposed::<T>();
     // SAFETY: the statuses have been written, with this type.
     let first_bad = unsafe { statuses.into_array::<i32>() }.insert_axis(-1) - 1;
-    // An element that is not finite spoils the pivot of its row, and no library reports each such pivot.
-    let is_bad = steps.equal(first_bad) | is_not_finite(&diagonals(&factors));
+    // No library reports every NaN, be it one that it was given or one that it made.
+    let is_bad =
+        steps.equal(first_bad) | is_not_finite(&diagonals(&factors)) | is_not_finite(&a.tril(0)).any_axis(-1);
     if let Some(position) = site.first_bad_pivot(&is_bad, Breakdown::Indefinite)? {
         site.expect_finite(&a.tril(0))?;
         return Err(site.breakdown(Breakdown::Indefinite, position, is_bad.shape()));

@@ -6,7 +6,7 @@ use warpline_runtime::Result;
 
 use crate::batch::Batch;
 use crate::failure::Site;
-use crate::matrices::{join, real, scaled, split_square, transposed};
+use crate::matrices::{is_not_finite, join, real, scaled, split_square, transposed};
 use crate::{cusolver, host};
 
 /// The eigenvalues and eigenvectors of Hermitian matrices.
@@ -111,9 +111,9 @@ fn hermitian<T: Field>(site: Site, a: &Array<T>, has_vectors: bool) -> Result<Ei
     let (matrices, scales) = scaled(&transposed(&a).triu(0));
     let matrices = Batch::of_transposed(&matrices)?;
     let spectrum = if a.device().is_gpu() { cusolver::eigh } else { host::eigh }(&matrices, has_vectors)?;
-    // SAFETY: the memory has these types, and has been written if the statuses are good.
+    site.expect_convergence(&spectrum.statuses())?;
+    // SAFETY: the memory has these types, and has been written.
     unsafe {
-        site.expect_convergence(&spectrum.statuses.into_array())?;
         let values = (spectrum.values.into_array::<T::Real>() * scales).eval()?;
         Ok(Eigh { values, vectors: transposed(&spectrum.vectors.into_array()) })
     }
@@ -129,20 +129,32 @@ fn general<T: Field>(site: Site, a: &Array<T>, has_vectors: bool) -> Result<Eig<
         return Ok(Eig { values: Array::zeros(join(batch, &[len]), a.device()), vectors: a.cast() });
     }
     let (matrices, scales) = scaled(&transposed(&a));
-    let (matrices, is_gpu) = (Batch::of_transposed(&matrices)?, a.device().is_gpu());
-    let spectrum = if is_gpu { cusolver::eig } else { host::eig }(&matrices, has_vectors)?;
-    // SAFETY: the memory has these types, and has been written if the statuses are good.
+    let (found, statuses) = iterate(&matrices, has_vectors)?;
+    site.expect_convergence(&statuses)?;
+    Ok(Eig {
+        values: (found.values * scales.cast::<T::Complex>()).eval()?,
+        vectors: transposed(&found.vectors),
+    })
+}
+
+/// Takes and gives transposes. For each matrix, it also gives a number that is 0 if its results are good.
+fn iterate<T: Field>(transposed: &Array<T>, has_vectors: bool) -> Result<(Eig<T>, Array<i32>)> {
+    let (batch, is_gpu) = (Batch::of_transposed(transposed)?, transposed.device().is_gpu());
+    let spectrum = if is_gpu { cusolver::eig } else { host::eig }(&batch, has_vectors)?;
+    let statuses = spectrum.statuses();
+    // SAFETY: the memory has these types, for which any bits are valid, and the statuses say if it is to be read.
     let (values, vectors) = unsafe {
-        site.expect_convergence(&spectrum.statuses.into_array())?;
         let values = spectrum.values.into_array::<T::Complex>();
         let vectors = match (has_vectors, is_gpu && !T::PRECISION.is_complex()) {
-            (false, _) => a.cast(),
+            (false, _) => values.insert_axis(-1),
             (true, false) => spectrum.vectors.into_array(),
             (true, true) => unpaired::<T>(&spectrum.vectors.into_array(), &values)?,
         };
         (values, vectors)
     };
-    Ok(Eig { values: (values * scales.cast::<T::Complex>()).eval()?, vectors: transposed(&vectors) })
+    // An overflow in the vectors of a defective matrix is no failure to a library.
+    let is_bad = is_not_finite(&values) | is_not_finite(&vectors).any_axis(-1);
+    Ok((Eig { values, vectors }, statuses | is_bad.any_axis(-1).cast::<i32>()))
 }
 
 /// The complex eigenvectors, as rows, from LAPACK's real ones. Of a conjugate pair, the value with the positive
@@ -154,4 +166,24 @@ fn unpaired<T: Field>(packed: &Array<T::Real>, values: &Array<T::Complex>) -> Re
     let re = is_second.if_else(packed.roll(1, -2), packed);
     let im = is_first.if_else(packed.roll(-1, -2), is_second.if_else(-packed, zero));
     (re.cast::<T::Complex>() + im.cast::<T::Complex>() * unit).eval()
+}
+
+#[cfg(test)]
+mod tests {
+    use warpline_runtime::Device;
+
+    use super::*;
+
+    #[test]
+    fn an_iteration_that_does_not_converge_names_its_matrix() {
+        // No finite matrix is known to do this, and the public functions refuse the others.
+        let matrices = [[1.0, 2.0, 3.0, 4.0], [1.0, f64::NAN, 3.0, 4.0]];
+        let matrices = Array::from_slice(matrices.as_flattened(), [2, 2, 2], &Device::cpu()).unwrap();
+        let (_, statuses) = iterate::<f64>(&matrices, true).unwrap();
+        let error = Site::new("eig").expect_convergence(&statuses).unwrap_err().to_string();
+        assert!(
+            error.starts_with("`eig`: matrix 1 of the batch made the iteration fail to converge"),
+            "{error}"
+        );
+    }
 }

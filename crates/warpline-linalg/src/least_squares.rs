@@ -47,7 +47,8 @@ fn inverted<T: Field>(
     a: &Array<T>,
     tolerance: Option<f64>,
 ) -> Result<(Svd<T>, Array<bool>, Array<T>)> {
-    let tolerance = tolerance_for(site.name, a.shape(), tolerance, epsilon::<T>(), MOST_DEFAULT_TOLERANCE);
+    let tolerance =
+        tolerance_for(site.name, a.shape(), tolerance, epsilon(T::PRECISION), MOST_DEFAULT_TOLERANCE);
     let svd = decompose(site, a, Vectors::Thin)?;
     let is_kept = is_significant::<T>(&svd.s, tolerance);
     let right = svd.vh.adjoint() * is_kept.if_else(svd.s.recip(), real::<T>(0.0)).cast::<T>().insert_axis(-2);
@@ -121,7 +122,7 @@ pub fn pinv<T: Field>(a: &Array<T>, tolerance: Option<f64>) -> Result<Array<T>> 
 #[doc(alias = "rank")]
 #[track_caller]
 pub fn matrix_rank<T: Field>(a: &Array<T>, tolerance: Option<f64>) -> Result<Array<usize>> {
-    let tolerance = tolerance_for("matrix_rank", a.shape(), tolerance, epsilon::<T>(), f64::INFINITY);
+    let tolerance = tolerance_for("matrix_rank", a.shape(), tolerance, epsilon(T::PRECISION), f64::INFINITY);
     is_significant::<T>(&decompose(Site::new("matrix_rank"), a, Vectors::None)?.s, tolerance)
         .count_axis(-1)
         .eval()

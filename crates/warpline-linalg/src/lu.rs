@@ -95,7 +95,7 @@ fn permutation(swaps: &Array<i32>, rows: usize) -> Array<usize> {
 impl<T: Field> Lu<T> {
     fn unchecked(a: &Array<T>) -> Result<Self> {
         let (packed, swaps) = if a.is_empty() {
-            (a.eval()?, Array::zeros(diagonals(a).shape(), a.device()))
+            (a.clone(), Array::zeros(diagonals(a).shape(), a.device()))
         } else {
             let batch = Batch::of_transposed(&transposed(a))?;
             let swaps = if a.device().is_gpu() { cusolver::lu(&batch) } else { host::lu(&batch) }?;
@@ -105,10 +105,11 @@ impl<T: Field> Lu<T> {
         Ok(Self { packed, swaps, is_in_graph, permutation: OnceLock::new(), is_regular: OnceLock::new() })
     }
 
-    /// Factors that are finite. Any element that is not finite would have left one of theirs so.
+    /// The factors of finite matrices, if those are finite too. cuSOLVER can lose a NaN, so both are looked at.
     pub(crate) fn finite(site: Site, a: &Array<T>) -> Result<Self> {
+        let a = &a.eval()?;
         let lu = Self::unchecked(a)?;
-        let is_bad = is_not_finite(&lu.packed).any_axis(-2);
+        let is_bad = is_not_finite(a).any_axis(-2) | is_not_finite(&transposed(&lu.packed)).any_axis(-1);
         if let Some(position) = site.first_bad_pivot(&is_bad, Breakdown::Overflow)? {
             site.expect_finite(a)?;
             return Err(site.breakdown(Breakdown::Overflow, position, is_bad.shape()));
@@ -124,9 +125,10 @@ impl<T: Field> Lu<T> {
         let (magnitudes, pivots) = (lu.packed.abs(), diagonals(&lu.packed).abs());
         let cancelled = (transposed(&magnitudes) * &magnitudes).tril(-1).sum_axis(-1);
         // A pivot that should be zero is seldom over 32 roundings. In single precision, large regular matrices have such too.
-        let noise = epsilon::<T>() * if is_single::<T>() { 4.0 } else { 32.0 };
+        let noise = epsilon(T::PRECISION) * if is_single::<T>() { 4.0 } else { 32.0 };
         // This is also true if an element of the factors is not finite.
-        let is_bad = !pivots.greater((cancelled + &pivots) * real::<T>(noise));
+        let is_lost = !pivots.greater((cancelled + &pivots) * real::<T>(noise));
+        let is_bad = is_lost | is_not_finite(a).any_axis(-2);
         drop(magnitudes);
         let Some(position) = site.first_bad_pivot(&is_bad, Breakdown::Singular)? else { return Ok(lu) };
         site.expect_finite(a)?;

@@ -115,8 +115,8 @@ pub(crate) fn is_single<T: Field>() -> bool {
 }
 
 /// The distance from 1 to the next number.
-pub(crate) fn epsilon<T: Field>() -> f64 {
-    if is_single::<T>() { f32::EPSILON.into() } else { f64::EPSILON }
+pub(crate) fn epsilon(precision: Precision) -> f64 {
+    if precision.real() == Precision::F32 { f32::EPSILON.into() } else { f64::EPSILON }
 }
 
 /// A number in a type's precision.

@@ -5,7 +5,7 @@ use warpline_array::extension::Field;
 use warpline_runtime::Result;
 
 use crate::batch::{Batch, RightVectors, expect_within_limits};
-use crate::cusolver::MOST_JACOBI_ROWS;
+use crate::cusolver::MOST_BATCHED_ROWS;
 use crate::failure::Site;
 use crate::matrices::{identities, join, leading, scaled, split_shape, transposed};
 use crate::{cusolver, host, qr};
@@ -101,7 +101,7 @@ pub(crate) fn decompose<T: Field>(site: Site, a: &Array<T>, vectors: Vectors) ->
             (identities(batch, [rows, kept(rows)], a), identities(batch, [kept(columns), columns], a));
         return Ok(Svd { u, s: Array::zeros(join(batch, &[len]), a.device()), vh });
     }
-    let is_narrow = len <= MOST_JACOBI_ROWS && rows.max(columns) > MOST_JACOBI_ROWS;
+    let is_narrow = len <= MOST_BATCHED_ROWS && rows.max(columns) > MOST_BATCHED_ROWS;
     if a.device().is_gpu() && is_narrow && vectors != Vectors::Full {
         return decompose_triangles(site, a, vectors);
     }
@@ -111,9 +111,9 @@ pub(crate) fn decompose<T: Field>(site: Site, a: &Array<T>, vectors: Vectors) ->
     let (fresh, u_columns) = (|| Batch::of_transposed(&matrices), kept(rows.max(columns)));
     let (spectrum, right) =
         if a.device().is_gpu() { cusolver::svd(&fresh, u_columns) } else { host::svd(&fresh()?, u_columns) }?;
-    // SAFETY: the memory has these types, and what is kept of it has been written if the statuses are good.
+    site.expect_convergence(&spectrum.statuses())?;
+    // SAFETY: the memory has these types, and what is kept of it has been written.
     let (s, u_transposed, vh) = unsafe {
-        site.expect_convergence(&spectrum.statuses.into_array())?;
         let vh = match right {
             RightVectors::Plain(v) => v.into_array::<T>().conj(),
             RightVectors::Adjoint(vh) if u_columns > 0 => transposed(&vh.into_array()),

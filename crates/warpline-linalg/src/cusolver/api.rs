@@ -37,6 +37,7 @@ warpline_cuda::library! {
         cusolverDnDestroyParams(params: cusolverDnParams_t);
         cusolverDnCreateGesvdjInfo(info: *mut gesvdjInfo_t);
         cusolverDnDestroyGesvdjInfo(info: gesvdjInfo_t);
+        cusolverDnXgesvdjSetTolerance(info: gesvdjInfo_t, tolerance: f64);
         cusolverDnXpotrf_bufferSize(
             handle: cusolverDnHandle_t, params: cusolverDnParams_t, fill: cublasFillMode_t, n: i64,
             a_type: cudaDataType, a: *const c_void, lda: i64, compute_type: cudaDataType, device_bytes: *mut usize,
@@ -142,6 +143,16 @@ warpline_cuda::library! {
         orgqr = cusolverDnSorgqr | cusolverDnDorgqr | cusolverDnCungqr | cusolverDnZungqr (
             handle: cusolverDnHandle_t, m: c_int, n: c_int, k: c_int, a: *mut T, lda: c_int, tau: *const T,
             work: *mut T, work_len: c_int, info: *mut c_int
+        );
+        gesvdj_size = cusolverDnSgesvdj_bufferSize | cusolverDnDgesvdj_bufferSize
+            | cusolverDnCgesvdj_bufferSize | cusolverDnZgesvdj_bufferSize (
+            handle: cusolverDnHandle_t, job: cusolverEigMode_t, is_thin: c_int, m: c_int, n: c_int, a: *const T, lda: c_int,
+            s: *const R, u: *const T, ldu: c_int, v: *const T, ldv: c_int, work_len: *mut c_int, params: gesvdjInfo_t
+        );
+        gesvdj = cusolverDnSgesvdj | cusolverDnDgesvdj | cusolverDnCgesvdj | cusolverDnZgesvdj (
+            handle: cusolverDnHandle_t, job: cusolverEigMode_t, is_thin: c_int, m: c_int, n: c_int, a: *mut T, lda: c_int,
+            s: *mut R, u: *mut T, ldu: c_int, v: *mut T, ldv: c_int, work: *mut T, work_len: c_int, info: *mut c_int,
+            params: gesvdjInfo_t
         );
         gesvdj_batched_size = cusolverDnSgesvdjBatched_bufferSize | cusolverDnDgesvdjBatched_bufferSize
             | cusolverDnCgesvdjBatched_bufferSize | cusolverDnZgesvdjBatched_bufferSize (

@@ -1,8 +1,9 @@
 //! Cholesky, LU and QR on a GPU.
 
 use warpline_array::Array;
-use warpline_array::extension::{Call, Memory};
+use warpline_array::extension::{Call, Memory, from_cuda};
 use warpline_cuda::cublas::Cublas;
+use warpline_cuda::foreign::narrow;
 use warpline_runtime::Result;
 
 use super::api::*;
@@ -12,17 +13,12 @@ use crate::batch::Batch;
 
 const LOWER: cublasFillMode_t = CUBLAS_FILL_MODE_LOWER;
 
-/// Whether a batched routine is the faster. It gives a matrix few threads, so it needs a matrix for every so many rows.
-fn has_enough_matrices(batch: &Batch, rows_each: usize) -> bool {
-    batch.count > 1 && batch.rows <= batch.count.saturating_mul(rows_each) && batch.rows <= 4096
-}
-
 /// Overwrites the lower triangles. It gives each matrix's first pivot that is not positive, from 1, and whether the
 /// upper triangles were used as workspace.
 pub(crate) fn cholesky(batch: &Batch) -> Result<(Memory, bool)> {
     let statuses = statuses(batch)?;
     let (a, info, precision) = (batch.items(&batch.memory), batch.items(&statuses), batch.precision);
-    if has_enough_matrices(batch, 256) {
+    if batch.rows <= 2048 && batch.count >= (batch.rows / 128).max(5) {
         let (addresses, runs, n) = (addresses(batch, a)?, Runs::of(batch), batch.rows as i32);
         let a = batch.items(&addresses);
         // SAFETY: each run has an address and a status for each of its matrices.
@@ -68,7 +64,8 @@ pub(crate) fn cholesky(batch: &Batch) -> Result<(Memory, bool)> {
 
 /// Overwrites the matrices with their factors, and gives the pivots, from 1. A zero pivot stops nothing.
 pub(crate) fn lu(batch: &Batch) -> Result<Array<i32>> {
-    let is_batched = batch.rows == batch.columns && has_enough_matrices(batch, 64);
+    let is_batched =
+        batch.rows == batch.columns && batch.rows <= 1024 && batch.count >= (batch.rows.pow(2) >> 14).max(2);
     // SAFETY: either routine writes all the pivots, and nothing reads the statuses.
     let (pivots, statuses) = unsafe {
         let size = if is_batched { size_of::<i32>() } else { size_of::<i64>() };
@@ -112,7 +109,8 @@ pub(crate) fn lu(batch: &Batch) -> Result<Array<i32>> {
 
 /// Whether QR is faster on all the matrices at once. No library has a batched [`accumulate`] to go with that.
 pub(crate) fn is_qr_batched(batch: &Batch) -> bool {
-    batch.rows.max(batch.columns) <= 256 && has_enough_matrices(batch, 4)
+    let least_count = (batch.diagonal_len() / 4).max(batch.rows.max(batch.columns) / 32).max(4);
+    batch.rows * batch.columns <= 1 << 16 && batch.count >= least_count
 }
 
 /// Leaves `R` in the upper triangles and the reflections' vectors below, and gives the reflections' factors.
@@ -169,12 +167,8 @@ pub(crate) fn reflect(batch: &Batch) -> Result<Memory> {
 /// Replaces matrices that are not wide, and start with the columns that [`reflect`] left, with the columns of `Q`.
 pub(crate) fn accumulate(batch: &Batch, factors: &Memory) -> Result<()> {
     // The routine has no form with 64-bit sizes.
-    warpline_cuda::foreign::narrow::<i32>(
-        batch.rows * batch.columns,
-        "cuSOLVER",
-        "the elements of a QR factorisation's Q",
-    )
-    .map_err(warpline_array::extension::from_cuda)?;
+    narrow::<i32>(batch.rows * batch.columns, "cuSOLVER", "the elements of a QR factorisation's Q")
+        .map_err(from_cuda)?;
     // SAFETY: nothing reads the statuses.
     let statuses = unsafe { batch.output(&[], size_of::<i32>()) }?;
     let ([a, tau, info], precision) =

@@ -1,11 +1,13 @@
-//! The factorisations on a GPU: cuSOLVER's handle and workspaces here, and its routines in `direct` and `iterative`.
+//! The factorisations on a GPU: cuSOLVER's handle and workspaces here, and its routines in the other modules.
 //!
-//! A batch goes to a batched routine where one exists and is faster, and else matrix by matrix.
+//! A batch goes to a batched routine where one exists and is faster, and else matrix by matrix. The sizes at which
+//! one routine overtakes another were measured on an H100.
 
 mod api;
 mod cublas;
 mod direct;
-mod iterative;
+mod eigen;
+mod svd;
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -19,10 +21,12 @@ use warpline_runtime::Result;
 
 use self::api::*;
 pub(crate) use self::direct::{accumulate, cholesky, is_qr_batched, lu, reflect};
-pub(crate) use self::iterative::{MOST_JACOBI_ROWS, eig, eigh, svd};
+pub(crate) use self::eigen::{eig, eigh};
+pub(crate) use self::svd::{MOST_BATCHED_ROWS, svd};
 use crate::batch::{Batch, Items};
+use crate::matrices::epsilon;
 
-/// cuSOLVER's state for one stream, with its default settings.
+/// cuSOLVER's state for one stream.
 struct Solver {
     handle: cusolverDnHandle_t,
     params: cusolverDnParams_t,
@@ -43,6 +47,14 @@ impl Handle for Solver {
             cusolverDnCreateGesvdjInfo(&mut solver.jacobi)?;
         }
         Ok(solver)
+    }
+}
+
+impl Solver {
+    /// The settings for Jacobi's method, which is to go on until only rounding errors are off the diagonal.
+    fn jacobi(&self, precision: Precision) -> warpline_cuda::Result<gesvdjInfo_t> {
+        // SAFETY: the settings are alive, and one call at a time has them.
+        unsafe { cusolverDnXgesvdjSetTolerance(self.jacobi, epsilon(precision)) }.map(|()| self.jacobi)
     }
 }
 
@@ -165,6 +177,10 @@ impl Runs {
     fn len_from(self, start: usize) -> i32 {
         self.longest.min(self.count - start) as i32
     }
+}
+
+fn job(has_vectors: bool) -> cusolverEigMode_t {
+    if has_vectors { CUSOLVER_EIG_MODE_VECTOR } else { CUSOLVER_EIG_MODE_NOVECTOR }
 }
 
 /// The address of each matrix's item, on the device.

@@ -27,6 +27,9 @@ fn matrices_beyond_one_block_have_factors() {
 fn large_matrices_have_factors() {
     expect_gpu();
     check_shape::<f32>(&[2, 600, 600]);
+    check_shape::<C64>(&[200, 200]);
+    check_any("random", &random::<C32>([200, 330], 0));
+    check_any("random", &random::<f64>([410, 200], 0));
 }
 
 #[test]
@@ -46,7 +49,7 @@ fn awkward_matrices_beyond_the_jacobi_method_have_factors() {
     expect_gpu();
     check_awkward::<f32>(70);
     check_awkward::<C64>(50);
-    check_awkward::<f64>(130);
+    check_awkward::<f64>(200);
 }
 
 #[test]

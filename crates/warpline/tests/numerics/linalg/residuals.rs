@@ -65,7 +65,7 @@ pub fn check_lu<T: Field>(label: &str, a: &Array<T>) {
     let case = Case::new("lu", label, a);
     let lu = case.succeeded(linalg::lu(a));
     let (l, u, rows) = (Host::of(&lu.l()), Host::of(&lu.u()), Host::of_vectors(&lu.permutation()));
-    // Pivots are chosen by the sum of the magnitudes of their parts.
+    // A complex pivot may be chosen by the sum of the magnitudes of its parts.
     assert!(
         l.all(&|i, j, value| if i > j { value.norm() < 1.42 } else { value == f64::from(i == j).into() }),
         "{}",
@@ -150,14 +150,16 @@ pub fn check_eig<T: Field>(label: &str, a: &Array<T>) {
     let case = Case::new("eig", label, a);
     let eig = case.succeeded(linalg::eig(a));
     let (values, vectors) = (Host::of_vectors(&eig.values), Host::of(&eig.vectors));
-    let is_unit = |k, j| {
-        ((0..vectors.rows).map(|i| vectors.at(k, i, j).norm_sqr()).sum::<f64>() - 1.0).abs() < case.share
-    };
-    assert!(
-        (0..vectors.matrices.len()).all(|k| (0..vectors.columns).all(|j| is_unit(k, j))),
-        "{}",
-        case.label
-    );
+    for (k, j) in (0..vectors.matrices.len()).flat_map(|k| (0..vectors.columns).map(move |j| (k, j))) {
+        // The roundings of this sum add up too, and all in one direction if the elements are equal.
+        let excess = (0..vectors.rows).map(|i| vectors.at(k, i, j).norm_sqr()).sum::<f64>() - 1.0;
+        let bound = case.share + vectors.rows as f64 * f64::EPSILON / 2.0;
+        assert!(
+            excess.abs() < bound,
+            "{}: the square of vector {j} of matrix {k} is 1 + {excess:e}",
+            case.label
+        );
+    }
     case.assert_eigenvectors(&values, &vectors);
     assert_eq!(case.succeeded(linalg::eigvals(a)).shape(), eig.values.shape(), "{}", case.label);
 }
