@@ -193,7 +193,7 @@ impl<T: Float> Array<T> {
             };
             let mut sums = sums.reshape(&shape);
             if has_bias {
-                sums = sums + inputs.array::<T>(2).cast();
+                sums += inputs.array::<T>(2).cast();
             }
             Ok(activate(sums, activation).cast())
         })
