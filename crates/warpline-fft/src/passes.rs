@@ -1,8 +1,8 @@
 //! Splits a transform over any axes into the pieces that a library can do.
 //!
-//! cuFFT transforms up to three adjacent axes, for a batch with one stride. So it takes axes at either end of an
-//! array in one call, and those in the middle in one call for each index before them. Where those calls would be many
-//! and small, the array is transposed instead.
+//! cuFFT transforms a batch with one stride. So it takes an array's last three axes in one call, or its first, and any
+//! other in one call for each index before it. Where those calls would be many and small, the array is transposed
+//! instead. Strided transforms of several axes at once exist, but take five times as long as one axis at a time.
 //!
 //! A *stage* is all that can be done with the axes in one order. Each of its [`Pass`]es is a node of the array graph,
 //! and takes one [`Call`] or more. The permutations between stages are views, so they fuse with their neighbours.
@@ -11,14 +11,14 @@ use warpline_array::Array;
 use warpline_lang::Element;
 use warpline_rustfft::Kind;
 
-/// The most adjacent axes that cuFFT transforms at once.
+/// The most of an array's last axes that cuFFT transforms at once.
 const GPU_RANK: usize = 3;
 
 /// A loop over so few slabs takes no more launches than transposing does.
 const FEW_SLABS: usize = 4;
 
-/// A slab of this size takes a GPU longer to transpose there and back than a launch takes.
-const LARGE_SLAB_BYTES: usize = 2 << 20;
+/// A slab of this size takes a GPU longer to transpose than a call takes.
+const LARGE_SLAB_BYTES: usize = 8 << 20;
 
 /// How much a library takes at once.
 #[derive(Clone, Copy)]
@@ -66,7 +66,8 @@ impl Step {
     }
 }
 
-/// A transform of the middle axes of an array `[outer, lengths.., inner]`. If it is real, `inner` is 1.
+/// A transform of the middle axes of an array `[outer, lengths.., inner]`. If it is real, or has several
+/// axes, `inner` is 1.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pass {
     pub kind: Kind,
@@ -155,7 +156,7 @@ fn stages(
         let mut stage = arranged(&[], halved.as_slice(), &left);
         if gpu_element.is_some_and(|size| !stage.transform.suits_gpu(size)) {
             let (others, back) = left.split_at(left.len().saturating_sub(GPU_RANK));
-            let front = &others[..others.len().min(GPU_RANK)];
+            let front = &others[..others.len().min(1)];
             stage = arranged(front, back, &[front, back].concat());
         }
         left.retain(|&axis| stage.transform.axes.iter().all(|&at| stage.order[at] != axis));
@@ -186,8 +187,9 @@ impl Transform {
         for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] != 1) {
             let (len, is_transformed) = (self.signal[axis], self.axes.contains(&axis));
             let outer = shape[..axis].iter().product();
-            let has_room =
-                |pass: &Pass| pass.lengths.len() < limits.rank && pass.points() * len <= limits.points;
+            let has_room = |pass: &Pass| {
+                pass.inner == 1 && pass.lengths.len() < limits.rank && pass.points() * len <= limits.points
+            };
             match passes.last_mut() {
                 _ if !is_transformed => {}
                 Some(pass) if is_adjacent && has_room(pass) => {
@@ -272,26 +274,24 @@ mod tests {
     }
 
     #[test]
-    fn axes_at_the_ends_and_large_slabs_need_no_transposing() {
+    fn axes_at_the_ends_and_few_or_large_slabs_need_no_transposing() {
         let forward = |signal: &[usize], axes: &[usize]| plan(Kind::Forward, signal, axes, None);
         assert_eq!(forward(&[5, 6, 7, 8], &[0, 1, 2, 3]), "[0, 1, 2, 3]: 5[6, 7, 8]1 1[5]336");
-        assert_eq!(forward(&[2; 6], &[5, 4, 3, 2, 1, 0]), "[0, 1, 2, 3, 4, 5]: 8[2, 2, 2]1 1[2, 2, 2]8");
-        assert_eq!(forward(&[5, 1, 7, 9], &[0, 2]), "[0, 1, 2, 3]: 1[5, 7]9");
-        assert_eq!(forward(&[100, 512, 512], &[1]), "[0, 1, 2]: 100[512]512");
-        assert_eq!(
-            plan(Kind::RealInverse, &[5, 6, 7, 8], &[0, 1, 2], Some(3)),
-            "[0, 1, 2, 3]: 1[5]210 5[6, 7, 8]1"
-        );
+        assert_eq!(forward(&[3, 1, 7, 9], &[2, 0]), "[0, 1, 2, 3]: 3[7]9 1[3]63");
+        assert_eq!(forward(&[100, 1024, 1024], &[1]), "[0, 1, 2]: 100[1024]1024");
+        let inverse = plan(Kind::RealInverse, &[5, 6, 7, 8], &[0, 1, 2], Some(3));
+        assert_eq!(inverse, "[0, 1, 2, 3]: 1[5]210 5[6, 7, 8]1");
     }
 
     #[test]
-    fn small_slabs_are_transposed_once_for_six_axes() {
-        assert_eq!(plan(Kind::Forward, &[100, 8, 3], &[1], None), "[0, 2, 1]: 300[8]1");
+    fn small_slabs_are_transposed_once_for_four_axes() {
+        let forward = |signal: &[usize], axes: &[usize]| plan(Kind::Forward, signal, axes, None);
+        assert_eq!(forward(&[100, 8, 3], &[1]), "[0, 2, 1]: 300[8]1");
+        assert_eq!(forward(&[9, 2, 3, 4, 5], &[1, 2, 3, 4]), "[1, 0, 2, 3, 4]: 18[3, 4, 5]1 1[2]540");
         assert_eq!(
-            plan(Kind::Forward, &[9, 2, 3, 4, 5], &[1, 2, 3, 4], None),
-            "[1, 0, 2, 3, 4]: 18[3, 4, 5]1 1[2]540"
+            forward(&[3; 6], &[0, 1, 2, 3, 4, 5]),
+            "[0, 1, 2, 3, 4, 5]: 27[3, 3, 3]1 1[3]243; [0, 3, 4, 5, 1, 2]: 81[3, 3]1"
         );
-        assert_eq!(stages(Kind::Forward, &[3; 8], &[1, 2, 3, 4, 5, 6, 7], None, Some(8)).len(), 2);
         assert_eq!(plan(Kind::RealForward, &[6, 8, 3], &[0], Some(1)), "[0, 2, 1]: 18[8]1 1[6]15");
     }
 
