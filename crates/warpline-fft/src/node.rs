@@ -18,7 +18,7 @@ fn with_last<T: Element>(array: &Array<T>, len: usize) -> Vec<usize> {
 fn into_new<T: Element>(planned: &Planned, input: &Memory, len: usize) -> Result<Array<T>> {
     // SAFETY: the pass writes every element, as floats, before the array is made.
     unsafe {
-        let output = Memory::uninitialized(&[len], size_of::<T>(), input.device())?;
+        let output = Memory::uninitialized([len], size_of::<T>(), input.device())?;
         planned.run(input, &output)?;
         Ok(output.into_array())
     }
@@ -68,7 +68,7 @@ pub(crate) fn to_real<T: Real>(name: &'static str, input: &Array<Complex<T>>, pa
         }
         // Taking the input rules out a second try, so the memory that may be lacking comes first.
         // SAFETY: the pass writes every element before the array is made.
-        let signal = unsafe { Memory::uninitialized(&[len], size_of::<T>(), inputs.device()) }?;
+        let signal = unsafe { Memory::uninitialized([len], size_of::<T>(), inputs.device()) }?;
         // cuFFT writes over the spectrum, and needs it to be Hermitian.
         let mut own = inputs.take(0).unwrap_or_else(|| inputs.array::<Complex<T>>(0).copy());
         let mut lengths = [1; 3];

@@ -10,7 +10,7 @@ use warpline_runtime::{Device, Result};
 
 use super::Memory;
 use crate::array::{Array, expect_one_device, expect_shape};
-use crate::graph::{ElementType, Intake, NodeId, Operation, Stored};
+use crate::graph::{ElementType, Intake, Operation, RoutineInput, Stored};
 use crate::layout::Shape;
 use crate::schedule::{Handle, Input, Scheduler};
 
@@ -32,8 +32,7 @@ impl<T: Element> AnyArray for Array<T> {
 pub struct Inputs<'a> {
     scheduler: &'static Scheduler,
     forms: &'a [(ElementType, Shape)],
-    /// Each has its memory until it is taken.
-    nodes: RefCell<SmallVec<[(NodeId, Option<Stored>); 3]>>,
+    nodes: RefCell<Vec<RoutineInput>>,
 }
 
 impl Inputs<'_> {
@@ -142,10 +141,7 @@ pub(crate) fn record(
         forms.push((element, handle.shape().clone()));
     }
     let scheduler = first.scheduler();
-    let routine = move |inputs: Vec<(NodeId, Stored)>| {
-        let nodes = RefCell::new(inputs.into_iter().map(|(id, stored)| (id, Some(stored))).collect());
-        compute(&Inputs { scheduler, forms: &forms, nodes })
-    };
+    let routine = move |nodes| compute(&Inputs { scheduler, forms: &forms, nodes: RefCell::new(nodes) });
     let operation = Operation::Routine(Arc::new(routine), intake);
     scheduler.record(name, element, expect_shape(shape), operation, &mut handles)
 }

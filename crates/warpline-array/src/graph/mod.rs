@@ -15,7 +15,8 @@ use warpline_runtime::Error;
 use warpline_runtime::backend::{Buffer, CaptureId};
 
 pub(crate) use self::operation::{
-    Edge, ElementType, Function, Intake, Operation, Operator, Reduction, Routine, Rows, Scan, Words,
+    Edge, ElementType, Function, Intake, Operation, Operator, Reduction, Routine, RoutineInput, Rows, Scan,
+    Words,
 };
 use crate::layout::Layout;
 

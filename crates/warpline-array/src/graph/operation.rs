@@ -99,7 +99,10 @@ pub(crate) enum Edge {
 }
 
 /// Host code that launches kernels of its own, or calls a library. Nothing else has the memory that it gives.
-pub(crate) type Routine = dyn Fn(Vec<(NodeId, Stored)>) -> Result<Arc<Buffer>> + Send + Sync;
+pub(crate) type Routine = dyn Fn(Vec<RoutineInput>) -> Result<Arc<Buffer>> + Send + Sync;
+
+/// A routine's input, with its memory unless the routine has taken that over.
+pub(crate) type RoutineInput = (NodeId, Option<Stored>);
 
 /// How a routine takes its inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

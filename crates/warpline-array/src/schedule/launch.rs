@@ -8,7 +8,7 @@ use warpline_runtime::{Device, Result};
 
 use crate::fusion::{Argument, Launch, Task, Work};
 use crate::generate;
-use crate::graph::{Function, Graph, NodeId, Operation, Routine, Stored};
+use crate::graph::{Function, Graph, NodeId, Operation, Routine, RoutineInput, Stored};
 
 /// The values of a task's outputs.
 type Values = SmallVec<[Stored; 1]>;
@@ -20,7 +20,7 @@ pub(super) struct Prepared {
     closures: Vec<Arc<Closure>>,
     /// The memory that outputs take over.
     reused: SmallVec<[Arc<Buffer>; 1]>,
-    routine: Option<(Arc<Routine>, Vec<(NodeId, Stored)>)>,
+    routine: Option<(Arc<Routine>, Vec<RoutineInput>)>,
 }
 
 impl Prepared {
@@ -42,7 +42,7 @@ impl Prepared {
                 };
                 self.routine = Some((
                     Arc::clone(routine),
-                    node.inputs.iter().map(|&input| (input, stored(input).clone())).collect(),
+                    node.inputs.iter().map(|&input| (input, Some(stored(input).clone()))).collect(),
                 ));
                 return;
             }
