@@ -76,6 +76,12 @@ impl Context {
         self.call(|api| unsafe { api.cuCtxSynchronize() })
     }
 
+    /// Waits for CUDA's legacy default stream, where a library may have left work that our streams do not wait for.
+    pub fn synchronize_default_stream(&self) -> Result<()> {
+        // SAFETY: null names that stream of the current context.
+        self.call(|api| unsafe { api.cuStreamSynchronize(std::ptr::null_mut()) })
+    }
+
     #[inline]
     fn api(&self) -> &'static Api {
         &self.device().driver.api

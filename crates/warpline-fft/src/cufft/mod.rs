@@ -3,13 +3,17 @@
 mod api;
 
 use std::ffi::{c_int, c_longlong, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, RwLock};
 
 use warpline_cuda::{Context, Result, Stream};
 use warpline_rustfft::Kind;
 
 use self::api::*;
 use crate::passes::Pass;
+
+/// Making or destroying a plan loads or unloads code, so no other call to cuFFT runs meanwhile. Threads that plan in
+/// turn are also twice as fast as threads that plan at once.
+static PLANNING: RwLock<()> = RwLock::new(());
 
 /// All that a plan depends on. The two directions of a complex transform share one.
 #[derive(PartialEq)]
@@ -48,10 +52,13 @@ impl Plan {
     /// The stream's context must be current.
     pub fn new(layout: &Layout, stream: &Stream) -> Result<Self> {
         let mut handle = 0;
+        let planning = PLANNING.write();
         // SAFETY: the output is valid.
         unsafe { cufftCreate(&mut handle) }?;
         let context = stream.context().clone();
         let mut plan = Self { handle: Mutex::new(handle), kind: layout.kind, context, work_bytes: 0 };
+        // Declared after the plan, it is released before a failure drops that.
+        let _planning = planning;
         // An array has at most 2^48 elements, so each number fits.
         let [mut lengths, mut input, mut output] = [&layout.lengths, &layout.shapes[0], &layout.shapes[1]]
             .map(|list| list.iter().map(|&len| len as c_longlong).collect::<Vec<_>>());
@@ -79,6 +86,8 @@ impl Plan {
                 &mut plan.work_bytes,
             )?;
         }
+        // A new plan has the default stream, which ours do not wait for, and its tables may still be on their way there.
+        plan.context.synchronize_default_stream()?;
         Ok(plan)
     }
 
@@ -96,6 +105,7 @@ impl Plan {
         area: *mut c_void,
         stream: &Stream,
     ) -> Result<()> {
+        let _running = PLANNING.read();
         let guard = self.handle.lock().unwrap_or_else(PoisonError::into_inner);
         let (handle, direction) = (*guard, if kind == Kind::Forward { CUFFT_FORWARD } else { CUFFT_INVERSE });
         // SAFETY: the contract is the caller's.
@@ -119,6 +129,7 @@ impl Plan {
 impl Drop for Plan {
     fn drop(&mut self) {
         if let Ok(_current) = self.context.enter() {
+            let _planning = PLANNING.write();
             let handle = *self.handle.get_mut().unwrap_or_else(PoisonError::into_inner);
             // SAFETY: nothing else has the handle. Freeing its tables waits for the kernels that read them.
             drop(unsafe { cufftDestroy(handle) });
