@@ -25,12 +25,12 @@ def of_any_shape(a: Matrix, b: Matrix) -> dict[str, Any]:
         "lstsq": solution,
         "residuals": (abs(a @ solution - b) ** 2).sum(0),
         "rank": np.int64(rank),
-        "pinv": np.linalg.pinv(a, rtol=None),
+        "pinv": np.linalg.pinv(a, rtol=max(a.shape) * sys.float_info.epsilon),
     }
 
 
 def of_full_rank(a: Matrix) -> dict[str, Any]:
-    return {"abs_r": abs(np.linalg.qr(a, mode="r")), "cond": np.linalg.cond(a)}
+    return {"abs_r": abs(np.linalg.qr(a).R), "cond": np.linalg.cond(a)}
 
 
 def of_pivoted(a: Matrix) -> dict[str, Any]:

@@ -47,17 +47,21 @@ fn factor<T: Field>(site: Site, a: &Array<T>) -> Result<Array<T>> {
     let (statuses, has_litter) =
         if a.device().is_gpu() { cusolver::cholesky(&batch)? } else { (host::cholesky(&batch)?, false) };
     let steps = Array::arange(0, batch.rows as i32, 1, a.device());
-    let factors = batch.into_transposed::<T>();
+    let mut factors = batch.into_transposed::<T>();
     // SAFETY: the statuses have been written, with this type.
     let first_bad = unsafe { statuses.into_array::<i32>() }.insert_axis(-1) - 1;
-    // No library reports every NaN, be it one that it was given or one that it made.
-    let is_bad =
-        steps.equal(first_bad) | is_not_finite(&diagonals(&factors)) | is_not_finite(&a.tril(0)).any_axis(-1);
+    // An element that is not finite spoils the pivot of its row, and no library reports each such pivot.
+    let is_bad = (steps.equal(first_bad) | is_not_finite(&diagonals(&factors))).eval()?;
+    // This is queued before the wait, and in place.
+    if has_litter {
+        factors = factors.triu(0);
+        factors = factors.eval()?;
+    }
     if let Some(position) = site.first_bad_pivot(&is_bad, Breakdown::Indefinite)? {
         site.expect_finite(&a.tril(0))?;
         return Err(site.breakdown(Breakdown::Indefinite, position, is_bad.shape()));
     }
-    Ok(if has_litter { factors.triu(0) } else { factors })
+    Ok(factors)
 }
 
 /// The `x` with `L Lᴴ x = b`, for the factors that [`cholesky`] gave. `b` is as for [`solve`](crate::solve).

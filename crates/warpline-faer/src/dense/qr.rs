@@ -77,8 +77,8 @@ pub(super) fn factor<T: Field>(Task { matrix: a, outputs: [q, ..], rows, threads
         if a[(k, k)].im() != 0.0 {
             let magnitude = a[(k, k)].abs();
             let phase = mul_real(&a[(k, k)], &magnitude.recip());
-            (k + 1..a.ncols()).for_each(|column| a[(k, column)] = a[(k, column)] * phase.conj());
-            (0..rows).for_each(|row| q[(row, k)] = q[(row, k)] * phase);
+            (k + 1..a.ncols()).for_each(|column| a[(k, column)] *= phase.conj());
+            (0..rows).for_each(|row| q[(row, k)] *= phase);
             a[(k, k)] = T::from_real_impl(&magnitude);
         }
     }

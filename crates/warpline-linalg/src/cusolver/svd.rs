@@ -12,8 +12,8 @@ use crate::batch::{Batch, Items, RightVectors, Spectrum};
 
 /// The most rows that the batched Jacobi method takes.
 pub(crate) const MOST_BATCHED_ROWS: usize = 32;
-/// Beyond so many columns, the polar method is faster than Jacobi's.
-const MOST_JACOBI_COLUMNS: usize = 192;
+/// Beyond so many columns, Jacobi's method is far less accurate than the polar one, and not much faster.
+const MOST_JACOBI_COLUMNS: usize = 48;
 /// Jacobi's method counts its workspace in 32 bits, and takes several elements for each of `U`'s.
 const MOST_JACOBI_ELEMENTS: usize = 1 << 27;
 
