@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use warpline_array::extension::Field;
 use warpline_array::{Array, Triangle};
+use warpline_lang::Complex;
 use warpline_macros::{device, device_fn};
 use warpline_runtime::Result;
 use warpline_runtime::backend::current_capture;
@@ -11,10 +12,18 @@ use warpline_runtime::backend::current_capture;
 use crate::batch::Batch;
 use crate::failure::{Breakdown, Site};
 use crate::matrices::{
-    RightSide, diagonals, epsilon, identities, is_not_finite, is_single, join, leading, real, split_shape,
+    RightSide, diagonals, identities, is_not_finite, is_single, join, leading, real, split_shape,
     split_square, transposed,
 };
 use crate::{cusolver, host};
+
+/// The rounding errors leave a pivot that should be zero under this share of its sum, with few exceptions.
+const LOST_IN_DOUBLE: f64 = 256.0 * f64::EPSILON;
+/// The same for single precision. Large regular matrices have such pivots too, so a GPU tries those in double, which is
+/// what the CPU always computes in.
+const SUSPECT_IN_SINGLE: f64 = 512.0 * f32::EPSILON as f64;
+/// A pivot under this share is lost in the rounding of the matrix itself.
+const LOST_IN_SINGLE: f64 = 4.0 * f32::EPSILON as f64;
 
 /// The factors of matrices whose rows, in the order of the [`permutation`](Self::permutation), are `L U`.
 ///
@@ -92,6 +101,15 @@ fn permutation(swaps: &Array<i32>, rows: usize) -> Array<usize> {
     Array::from_fn([count, rows], trace, swaps.device()).reshape(join(batch, &[rows]))
 }
 
+/// Whether each pivot is lost when the matrices at these row-major positions are factored in more precision.
+fn is_lost_in<T: Field, Double: Field>(a: &Array<T>, suspects: &Array<usize>) -> Result<Array<bool>> {
+    let (batch, len) = split_square("lu", a.shape());
+    let count = batch.iter().product();
+    let lu = Lu::unchecked(&a.reshape([count, len, len]).take_axis(suspects, 0).cast::<Double>())?;
+    let none = Array::full([count, len], false, a.device());
+    Ok(none.scatter([suspects], &lu.is_within(LOST_IN_SINGLE)).reshape(join(batch, &[len])))
+}
+
 impl<T: Field> Lu<T> {
     fn unchecked(a: &Array<T>) -> Result<Self> {
         let (packed, swaps) = if a.is_empty() {
@@ -117,22 +135,35 @@ impl<T: Field> Lu<T> {
         Ok(lu)
     }
 
-    /// Factors of square matrices, each of whose pivots is more than the rounding errors of the sum that gave it.
+    /// Whether each pivot of square matrices is at most this share of the magnitudes that were added up for it, or
+    /// comes from elements that are not finite.
     ///
     /// Unlike a comparison with the largest pivot, that does not depend on the scales of rows and columns.
+    fn is_within(&self, share: f64) -> Array<bool> {
+        let (magnitudes, pivots) = (self.packed.abs(), diagonals(&self.packed).abs());
+        let cancelled = (transposed(&magnitudes) * &magnitudes).tril(-1).sum_axis(-1);
+        !pivots.greater((cancelled + &pivots) * real::<T>(share))
+    }
+
+    /// Factors of square matrices, each of whose pivots is more than the rounding errors of the sum that gave it.
     pub(crate) fn regular(site: Site, a: &Array<T>) -> Result<Self> {
         let lu = Self::unchecked(a)?;
-        let (magnitudes, pivots) = (lu.packed.abs(), diagonals(&lu.packed).abs());
-        let cancelled = (transposed(&magnitudes) * &magnitudes).tril(-1).sum_axis(-1);
-        // A pivot that should be zero is seldom over 32 roundings. In single precision, large regular matrices have such too.
-        let noise = epsilon(T::PRECISION) * if is_single::<T>() { 4.0 } else { 32.0 };
-        // This is also true if an element of the factors is not finite.
-        let is_lost = !pivots.greater((cancelled + &pivots) * real::<T>(noise));
-        let is_bad = is_lost | is_not_finite(a).any_axis(-2);
-        drop(magnitudes);
+        let is_bad_within = |share| lu.is_within(share) | is_not_finite(a).any_axis(-2);
+        let is_bad = if is_single::<T>() && a.device().is_gpu() && !lu.is_in_graph {
+            let suspects = is_bad_within(SUSPECT_IN_SINGLE).any_axis(-1);
+            if suspects.find_first()?.is_none() {
+                return Ok(lu);
+            }
+            let settle =
+                if T::PRECISION.is_complex() { is_lost_in::<T, Complex<f64>> } else { is_lost_in::<T, f64> };
+            is_bad_within(LOST_IN_SINGLE) | settle(a, &suspects.flat_nonzero()?)?
+        } else {
+            is_bad_within(if is_single::<T>() { LOST_IN_SINGLE } else { LOST_IN_DOUBLE })
+        };
         let Some(position) = site.first_bad_pivot(&is_bad, Breakdown::Singular)? else { return Ok(lu) };
         site.expect_finite(a)?;
-        let pivot = pivots.flatten().slice_axis(position..=position, 0).cast::<f64>().item()?;
+        let pivot =
+            diagonals(&lu.packed).abs().flatten().slice_axis(position..=position, 0).cast::<f64>().item()?;
         let breakdown = match pivot {
             0.0 => Breakdown::Singular,
             _ if pivot.is_finite() => Breakdown::NearlySingular,

@@ -70,9 +70,9 @@ pub(crate) fn factor<T: Field>(site: Site, a: &Array<T>, q_columns: usize) -> Re
             r: Array::zeros(join(batch, &[q_columns, columns]), a.device()),
         });
     }
-    // The libraries' norms of columns square the elements.
-    let (matrices, scales) = scaled(&transposed(a));
-    let matrices = Batch::of_transposed(&matrices)?;
+    // The libraries' norms of columns square the elements. Each column has its own scale, which leaves `Q` as it is.
+    let (matrices, scales) = scaled(&transposed(a).insert_axis(-2));
+    let matrices = Batch::of_transposed(&matrices.squeeze_axis(-2))?;
     // SAFETY: each function writes the memory that it gives, with this type.
     let (packed, q) = unsafe {
         if a.device().is_gpu() {
@@ -94,7 +94,7 @@ pub(crate) fn factor<T: Field>(site: Site, a: &Array<T>, q_columns: usize) -> Re
             (matrices.into_transposed(), q)
         }
     };
-    let r = leading(&packed, q_columns, -1).tril(0) * scales.insert_axis(-1).cast::<T>();
+    let r = leading(&packed, q_columns, -1).tril(0) * scales.cast::<T>();
     Ok(Qr { q: transposed(&q), r: transposed(&r.eval()?) })
 }
 

@@ -35,7 +35,12 @@ use crate::matrices::{RightSide, identities, join, split_square};
 pub fn solve<T: Field>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
     split_square("solve", a.shape());
     let b = RightSide::new("solve", a, b);
-    Ok(b.shaped(solution(Site::new("solve"), a, &b.columns).eval()?))
+    let site = Site::new("solve");
+    // An empty result is never computed.
+    if b.columns.is_empty() {
+        Lu::regular(site, &a.eval()?)?;
+    }
+    Ok(b.shaped(solution(site, a, &b.columns).eval()?))
 }
 
 fn solution<T: Field>(site: Site, a: &Array<T>, columns: &Array<T>) -> Array<T> {

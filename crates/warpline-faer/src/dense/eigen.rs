@@ -13,7 +13,7 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::traits::math_utils::mul_real;
 use faer::{Accum, Mat, MatMut, MatRef, Par, c64};
 
-use super::{Field, NO_CONVERGENCE, Task, make_diagonal_real, matrix, svd};
+use super::{Field, NO_CONVERGENCE, Task, make_diagonal_real, matrix, svd, verdict};
 
 /// How many times `rows * EPSILON` a residual may be, relative to the matrix's norm.
 const LEEWAY: f64 = 100.0;
@@ -27,11 +27,11 @@ pub(super) fn hermitian<T: Field>(task: Task<'_>) -> i32 {
     make_diagonal_real(matrix::<T>(a, rows));
     let scratch = self_adjoint_evd_scratch::<T>(rows, wanted(vectors), threads, Default::default());
     let (mut diagonal, scratch) = (Diag::<T>::zeros(rows), &mut MemBuffer::new(scratch));
-    let (a, vectors) = (matrix::<T>(a, rows), (!vectors.is_empty()).then(|| matrix(vectors, rows)));
+    let (a, columns) = (matrix::<T>(a, rows), (!vectors.is_empty()).then(|| matrix(vectors, rows)));
     let stack = MemStack::new(scratch);
-    let outcome = self_adjoint_evd(a.rb(), diagonal.as_mut(), vectors, threads, stack, Default::default());
+    let outcome = self_adjoint_evd(a.rb(), diagonal.as_mut(), columns, threads, stack, Default::default());
     values.iter_mut().enumerate().for_each(|(k, value)| *value = diagonal[k].re());
-    if outcome.is_ok() && values.iter().all(|value| value.is_finite()) { 0 } else { NO_CONVERGENCE }
+    verdict(outcome.is_ok(), &[values, vectors])
 }
 
 fn general_scratch<T: Field>(rows: usize, vectors: &[f64], threads: Par) -> MemBuffer {
@@ -176,8 +176,8 @@ fn null_vector(a: MatRef<'_, c64>, value: c64, tolerance: f64, threads: Par) -> 
     let mut shifted = a.to_owned();
     (0..len).for_each(|k| shifted[(k, k)] -= value);
     let (mut gains, mut u, mut v) = (vec![0.0; len], Mat::zeros(len, len), Mat::zeros(len, len));
-    let status = svd::decompose(shifted.as_ref(), &mut gains, Some((u.as_mut(), v.as_mut())), threads);
-    (status == 0 && gains[len - 1] <= tolerance).then(|| v.col_as_slice(len - 1).to_vec())
+    let has_converged = svd::decompose(shifted.as_ref(), &mut gains, Some((u.as_mut(), v.as_mut())), threads);
+    (has_converged && gains[len - 1] <= tolerance).then(|| v.col_as_slice(len - 1).to_vec())
 }
 
 /// Gives a column the norm 1, and makes its largest element real, as LAPACK does.

@@ -33,6 +33,15 @@ fn matrix<T: Field>(floats: &mut [f64], rows: usize) -> MatMut<'_, T> {
     MatMut::from_column_major_slice_mut(elements, rows, columns)
 }
 
+/// The status of an iteration, from whether it says that it converged and from what it wrote.
+fn verdict(has_converged: bool, outputs: &[&[f64]]) -> i32 {
+    if has_converged && outputs.iter().copied().flatten().all(|float| float.is_finite()) {
+        0
+    } else {
+        NO_CONVERGENCE
+    }
+}
+
 /// Drops the imaginary parts of the diagonal, which a Hermitian matrix does not have and LAPACK does not read.
 fn make_diagonal_real<T: Field>(mut a: MatMut<'_, T>) {
     for k in 0..a.nrows() {

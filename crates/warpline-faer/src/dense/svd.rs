@@ -7,13 +7,22 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Auto, MatMut, MatRef, Par};
 
 use super::qr::{Reflections, fill_with_identity};
-use super::{Field, NO_CONVERGENCE, Task, matrix};
+use super::{Field, Task, matrix, verdict};
 
-pub(super) fn factor<T: Field>(
-    Task { matrix: a, outputs: [values, u, v], rows, threads, .. }: Task<'_>,
-) -> i32 {
-    let columns = values.len();
-    let (a, mut u, v) = (matrix::<T>(a, rows), matrix::<T>(u, rows), matrix::<T>(v, columns));
+pub(super) fn factor<T: Field>(task: Task<'_>) -> i32 {
+    let Task { matrix: a, outputs: [values, u, v], rows, threads, .. } = task;
+    let has_converged = of_any_length::<T>(matrix(a, rows), values, [u, v], threads);
+    verdict(has_converged, &[values, u, v])
+}
+
+fn of_any_length<T: Field>(
+    a: MatMut<'_, T>,
+    values: &mut [f64],
+    [u, v]: [&mut [f64]; 2],
+    threads: Par,
+) -> bool {
+    let (rows, columns) = a.shape();
+    let (mut u, v) = (matrix::<T>(u, rows), matrix::<T>(v, columns));
     let has_vectors = u.ncols() > 0;
     if rows < 2 * columns {
         return decompose(a.rb(), values, has_vectors.then_some((u, v)), threads);
@@ -22,18 +31,19 @@ pub(super) fn factor<T: Field>(
     let q = Reflections::triangulate(a, threads);
     fill_with_identity(u.rb_mut());
     let vectors = has_vectors.then(|| (u.rb_mut().submatrix_mut(0, 0, columns, columns), v));
-    let status = decompose(q.triangle().as_ref(), values, vectors, threads);
+    let has_converged = decompose(q.triangle().as_ref(), values, vectors, threads);
     q.apply(u, threads);
-    status
+    has_converged
 }
 
-/// Writes the singular values, and the left and right vectors, of a matrix that is not wide.
+/// Writes the singular values, and the left and right vectors, of a matrix that is not wide, and tells
+/// whether the iteration converged.
 pub(super) fn decompose<T: Field>(
     a: MatRef<'_, T>,
     values: &mut [f64],
     vectors: Option<(MatMut<'_, T>, MatMut<'_, T>)>,
     threads: Par,
-) -> i32 {
+) -> bool {
     // The threshold keeps faer from using its own QR.
     let settings = SvdParams { qr_ratio_threshold: f64::INFINITY, ..Auto::<T>::auto() };
     let wanted = if vectors.is_some() { ComputeSvdVectors::Full } else { ComputeSvdVectors::No };
@@ -42,5 +52,5 @@ pub(super) fn decompose<T: Field>(
     let stack = &mut MemBuffer::new(scratch);
     let outcome = svd(a, diagonal.as_mut(), u, v, threads, MemStack::new(stack), settings.into());
     values.iter_mut().enumerate().for_each(|(k, value)| *value = diagonal[k].re());
-    if outcome.is_ok() && values.iter().all(|value| value.is_finite()) { 0 } else { NO_CONVERGENCE }
+    outcome.is_ok()
 }

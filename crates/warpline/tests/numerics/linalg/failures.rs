@@ -93,6 +93,22 @@ fn a_pivot_that_is_only_rounding_is_refused_unless_the_factors_were_kept() {
 }
 
 #[test]
+fn a_laplacian_with_no_fixed_boundary_is_refused_in_either_precision() {
+    let side = 8;
+    let are_neighbours =
+        |i: usize, j: usize| (i / side).abs_diff(j / side) + (i % side).abs_diff(j % side) == 1;
+    let edges: Vec<_> = (0..64 * 64).map(|at| f32::from(are_neighbours(at / 64, at % 64))).collect();
+    let (edges, identity) =
+        (Array::from_slice(&edges, [64, 64], &device()).unwrap(), Array::eye(64, &device()));
+    let laplacian = &identity * edges.sum_axis(0) - &edges;
+    // The first matrix is regular, though its last pivot is small.
+    let batch = Array::stack([&laplacian + &identity * 2e-6, identity, laplacian], 0);
+    assert_refused(linalg::inv(&batch), &["matrix 2 of the batch is singular", "pivot 63 "]);
+    assert_refused(linalg::solve(&batch.cast::<f64>(), &Array::zeros([64, 0], &device())), &["matrix 2 of"]);
+    assert!(linalg::inv(&batch.slice(s![..2])).is_ok());
+}
+
+#[test]
 fn factors_that_overflow_are_refused_and_a_determinant_is_infinite() {
     let a = matrix([[1.0, 1.0], [1.0, -1.0]]);
     assert_refused(linalg::lu(&(&a * f64::MAX)), &["overflow", "pivot 1"]);

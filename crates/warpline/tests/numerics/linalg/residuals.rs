@@ -342,6 +342,12 @@ fn rows_and_columns_of_unlike_scales_lose_nothing() {
     let diagonal = Array::eye(4, &device()) * &scales;
     assert_close("det", &linalg::det(&diagonal).unwrap(), &Array::<f64>::ones([], &device()), 1e-12);
     assert_close("solve", &linalg::solve(&diagonal, &scales).unwrap(), &scales.ones_like(), 1e-15);
+    assert_close(
+        "qr",
+        &(linalg::qr(&diagonal).unwrap().r.diagonal(0).abs() / &scales),
+        &scales.ones_like(),
+        1e-15,
+    );
     // A similarity keeps the eigenvalues, which only balancing recovers.
     let (a, scales) = (hermitian(&random::<f64>([4, 4], 7)), Array::linspace(0.0, 60.0, 4, &device()).exp2());
     let values = linalg::eigvals(&(&a * &scales / scales.insert_axis(1))).unwrap().re().sort(0);
