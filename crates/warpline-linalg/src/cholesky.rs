@@ -64,7 +64,7 @@ fn factor<T: Field>(site: Site, a: &Array<T>) -> Result<Array<T>> {
     Ok(factors)
 }
 
-/// The `x` with `L Lᴴ x = b`, for the factors that [`cholesky`] gave. `b` is as for [`solve`](crate::solve).
+/// The `x` with `L Lᴴ x = b`, for the factors that [`cholesky`] gave. `b` is as for [`solve`](crate::solve()).
 ///
 /// # Errors
 ///

@@ -55,7 +55,7 @@ fn inverted<T: Field>(
     Ok((svd, is_kept, right))
 }
 
-/// Solves `A x = b` as nearly as can be, for matrices of any shape and rank. `b` is as for [`solve`](crate::solve).
+/// Solves `A x = b` as nearly as can be, for matrices of any shape and rank. `b` is as for [`solve`](crate::solve()).
 ///
 /// Singular values up to `tolerance` times the largest count as zero. For `None`, that is `max(m, n)` times the type's
 /// epsilon, and at most 1e-5.
@@ -73,7 +73,7 @@ fn inverted<T: Field>(
 ///
 /// # Errors
 ///
-/// As for [`svd`](crate::svd).
+/// As for [`svd`](crate::svd()).
 ///
 /// # Panics
 ///
@@ -97,7 +97,7 @@ pub fn lstsq<T: Field>(a: &Array<T>, b: &Array<T>, tolerance: Option<f64>) -> Re
 ///
 /// # Errors
 ///
-/// As for [`svd`](crate::svd).
+/// As for [`svd`](crate::svd()).
 ///
 /// # Panics
 ///
@@ -114,7 +114,7 @@ pub fn pinv<T: Field>(a: &Array<T>, tolerance: Option<f64>) -> Result<Array<T>> 
 ///
 /// # Errors
 ///
-/// As for [`svd`](crate::svd).
+/// As for [`svd`](crate::svd()).
 ///
 /// # Panics
 ///
@@ -132,7 +132,7 @@ pub fn matrix_rank<T: Field>(a: &Array<T>, tolerance: Option<f64>) -> Result<Arr
 ///
 /// # Errors
 ///
-/// As for [`svd`](crate::svd).
+/// As for [`svd`](crate::svd()).
 ///
 /// # Panics
 ///

@@ -195,7 +195,7 @@ impl<T: Field> Lu<T> {
         !self.is_in_graph && current_capture(self.packed.device()).is_none()
     }
 
-    /// The `x` with `A x = b`, where `b` is as for [`solve`](crate::solve). Unlike that, it takes matrices that are
+    /// The `x` with `A x = b`, where `b` is as for [`solve`](crate::solve()). Unlike that, it takes matrices that are
     /// all but singular, and it waits for the device only the first time.
     ///
     /// # Errors

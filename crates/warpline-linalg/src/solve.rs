@@ -11,7 +11,7 @@ use crate::matrices::{RightSide, identities, join, split_square};
 /// The `x` with `A x = b`.
 ///
 /// As in NumPy, `b` is a vector if it has one axis, and otherwise matrices, whose leading axes broadcast with `a`'s. To
-/// solve with the same matrices again, keep their [`lu`](crate::lu) or [`cholesky`](crate::cholesky) factors.
+/// solve with the same matrices again, keep their [`lu`](crate::lu()) or [`cholesky`](crate::cholesky()) factors.
 ///
 /// ```
 /// use warpline::{linalg, prelude::*};

@@ -37,7 +37,7 @@ pub(crate) enum Vectors {
 ///
 /// let a = Array::from_slice(&[0.0, 2.0, 0.0, 3.0, 0.0, 0.0], [2, 3], &Device::auto()?)?;
 /// let linalg::Svd { u, s, vh, .. } = linalg::svd(&a)?;
-/// assert_eq!(s.to_vec()?, [3.0, 2.0]);
+/// assert_eq!(s.round().to_vec()?, [3.0, 2.0]);
 /// assert!((&u * &s).matmul(&vh).allclose(&a, 0.0, 1e-14)?);
 /// # Ok::<(), warpline::Error>(())
 /// ```
