@@ -5,7 +5,7 @@
 //! | Module | On a GPU | On the CPU |
 //! |---|---|---|
 //! | `pattern`, `arithmetic`, `iterative` | array operations | the same |
-//! | `product` | `cusparse` | plain Rust on all cores |
+//! | `product` | `cusparse`, and a kernel for short rows | plain Rust on all cores |
 //! | `triangular` | kernels in which a row waits for those that it needs | plain Rust, a row at a time |
 //! | `direct` | cuSOLVER's QR | faer's LU |
 //!

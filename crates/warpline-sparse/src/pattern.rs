@@ -22,7 +22,15 @@ pub(crate) struct Pattern {
     /// Either gives the other, so `rows` is kept only if it is the shorter.
     rows: OnceLock<Array<u32>>,
     offsets: OnceLock<Array<u32>>,
+    profile: OnceLock<Profile>,
     transposed: OnceLock<(Arc<Self>, Array<u32>)>,
+}
+
+/// What the choice of a kernel for a product depends on.
+pub(crate) struct Profile {
+    pub longest_row: usize,
+    /// Whether most rows end far from the row before, so that they share little of a vector in the cache.
+    pub is_scattered: bool,
 }
 
 /// The cell's value, which is made outside any graph if it is not there yet. A failure is not kept.
@@ -51,8 +59,8 @@ pub(crate) fn keys(rows: &Array<u32>, columns: &Array<u32>) -> Array<u64> {
 
 impl Pattern {
     fn new(shape: [usize; 2], columns: &Array<u32>) -> Result<Self> {
-        let (rows, offsets, transposed) = Default::default();
-        Ok(Self { shape, columns: columns.eval()?, rows, offsets, transposed })
+        let (rows, offsets, profile, transposed) = Default::default();
+        Ok(Self { shape, columns: columns.eval()?, rows, offsets, profile, transposed })
     }
 
     /// # Safety
@@ -106,6 +114,19 @@ impl Pattern {
     pub fn offsets(&self) -> Result<&Array<u32>> {
         cached(&self.offsets, || {
             self.rows().searchsorted(&counting(self.shape[0] + 1, self.device())).cast().eval()
+        })
+    }
+
+    /// The profile of a pattern that has entries. Only the first call waits.
+    pub fn profile(&self) -> Result<&Profile> {
+        cached(&self.profile, || {
+            let offsets = self.offsets()?;
+            let last_columns = self.columns.take(&(offsets.slice(s![1..]).maximum(1) - 1)).cast::<i64>();
+            let jumps = last_columns.diff(0).abs().greater(1024).count().item()?;
+            Ok(Profile {
+                longest_row: offsets.diff(0).max().item()? as usize,
+                is_scattered: 2 * jumps > self.shape[0],
+            })
         })
     }
 

@@ -11,6 +11,9 @@ use warpline_runtime::{Error, ErrorKind, Result};
 pub(crate) const LIMIT: usize = 2_000_000_000;
 const OUT_OF_RANGE: u32 = u32::MAX;
 
+/// The position of a number that cannot be used, and its text.
+type Culprit = (usize, String);
+
 pub(crate) fn expect_within_limit(shape: [usize; 2], entries: usize) -> Result<()> {
     let headline = match () {
         () if shape.iter().any(|&len| len > LIMIT) => {
@@ -52,15 +55,15 @@ pub(crate) fn shown<T: Field>(list: &Array<T>, position: usize) -> Result<String
     Ok(if value.im == 0.0 { format!("{:?}", value.re) } else { format!("{value}") })
 }
 
-/// The position and the text of the first number that nothing can be divided by.
-pub(crate) fn first_unusable<T: Field>(divisors: &Array<T>) -> Result<Option<(usize, String)>> {
+/// The first number that nothing can be divided by.
+pub(crate) fn first_unusable<T: Field>(divisors: &Array<T>) -> Result<Option<Culprit>> {
     let sizes = divisors.abs().cast::<f64>();
     let found = (sizes.equal(0.0) | !sizes.is_finite()).find_first()?;
     found.map(|position| Ok((position, shown(divisors, position)?))).transpose()
 }
 
-/// The numbers in 32 bits, and the position and the text of the first that is not below `bound`.
-fn narrowed<I: Integer>(numbers: &Array<I>, bound: usize) -> Result<(Array<u32>, Option<(usize, String)>)> {
+/// The numbers in 32 bits, and the first that is not below `bound`.
+fn narrowed<I: Integer>(numbers: &Array<I>, bound: usize) -> Result<(Array<u32>, Option<Culprit>)> {
     let narrow = numbers.map(device_fn!(|number: I| {
         let wide = number.cast::<usize>();
         // The last test is for 128-bit numbers.
@@ -111,12 +114,7 @@ pub(crate) fn offsets<I: Integer>(
     expect_rising(&narrow, fault, line, entries).map(|()| narrow)
 }
 
-fn expect_rising(
-    offsets: &Array<u32>,
-    fault: Option<(usize, String)>,
-    line: &str,
-    entries: usize,
-) -> Result<()> {
+fn expect_rising(offsets: &Array<u32>, fault: Option<Culprit>, line: &str, entries: usize) -> Result<()> {
     let help = "offsets start at 0, never decrease, and end at the number of entries";
     let (first, last) = (element(offsets, 0)?, element(offsets, offsets.len() - 1)?);
     let headline = if first != 0 && first != OUT_OF_RANGE {

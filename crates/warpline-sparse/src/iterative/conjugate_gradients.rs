@@ -32,7 +32,7 @@ pub(super) fn cycle<T: Field>(
         let curvature = inner(&direction, &image).eval()?;
         let step = (&weight / &curvature).cast::<T>().eval()?;
         let x = &progress.x + &direction * &step;
-        residual = residual - image * step;
+        residual -= image * step;
         let left = norm(&residual);
         (&x, &residual, &left).eval()?;
         let numbers = Array::stack([&weight, &curvature, &left], 0).to_vec()?;

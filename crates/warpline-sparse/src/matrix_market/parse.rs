@@ -42,6 +42,9 @@ pub(super) fn load(path: &Path) -> Result<String> {
         .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned()))
 }
 
+/// What is given the parser at an entry's line, and the entry's place and value.
+type Visitor<'a> = dyn FnMut(&Parser<'_>, [usize; 2], Complex<f64>) -> Result<()> + 'a;
+
 /// Goes through the lines of a file, whichever way they end.
 #[derive(Clone)]
 pub(super) struct Parser<'a> {
@@ -184,12 +187,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Calls `visit` with the place and the value of each entry that the file lists.
-    fn walk(
-        &mut self,
-        header: &Header,
-        is_single: bool,
-        visit: &mut dyn FnMut(&Self, [usize; 2], Complex<f64>) -> Result<()>,
-    ) -> Result<()> {
+    fn walk(&mut self, header: &Header, is_single: bool, visit: &mut Visitor<'_>) -> Result<()> {
         let names: &[&str] = match header.values {
             Values::Pattern => &["row", "column"],
             Values::Complex => &["row", "column", "real part", "imaginary part"],

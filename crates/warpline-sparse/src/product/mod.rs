@@ -1,6 +1,7 @@
 //! Products with dense arrays and with sparse matrices.
 
 mod native;
+mod short_rows;
 
 use warpline_array::Array;
 use warpline_array::extension::{Call, Field, Memory, Place, Precision, expect_one_device, failed, lazy};
@@ -92,6 +93,8 @@ impl<T: Field> Rows<T> {
             return Ok(Array::concatenate(products, 1));
         }
         let (offsets, columns) = (self.pattern.offsets()?, self.pattern.columns());
+        let is_streamed = width == 1 && short_rows::suits(&self.pattern)?;
+        let multiply = if is_streamed { short_rows::times_vector } else { times_dense };
         Ok(lazy(
             "sparse matmul",
             [shape[0], width],
@@ -100,7 +103,7 @@ impl<T: Field> Rows<T> {
                 let parts = [0, 1, 2].map(|position| inputs.memory(position));
                 let matrix = Compressed { shape, entries, precision: T::PRECISION, parts };
                 // SAFETY: the product has been written in this type.
-                times_dense(&matrix, &inputs.memory(3)).map(|product| unsafe { product.into_array::<T>() })
+                multiply(&matrix, &inputs.memory(3)).map(|product| unsafe { product.into_array::<T>() })
             },
         ))
     }

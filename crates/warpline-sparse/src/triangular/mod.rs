@@ -58,7 +58,7 @@ impl Schedule {
 
 /// Enough threads for the next few levels to have fetched their entries while they wait.
 fn threads_ahead(breadth: usize) -> usize {
-    (8 * breadth).max(2048)
+    3 * breadth + 6144
 }
 
 /// The solutions for a contiguous matrix of sides, which is not empty.

@@ -1,10 +1,11 @@
 //! Sizes at which a GPU takes other paths, or its threads have to wait for each other in earnest.
 
+use warpline::Field;
 use warpline::prelude::*;
 use warpline::sparse::SparseMatrix;
 
 use super::{laplacian, residual};
-use crate::support::{assert_close, device, random, wide};
+use crate::support::{assert_close, device, epsilon, random, wide};
 
 #[test]
 #[ignore = "needs a GPU"]
@@ -55,4 +56,18 @@ fn factors_serve_other_threads_and_outlive_their_own() {
             scope.spawn(|| assert!(residual(&a, &factors.solve(&b).unwrap(), &b) < 1e-12));
         }
     });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn long_rows_are_multiplied_in_each_type() {
+    fn check<T: Field>() {
+        let (dense, x) = (random::<T>([301, 300], 1).tril(-2), random::<T>([301], 2).slice(s![1..]));
+        let product = SparseMatrix::from_dense(&dense).unwrap().matmul(&x);
+        assert_close("a product", &product, &(dense * x).sum_axis(1), 16.0 * epsilon::<T>());
+    }
+    check::<f32>();
+    check::<f64>();
+    check::<Complex<f32>>();
+    check::<Complex<f64>>();
 }

@@ -75,7 +75,7 @@ fn random_matrices_agree_with_loops() {
 fn dense_operands_can_have_any_layout() {
     let a = laplacian(3, 0.5);
     let (lower, factors) = (a.triangular(Triangle::Lower).unwrap(), a.factorize().unwrap());
-    let operations: [&dyn Fn(&Array<f64>) -> Array<f64>; 3] =
+    let operations: [&dyn Fn(&Array<f64>) -> _; 3] =
         [&|x| a.matmul(x), &|x| lower.solve(x), &|x| factors.solve(x).unwrap()];
     for operation in operations {
         for x in [random([9], 1), random([9, 9], 2)] {
@@ -98,6 +98,19 @@ fn empty_rows_give_zeros_whatever_the_memory_held() {
         assert_is(a.matmul(&Array::ones([2, width], &device())), [3000, width], |i, _| {
             f64::from(i == 700) * 2.0
         });
+    }
+}
+
+#[test]
+fn rows_of_any_length_are_multiplied_by_a_vector() {
+    // The full rows lie together, so that some blocks have many more entries than the mean, and others none.
+    for longest in [128, 129] {
+        let len =
+            |row: usize| if (40..100).contains(&row) { longest - row % 3 } else { row % 2 * (row / 250) };
+        let triplets = (0..300).flat_map(|i| (0..len(i)).map(move |j| (i, j + i % 5, (i + j) as f64)));
+        let a = SparseMatrix::from_triplets(triplets, [300, 140], &device()).unwrap();
+        let product = a.matmul(&Array::arange(0.0, 140.0, 1.0, &device()).insert_axis(1));
+        assert_is(product, [300, 1], |i, _| (0..len(i)).map(|j| ((i + j) * (j + i % 5)) as f64).sum());
     }
 }
 
