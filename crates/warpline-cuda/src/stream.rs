@@ -87,7 +87,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.handles.release(self);
+        self.release_handles();
         // SAFETY: this is the handle's last use.
         self.context.release(|api| unsafe { api.cuStreamDestroy(self.raw()) });
     }

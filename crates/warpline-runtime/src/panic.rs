@@ -99,11 +99,20 @@ pub(crate) fn thread_name(
     format!("{thread} of block {block}")
 }
 
+/// How one of our own kernels starts a panic's message, for a matrix that is at fault and not the code.
+const NUMERICAL: &str = "[warpline: numerical] ";
+
 impl Failure<'_> {
     #[cold]
     pub fn into_error(self, kernel: &Optimized, geometry: &Geometry, device: &Device) -> Error {
         let frames = frames(&kernel.module, self.location, self.callers);
         let at = frames.first().map_or(String::new(), |frame| format!(" at {}", place(frame)));
+        if let Some(headline) = self.message.strip_prefix(NUMERICAL) {
+            let places = frames.first().map(|frame| place(frame)).into_iter();
+            let error =
+                places.fold(Error::new(ErrorKind::Numerical, headline), |error, at| error.note("at", at));
+            return error.note("help", "regularise the matrix, or solve in the least-squares sense");
+        }
         let verb = if kernel.is_foreign { "failed" } else { "panicked" };
         let headline = format!("kernel `{}` {verb}{at}:\n{}", kernel.name(), self.message);
         let mut error = Error::new(ErrorKind::Panic, headline);

@@ -150,8 +150,8 @@ impl<T: Arithmetic> Array<T> {
 impl<T: Float> Array<T> {
     /// [`matmul`](Self::matmul), plus a bias, and then an activation: a dense layer.
     ///
-    /// The bias is broadcast to the product's shape. With one element for each column, cuBLASLt does all of it in
-    /// one kernel, but for a GELU that is to keep all the bits of `f32` or `f64`. `f16` and `bf16` are rounded once, at the end.
+    /// The bias is broadcast to the product's shape. With one element for each column, cuBLASLt mostly does all of it
+    /// in one kernel, but not for a GELU that is to keep all the bits of `f32` or `f64`. `f16` and `bf16` are rounded once, at the end.
     ///
     /// ```
     /// use warpline::Activation;

@@ -29,12 +29,13 @@ const MANY_SYSTEMS: usize = 8;
 /// The most systems in a call of that, which has a grid's axis of 16 bits for them.
 const MOST_SYSTEMS: usize = 65_535;
 
+/// The message's first words make the error one of the kind `Numerical`.
 #[device]
 #[track_caller]
 fn check_pivot<T: Scalar>(pivot: T, row: usize) -> bool {
     assert!(
         convert::<T, bool>(pivot),
-        "`solve_triangular` was given a singular matrix: element {row} of its diagonal is zero"
+        "[warpline: numerical] `solve_triangular` was given a singular matrix: element {row} of its diagonal is zero"
     );
     true
 }
@@ -43,7 +44,8 @@ impl<T: Field> Array<T> {
     /// The `x` for which [`triangular_matmul`](Self::triangular_matmul) gives `b`, with the shapes of
     /// [`matmul`](Self::matmul). For the transposed system, pass a transposed view and the other triangle.
     ///
-    /// If the diagonal has a zero, reading the result is an error. On a GPU it needs cuBLAS.
+    /// If the diagonal has a zero, reading the result is an error of the kind
+    /// [`Numerical`](warpline_runtime::ErrorKind::Numerical). On a GPU it needs cuBLAS.
     ///
     /// ```
     /// use warpline::Triangle;
@@ -163,34 +165,29 @@ impl Solver {
                 let offset = batch_offset(&operand.shape, &operand.strides, member);
                 operand.place().plus(offset as usize * operand.element_size())
             };
-            let places: Vec<_> =
-                (0..count).map(|member| [place(square, member), place(solution, member)]).collect();
-            // SAFETY: each pair is a system of the operands'.
-            return unsafe {
-                operands.call().queue(move |library: &mut Cublas, _| {
-                    places.iter().try_for_each(|[square, dense]| {
+            return (0..count).try_for_each(|member| {
+                let [square, dense] = [place(square, member), place(solution, member)];
+                // SAFETY: they are a system of the operands'.
+                unsafe {
+                    operands.call().queue(move |library: &mut Cublas, _| {
                         library.solve(&system, square.pointer(), dense.pointer())
                     })
-                })
-            };
+                }
+            });
         }
         let tables = [addresses(square)?, addresses(solution)?];
-        let places = tables.each_ref().map(Memory::place);
-        let call = tables.iter().fold(operands.call(), Call::reads);
-        // SAFETY: the tables have the addresses of each system of the operands'.
-        unsafe {
-            call.queue(move |library: &mut Cublas, _| {
-                (0..count).step_by(MOST_SYSTEMS).try_for_each(|first| {
-                    let [squares, dense] = places.map(|place| place.plus(first * size_of::<usize>()));
-                    library.solve_each(
-                        &system,
-                        squares.pointer(),
-                        dense.pointer(),
-                        MOST_SYSTEMS.min(count - first) as i32,
-                    )
+        (0..count).step_by(MOST_SYSTEMS).try_for_each(|first| {
+            let [squares, dense] =
+                tables.each_ref().map(|table| table.place().plus(first * size_of::<usize>()));
+            let (call, count) =
+                (tables.iter().fold(operands.call(), Call::reads), MOST_SYSTEMS.min(count - first));
+            // SAFETY: the tables have the addresses of each system of the operands'.
+            unsafe {
+                call.queue(move |library: &mut Cublas, _| {
+                    library.solve_each(&system, squares.pointer(), dense.pointer(), count as i32)
                 })
-            })
-        }
+            }
+        })
     }
 
     fn on_cpu(self, system @ System { square, solution, .. }: &System) -> Result<()> {

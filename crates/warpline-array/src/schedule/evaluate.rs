@@ -127,7 +127,7 @@ impl Scheduler {
                     .for_each(|(id, stored)| shared.graph.settle(id, State::Ready(stored), discarded)),
                 Err(error) => {
                     // The kernel may have overwritten an input, so it cannot be tried again.
-                    if error.kind() == ErrorKind::Panic {
+                    if matches!(error.kind(), ErrorKind::Panic | ErrorKind::Numerical) {
                         outputs
                             .for_each(|id| shared.graph.settle(id, State::Failed(error.clone()), discarded));
                     }

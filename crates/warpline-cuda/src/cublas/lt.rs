@@ -133,6 +133,21 @@ pub struct Plan {
 // The library goes by columns, and to it a matrix that is stored by rows is its transpose. So it is given
 // the transposed product, with the factors exchanged.
 impl Problem {
+    /// Whether the library may round a sum to 16 bits before the bias and the activation. It does in a second
+    /// kernel, which it takes unless all is aligned to 16 bytes.
+    fn may_round_twice(&self) -> bool {
+        let ([rows, columns, depth], is_whole) = (self.sizes, |len: usize| len.is_multiple_of(8));
+        let is_aligned =
+            |operand: &Operand| operand.alignment >= 16 && is_whole(operand.storage.leading as usize);
+        let is_one_kernel = self.operands.iter().all(is_aligned)
+            && self.bias_alignment.is_none_or(|alignment| alignment >= 16)
+            && is_whole(columns)
+            && is_whole(depth)
+            && (is_whole(rows) || self.operands[0].storage.is_by_rows);
+        let has_extras = self.bias_alignment.is_some() || self.epilogue == Epilogue::Gelu;
+        !matches!(self.format, Format::Full(_)) && has_extras && !is_one_kernel
+    }
+
     fn operation(&self) -> Result<Owned> {
         let working = self.format.working();
         let compute = match working.real() {
@@ -215,8 +230,11 @@ impl Problem {
 }
 
 impl CublasLt {
-    /// The way to do a problem, unless the library has no kernel for it on this GPU.
+    /// The way to do a problem, unless the library has no kernel for it on this GPU that rounds once.
     pub fn plan(&mut self, problem: &Problem) -> Result<Option<Plan>> {
+        if problem.may_round_twice() {
+            return Ok(None);
+        }
         let [rows, columns, depth] = problem.sizes;
         let layouts = [
             problem.layout(0, [rows, depth])?,

@@ -33,20 +33,20 @@ impl Handles {
         let position = idle.iter().position(|handle| (**handle).type_id() == wanted)?;
         Some(idle.swap_remove(position))
     }
+}
 
-    /// Destroys them, unless the GPU is lost, when no library is to be called any more.
-    pub fn release(&self, stream: &Stream) {
-        let handles = std::mem::take(&mut *self.idle());
+impl Stream {
+    /// Destroys its handles, unless the GPU is lost, when no library is to be called any more.
+    pub fn release_handles(&self) {
+        let handles = std::mem::take(&mut *self.handles.idle());
         if !handles.is_empty() {
-            match stream.context().enter() {
+            match self.context().enter() {
                 Ok(_current) => drop(handles),
                 Err(_) => std::mem::forget(handles),
             }
         }
     }
-}
 
-impl Stream {
     /// Calls a library with this stream's handle, which the first call creates, and the context current.
     pub fn with_handle<H: Handle, R>(&self, call: impl FnOnce(&mut H) -> Result<R>) -> Result<R> {
         let _current = self.context().enter()?;

@@ -17,7 +17,8 @@ use crate::{Device, Error, Result, graph};
 /// the call does, what it writes has no value.
 ///
 /// A closure for a GPU gets its stream's [`Handle`], with the context current. If it fails for want of memory,
-/// it is called once more with the pool's cache released. No closure may use arrays or allocate from the pool.
+/// it is called once more with the pool's cache released, so it must bear that: it may update memory in place
+/// only in its last call of the library. No closure may use arrays or allocate from the pool.
 ///
 /// # Safety
 ///
@@ -189,20 +190,16 @@ impl<'a> Call<'a> {
 fn ask(device: &Device, call: Queuing<'_>) -> Result<()> {
     device.check()?;
     let gpu = device.gpu().expect("only a GPU has NVIDIA's libraries");
-    attempt(device, stream::current_queue(device, gpu)?.raw()?, call)
+    let stream = stream::current_queue(device, gpu)?.raw()?;
+    // A failure inside a library is often for want of memory too, and nothing is lost by asking again.
+    attempt(device, stream, &mut |stream| match call(stream) {
+        Err(error) if error.cause() == Some(Cause::Internal) && device.pool().release(0) > 0 => call(stream),
+        outcome => outcome,
+    })
 }
 
 fn attempt(device: &Device, stream: &cuda::Stream, call: Queuing<'_>) -> Result<()> {
-    let outcome = match call(stream) {
-        // A library that has no memory to start with says only that it did not start.
-        Err(error)
-            if (error.is_out_of_memory() || error.cause() == Some(Cause::NotStarted))
-                && device.pool().release(0) > 0 =>
-        {
-            call(stream)
-        }
-        outcome => outcome,
-    };
+    let outcome = device.with_room(|| call(stream));
     // A library has no status for a fault that has stopped the GPU, but the driver has.
     outcome.map_err(|error| {
         Error::driver(stream.is_done().err().filter(cuda::Error::is_sticky).unwrap_or(error))

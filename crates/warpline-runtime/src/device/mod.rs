@@ -12,6 +12,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
 
 use warpline_cuda as cuda;
+use warpline_cuda::foreign::Cause;
 
 pub use self::call::Call;
 pub(crate) use self::gpu::{Gpu, WHOLE_CONTEXT};
@@ -185,10 +186,13 @@ impl Device {
         self.gpu().map_or(Ok(()), |gpu| gpu.context.check().map_err(Error::driver))
     }
 
-    /// Makes a call for which the driver needs memory, and again with the pool's cache released.
+    /// Makes a call for which the driver or a library needs memory, and again with the pool's cache released.
     pub(crate) fn with_room<T>(&self, mut call: impl FnMut() -> cuda::Result<T>) -> cuda::Result<T> {
+        // A library that has no memory to start with says only that it did not start.
+        let is_short =
+            |error: &cuda::Error| error.is_out_of_memory() || error.cause() == Some(Cause::NotStarted);
         match call() {
-            Err(error) if error.is_out_of_memory() && self.pool().release(0) > 0 => call(),
+            Err(error) if is_short(&error) && self.pool().release(0) > 0 => call(),
             result => result,
         }
     }

@@ -87,8 +87,12 @@ impl Executable {
         if context.device().driver().version() >= FIRST_WITH_FULL_CAPTURE && !steps.is_empty() {
             executable.native = match device.with_room(|| executable.instantiate(&stream)) {
                 Err(error) if error.kind() == cuda::ErrorKind::MissingSymbol => None,
-                // Foreign code on another thread waited for the whole GPU just then.
-                Err(error) if error.status() == Some(cuda::Status::STREAM_CAPTURE_INVALIDATED) => {
+                // Foreign code on another thread waited for the whole GPU just then. A library has no status
+                // for that.
+                Err(error)
+                    if error.status() == Some(cuda::Status::STREAM_CAPTURE_INVALIDATED)
+                        || error.cause().is_some() =>
+                {
                     Some(executable.instantiate(&stream)?)
                 }
                 native => Some(native?),
@@ -136,6 +140,17 @@ impl Executable {
         queue().map_err(Error::driver)?;
         let replay = |watcher| Replay { watcher, end: self.end.clone(), verdict: verdict.clone() };
         Ok(self.watcher.clone().map(replay).map_or(Watch::Nothing, Watch::Replay))
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        // Destroying a library's handle waits for the whole GPU, which would spoil another thread's capture.
+        let has_handles = self.steps.iter().any(|step| matches!(step, Work::Library(_)));
+        if has_handles && self.stream.context().check().is_ok() {
+            let _guard = WHOLE_CONTEXT.lock();
+            self.stream.release_handles();
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use warpline::prelude::*;
-use warpline::{Activation, Arithmetic, Field, Stream, Triangle, with_tf32};
+use warpline::{Activation, Arithmetic, ErrorKind, Field, Stream, Triangle, with_tf32};
 
 use crate::support::{assert_close, batched, device, epsilon, random, variants, wide};
 
@@ -144,6 +144,8 @@ fn precision_is_kept_unless_tf32_is_asked_for() {
 
 fn dense_layers<T: Float>(tolerance: f64) {
     let (x, weights, row) = (random::<T>([2, 12, 16], 1), random::<T>([24, 16], 2).t(), random::<T>([25], 3));
+    let mut spoiled = x.clone();
+    spoiled.slice_mut(s![0, 0, 0]).assign(T::NAN);
     let biases = [None, Some(row.slice(s![..24])), Some(row.slice(s![1..])), Some(random([12, 1], 4))];
     for (bias, activation) in biases.iter().flat_map(|bias| {
         [Activation::Identity, Activation::Relu, Activation::Gelu]
@@ -163,6 +165,7 @@ fn dense_layers<T: Float>(tolerance: f64) {
         let (label, wanted) =
             (format!("{activation:?}, {bias:?}"), Array::from_slice(&values, [2, 12, 24], &device()));
         assert_close(&label, &x.matmul_fused(&weights, bias, activation), &wanted.unwrap(), tolerance);
+        assert!(spoiled.matmul_fused(&weights, bias, activation).to_vec().unwrap()[0].is_nan(), "{label}");
     }
 }
 
@@ -228,11 +231,13 @@ fn the_other_triangle_is_never_used() {
 fn a_singular_system_is_an_error_at_every_read() {
     let a = Array::from_slice(&[2.0f32, 0.0, 1.0, 0.0], [2, 2], &device()).unwrap();
     let x = a.solve_triangular(&a, Triangle::Lower).matmul(&a);
-    for error in [x.to_vec().unwrap_err().to_string(), x.to_vec().unwrap_err().to_string()] {
+    for error in [x.to_vec().unwrap_err(), x.to_vec().unwrap_err()] {
+        let text = error.to_string();
         assert!(
-            error.contains("singular matrix: element 1 of its diagonal") && error.contains("products.rs"),
-            "{error}"
+            text.contains("singular matrix: element 1 of its diagonal") && text.contains("products.rs"),
+            "{text}"
         );
+        assert_eq!(error.kind(), ErrorKind::Numerical);
     }
     assert_eq!(a.solve_triangular(&a, Triangle::UnitLower).to_vec().unwrap(), [2.0, 0.0, -1.0, 0.0]);
 }
@@ -284,6 +289,13 @@ mod gpu {
         let many = random::<f32>([66_000, 9, 2], 1);
         let sums = (many.insert_axis(-2) * many.insert_axis(-3)).sum_axis(-1);
         assert!(many.gram().allclose(&sums, 0.0, 1e-6).unwrap());
+        let few = dominant::<f32>(&[3, 600, 600]);
+        assert!(
+            few.triu(0)
+                .matmul(&few.solve_triangular(&few, Triangle::Upper))
+                .allclose(&few, 0.0, 1e-5)
+                .unwrap()
+        );
         let squares = dominant::<f32>(&[66_000, 2, 2]);
         let x = squares.solve_triangular(&squares, Triangle::Lower);
         assert!(squares.tril(0).matmul(&x).allclose(&squares, 0.0, 1e-5).unwrap());
@@ -310,6 +322,19 @@ mod gpu {
     fn the_librarys_special_routines_agree_with_its_general_one() {
         large_structured_products::<f32>();
         large_structured_products::<Complex<f64>>();
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn dropping_a_graph_leaves_other_threads_captures_whole() {
+        let a = dominant::<f32>(&[16, 16]);
+        let capture = || device().capture(|| a.solve_triangular(&a, Triangle::Lower).eval().map(drop));
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| (0..20).try_for_each(|_| capture()?.launch()).unwrap());
+            }
+        });
+        device().synchronize().unwrap();
     }
 
     #[test]
