@@ -41,6 +41,9 @@ enum Sequence {
 pub struct Generator {
     sequence: Sequence,
     handle: Handle,
+    /// The number of a Sobol sequence's next point.
+    position: u64,
+    has_drawn: bool,
 }
 
 fn refusal(headline: String, help: &str) -> Error {
@@ -57,7 +60,7 @@ impl Generator {
         let mut handle = Handle::new(algorithm.raw(), device)?;
         // SAFETY: the generator is alive.
         handle.set(&|raw| unsafe { curandSetPseudoRandomGeneratorSeed(raw, seed) })?;
-        Ok(Self { sequence: Sequence::Pseudo(algorithm), handle })
+        Ok(Self { sequence: Sequence::Pseudo(algorithm), handle, position: 0, has_drawn: false })
     }
 
     /// A generator of quasirandom points. The first axis of each draw is that of the dimensions, unless there is just one.
@@ -73,7 +76,7 @@ impl Generator {
         let mut handle = Handle::new(kind.raw(), device)?;
         // SAFETY: the generator is alive.
         handle.set(&|raw| unsafe { curandSetQuasiRandomGeneratorDimensions(raw, dimensions as u32) })?;
-        Ok(Self { sequence: Sequence::Quasi { kind, dimensions }, handle })
+        Ok(Self { sequence: Sequence::Quasi { kind, dimensions }, handle, position: 0, has_drawn: false })
     }
 
     /// The device of its arrays.
@@ -85,21 +88,35 @@ impl Generator {
     ///
     /// # Errors
     ///
-    /// For the Mersenne Twisters, which cannot skip ahead.
+    /// For the Mersenne Twisters, which cannot skip ahead, or past the end of a Sobol sequence.
     pub fn set_offset(&mut self, offset: u64) -> Result<()> {
         if let Sequence::Pseudo(algorithm @ (Algorithm::Mtgp32 | Algorithm::Mt19937)) = self.sequence {
             let headline = format!("cuRAND's `{algorithm:?}` cannot start at an offset");
             return Err(refusal(headline, "use `Xorwow`, `Mrg32k3a` or `Philox`, or another seed"));
         }
+        let position = self.position_after(0, offset)?;
         // SAFETY: the generator is alive.
-        self.handle.set(&|raw| unsafe { curandSetGeneratorOffset(raw, offset) })
+        self.handle.set(&|raw| unsafe { curandSetGeneratorOffset(raw, offset) })?;
+        self.position = position;
+        Ok(())
     }
 
-    /// Chooses the order of a pseudorandom generator's numbers. Call it before the first draw.
+    /// Where a Sobol sequence stands so many points after a start. cuRAND does not check that it has so many.
+    fn position_after(&self, start: u64, points: u64) -> Result<u64> {
+        let Sequence::Quasi { kind, .. } = self.sequence else { return Ok(0) };
+        let most = u64::MAX >> (64 - kind.bits());
+        start.checked_add(points).filter(|&end| end <= most).ok_or_else(|| {
+            let headline =
+                format!("{self:?} has {most} points, too few for {points} after the first {start}");
+            refusal(headline, "use a sequence of 64 bits, or start again with `set_offset`")
+        })
+    }
+
+    /// Chooses the order of a pseudorandom generator's numbers.
     ///
     /// # Errors
     ///
-    /// If this generator lacks the ordering.
+    /// If this generator lacks the ordering, or has drawn already.
     pub fn set_ordering(&mut self, ordering: Ordering) -> Result<()> {
         let help = match (self.sequence, ordering) {
             (Sequence::Quasi { .. }, _) => "a Sobol sequence has only one order, so leave it as it is",
@@ -110,17 +127,20 @@ impl Generator {
                 "choose another algorithm or ordering"
             }
             (_, Ordering::Dynamic) if !self.device().is_gpu() => "only generators on a GPU have it",
+            _ if self.has_drawn => {
+                "choose the ordering before the first draw, which lays out the state for it"
+            }
             // SAFETY: the generator is alive.
             _ => return self.handle.set(&|raw| unsafe { curandSetGeneratorOrdering(raw, ordering.raw()) }),
         };
-        Err(refusal(format!("{self:?} lacks the ordering `{ordering:?}`"), help))
+        Err(refusal(format!("{self:?} cannot take the ordering `{ordering:?}`"), help))
     }
 
     /// Floats that are over 0, and at most 1.
     ///
     /// # Errors
     ///
-    /// Each draw fails if memory is lacking, or in a graph's capture.
+    /// Each draw fails if memory is lacking, in a graph's capture, or past the end of a Sobol sequence.
     ///
     /// # Panics
     ///
@@ -192,9 +212,7 @@ impl Generator {
     }
 
     fn expect_bits(&self, wanted: u32) -> Result<()> {
-        let is_wide =
-            matches!(self.sequence, Sequence::Quasi { kind: Sobol::Plain64 | Sobol::Scrambled64, .. });
-        match if is_wide { 64 } else { 32 } {
+        match if let Sequence::Quasi { kind, .. } = self.sequence { kind.bits() } else { 32 } {
             bits if bits == wanted => Ok(()),
             bits => {
                 Err(refusal(format!("{self:?} has no words of {wanted} bits"), &format!("call `bits{bits}`")))
@@ -230,8 +248,12 @@ impl Generator {
             return Ok(self.draw(name, &[len + 1], distribution)?.slice_axis(..len, 0).reshape(shape));
         }
         if len > 0 {
+            let dimensions =
+                if let Sequence::Quasi { dimensions, .. } = self.sequence { dimensions } else { 1 };
+            let position = self.position_after(self.position, (len / dimensions) as u64)?;
             // SAFETY: the memory is new.
             unsafe { self.handle.fill(name, distribution, &Memory::writing(&mut array)?) }?;
+            (self.position, self.has_drawn) = (position, true);
         }
         Ok(array)
     }

@@ -95,13 +95,13 @@ impl Handle {
                 (Distribution::Poisson { rate }, _) => curandGeneratePoisson(raw, to.cast(), len, rate),
             }
         };
-        let call = Call::new(name, self.device()).writes(output).writes(&self.state);
+        let call = Call::new(name, self.device()).writes(output);
         // SAFETY: it writes only the output and the generator's own state.
         unsafe {
             if self.context.is_none() {
                 return call.host_now(|| generate().map_err(from_cuda));
             }
-            call.queue_now(|(): &mut (), stream| {
+            call.writes(&self.state).queue_now(|(): &mut (), stream| {
                 curandSetStream(raw, stream.raw().cast()).and_then(|()| generate())
             })
         }

@@ -35,7 +35,7 @@ impl Algorithm {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Sobol {
-    /// 32 bits for each coordinate, and so 2^32 points.
+    /// 32 bits for each coordinate, and so fewer than 2^32 points.
     Plain32,
     /// The same, with cuRAND's fixed scrambling.
     Scrambled32,
@@ -46,6 +46,10 @@ pub enum Sobol {
 }
 
 impl Sobol {
+    pub(crate) fn bits(self) -> u32 {
+        if matches!(self, Self::Plain64 | Self::Scrambled64) { 64 } else { 32 }
+    }
+
     pub(crate) fn raw(self) -> curandRngType_t {
         match self {
             Self::Plain32 => CURAND_RNG_QUASI_SOBOL32,

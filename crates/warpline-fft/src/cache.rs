@@ -7,8 +7,11 @@ use warpline_runtime::Result;
 /// The most plans in a cache.
 const MOST_PLANS: usize = 64;
 
-/// The most that their lengths add up to, since their tables grow with those. The latest plan stays whatever its size.
+/// The most that their lengths add up to, since their tables grow with those.
 const MOST_POINTS: usize = 1 << 24;
+
+/// So many stay whatever their size, or a loop over a large transform and its inverse would plan both in each round.
+const FEWEST_PLANS: usize = 4;
 
 struct Entry<K, P> {
     key: K,
@@ -19,12 +22,6 @@ struct Entry<K, P> {
 /// Plans by their keys, the latest first. One that leaves lives on for as long as some work needs it.
 pub(crate) struct Cache<K, P>(Mutex<Vec<Entry<K, P>>>);
 
-impl<K, P> Default for Cache<K, P> {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl<K, P> Cache<K, P> {
     pub const fn new() -> Self {
         Self(Mutex::new(Vec::new()))
@@ -32,6 +29,11 @@ impl<K, P> Cache<K, P> {
 
     fn entries(&self) -> MutexGuard<'_, Vec<Entry<K, P>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn clear(&self) {
+        let evicted = std::mem::take(&mut *self.entries());
+        drop(evicted);
     }
 
     /// The plan for a key. Making and destroying plans is slow, so both happen outside the lock.
@@ -50,6 +52,7 @@ impl<K, P> Cache<K, P> {
             total <= MOST_POINTS
         };
         let kept = entries.iter().take(MOST_PLANS - 1).take_while(fits).count();
+        let kept = kept.max(entries.len().min(FEWEST_PLANS - 1));
         let evicted = entries.split_off(kept);
         drop(entries);
         drop(evicted);
@@ -79,7 +82,10 @@ mod tests {
         assert!(!is_made(0, 1) && is_made(MOST_PLANS, 1));
         assert!(!is_made(0, 1) && is_made(1, 1));
         assert_eq!(cache.entries().len(), MOST_PLANS);
-        assert!(is_made(1000, 2 * MOST_POINTS) && !is_made(1000, 2 * MOST_POINTS));
-        assert_eq!(cache.entries().len(), 1);
+        assert!([1000, 1001].into_iter().all(|key| is_made(key, 2 * MOST_POINTS)));
+        assert!([1000, 1001].into_iter().all(|key| !is_made(key, 2 * MOST_POINTS)));
+        assert_eq!(cache.entries().len(), FEWEST_PLANS);
+        cache.clear();
+        assert!(is_made(1001, 1));
     }
 }

@@ -18,6 +18,7 @@ mod passes;
 mod transforms;
 
 pub use frequencies::{fftfreq, fftshift, ifftshift, next_fast_len, rfftfreq};
+pub use library::clear_plans;
 pub use over::{AxisList, Norm, Over};
 pub use transforms::{fft, hfft, ifft, ihfft, irfft, rfft};
 #[doc(hidden)]

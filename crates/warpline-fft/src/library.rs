@@ -18,6 +18,15 @@ static HOST_PLANS: Cache<(Kind, usize, usize), HostPlan> = Cache::new();
 /// They serve every stream and graph, since each call brings its own work area.
 static GPU_PLANS: Cache<(Device, Layout), Plan> = Cache::new();
 
+/// Frees the plans that are kept for later transforms, on every device. Those that a graph uses go with the graph.
+///
+/// Their tables are no part of a device's pool or its statistics. They are small, unless an axis is very long: one
+/// whose length has a large prime factor can take several times the memory of its elements.
+pub fn clear_plans() {
+    HOST_PLANS.clear();
+    GPU_PLANS.clear();
+}
+
 /// A pass with its plans and its work area: all that may be lacking has been found.
 pub(crate) struct Planned {
     name: &'static str,

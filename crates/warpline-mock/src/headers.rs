@@ -90,6 +90,11 @@ impl Declarations {
         self.assert(&format!("{name} == {value}"));
     }
 
+    /// A status has this value, in the headers of these major versions of CUDA, or of all if none is given.
+    pub fn status(&mut self, name: &str, value: i128, majors: &[u32]) {
+        self.only_in(majors, |check| check.constant(name, value));
+    }
+
     /// A type has this size and alignment.
     pub fn layout(&mut self, name: &str, size: usize, alignment: usize) {
         self.assert(&format!("sizeof({name}) == {size} && _Alignof({name}) == {alignment}"));
@@ -103,10 +108,14 @@ impl Declarations {
 
     /// A function has these parameters, in these major versions of CUDA or else in all.
     pub fn function(&mut self, symbol: &str, parameters: &[&str], majors: &[u32]) {
+        self.only_in(majors, |check| check.signature(symbol, parameters, PRECISIONS[0]));
+    }
+
+    fn only_in(&mut self, majors: &[u32], add: impl FnOnce(&mut Self)) {
         let applies: Vec<_> = majors.iter().map(|major| format!("CUDA_VERSION / 1000 == {major}")).collect();
         let condition = if majors.is_empty() { "1".to_owned() } else { applies.join(" || ") };
         writeln!(self.source, "#if {condition}").unwrap();
-        self.signature(symbol, parameters, PRECISIONS[0]);
+        add(self);
         self.source += "#endif\n";
     }
 

@@ -61,7 +61,7 @@ impl Symbol {
 macro_rules! library {
     (
         $kind:ident in [$($header:literal),+] returns $returned:ident;
-        statuses { $($status:ident = $code:literal => $cause:ident;)* }
+        statuses { $($status:ident = $code:literal => $cause:ident $(in $status_major:literal)?;)* }
         types { $($alias:ident = $target:ty;)* }
         structs { $($record:ident { $($field:ident: $field_type:ty),* $(,)? })* }
         constants { $($constant:ident: $constant_type:ty = $value:expr;)* }
@@ -111,7 +111,7 @@ macro_rules! library {
             #[ignore = "needs NVIDIA's headers: set WARPLINE_TEST_CUDA_HEADERS"]
             fn declarations_match() {
                 let mut check = ::warpline_mock::Declarations::new(&[$($header),+], stringify!($returned));
-                $(check.constant(stringify!($status), $code);)*
+                $(check.status(stringify!($status), $code, &[$($status_major)?]);)*
                 $(check.constant(stringify!($constant), $constant as i128);)*
                 $(check.layout(stringify!($alias), size_of::<$alias>(), align_of::<$alias>());)*
                 $(

@@ -20,6 +20,9 @@ warpline_cuda::library! {
         CUFFT_NO_WORKSPACE = 13 => BadValue;
         CUFFT_NOT_IMPLEMENTED = 14 => Unsupported;
         CUFFT_NOT_SUPPORTED = 16 => Unsupported;
+        CUFFT_MISSING_DEPENDENCY = 17 => PartMissing in 13;
+        CUFFT_NVRTC_FAILURE = 18 => PartMissing in 13;
+        CUFFT_NVJITLINK_FAILURE = 19 => PartMissing in 13;
     }
     types {
         cufftHandle = c_int;

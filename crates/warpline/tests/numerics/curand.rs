@@ -125,6 +125,21 @@ mod gpu {
 
     #[test]
     #[ignore = "needs cuRAND"]
+    fn a_late_ordering_and_points_past_the_end_are_refused() {
+        let mut random = pseudo(Algorithm::Philox, 1);
+        random.bits32([4]).unwrap();
+        assert_eq!(random.set_ordering(Ordering::Legacy).unwrap_err().kind(), ErrorKind::InvalidArgument);
+        let mut sobol = Generator::sobol(Sobol::Plain32, 2, &device()).unwrap();
+        assert_eq!(sobol.set_offset(1 << 32).unwrap_err().kind(), ErrorKind::InvalidArgument);
+        sobol.set_offset((1 << 32) - 3).unwrap();
+        // The first coordinate is the Gray code of the point's number, with its bits reversed.
+        let expected = [u32::MAX - 2, u32::MAX - 1].map(|number| (number ^ number >> 1).reverse_bits());
+        assert_eq!(sobol.bits32([2, 2]).unwrap().to_vec().unwrap()[..2], expected);
+        assert_eq!(sobol.bits32([2, 1]).unwrap_err().kind(), ErrorKind::InvalidArgument);
+    }
+
+    #[test]
+    #[ignore = "needs cuRAND"]
     fn draws_on_different_streams_take_turns() {
         let [mut plain, mut moving] = [(); 2].map(|()| pseudo(Algorithm::Xorwow, 1));
         let streams = [(); 3].map(|()| warpline::Stream::new(&device()).unwrap());

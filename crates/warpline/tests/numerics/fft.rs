@@ -292,6 +292,19 @@ fn threads_and_streams_share_plans() {
     let signals = [9, 10, 11].map(|seed| random::<Complex<f32>>([4, 1031], seed));
     let spectra = signals.each_ref().map(|signal| fft::fft(signal, -1).to_vec().unwrap());
     std::thread::scope(|scope| {
+        // Destroying a plan waits for the GPU, which must spoil neither a transform nor a capture.
+        scope.spawn(|| {
+            for _ in 0..8 {
+                fft::rfft(&signals[0].re(), 0).eval().unwrap();
+                fft::clear_plans();
+            }
+        });
+        scope.spawn(|| {
+            for _ in 0..8 {
+                let capture = || fft::fft(&signals[0], 0).eval().map(drop);
+                device().capture(capture).unwrap().launch().unwrap();
+            }
+        });
         for (signal, spectrum) in signals.iter().zip(&spectra) {
             scope.spawn(move || {
                 let stream = Stream::new(&device()).unwrap();
