@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use warpline_array::extension::{Call, Memory, from_cuda};
 use warpline_cuda::{self as cuda, Context};
+use warpline_runtime::backend::hold_off_captures;
 use warpline_runtime::{Device, Result};
 
 use crate::api::*;
@@ -111,6 +112,7 @@ impl Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         if let Ok(_current) = self.context.as_ref().map(Context::enter).transpose() {
+            let _guard = self.context.is_some().then(hold_off_captures);
             // SAFETY: nothing else has the generator. Freeing its state waits for the kernels that use that.
             drop(unsafe { curandDestroyGenerator(self.raw) });
         }

@@ -47,7 +47,7 @@ pub mod backend {
     pub use warpline_cpu::for_each_index;
 
     pub use crate::compile::{CacheFile, Compiled, cache_files, reflect};
-    pub use crate::device::{Attachment, Call, ShapeHints};
+    pub use crate::device::{Attachment, Call, ShapeHints, hold_off_captures};
     pub use crate::error::{error, from_cuda};
     pub use crate::graph::{CaptureId, current_capture, is_capturing, without_capture};
     pub use crate::launch::{Bindings, Capture, Captured, Closure, Input, Output, Region, Sink, Source};

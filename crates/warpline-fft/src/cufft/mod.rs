@@ -6,6 +6,7 @@ use std::ffi::{c_int, c_longlong, c_void};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use warpline_cuda::{Context, Result, Stream};
+use warpline_runtime::backend::hold_off_captures;
 use warpline_rustfft::Kind;
 
 use self::api::*;
@@ -14,6 +15,11 @@ use crate::passes::Pass;
 /// Making or destroying a plan loads or unloads code, so no other call to cuFFT runs meanwhile. Threads that plan in
 /// turn are also twice as fast as threads that plan at once.
 static PLANNING: RwLock<()> = RwLock::new(());
+
+/// The locks for making or destroying a plan, which may wait for the GPU. A capture takes them in this order too.
+fn exclusive() -> impl Sized {
+    (hold_off_captures(), PLANNING.write())
+}
 
 /// All that a plan depends on. The two directions of a complex transform share one.
 #[derive(PartialEq)]
@@ -52,7 +58,7 @@ impl Plan {
     /// The stream's context must be current.
     pub fn new(layout: &Layout, stream: &Stream) -> Result<Self> {
         let mut handle = 0;
-        let planning = PLANNING.write();
+        let planning = exclusive();
         // SAFETY: the output is valid.
         unsafe { cufftCreate(&mut handle) }?;
         let context = stream.context().clone();
@@ -129,7 +135,7 @@ impl Plan {
 impl Drop for Plan {
     fn drop(&mut self) {
         if let Ok(_current) = self.context.enter() {
-            let _planning = PLANNING.write();
+            let _planning = exclusive();
             let handle = *self.handle.get_mut().unwrap_or_else(PoisonError::into_inner);
             // SAFETY: nothing else has the handle. Freeing its tables waits for the kernels that read them.
             drop(unsafe { cufftDestroy(handle) });

@@ -27,6 +27,11 @@ pub(crate) struct Gpu {
 /// would spoil. It is not the GPU's own, since devices with other options share one context.
 pub(crate) static WHOLE_CONTEXT: Lock<()> = Lock::new(());
 
+/// Keeps the driver from capturing any graph, for a library's call that may wait for the whole GPU.
+pub fn hold_off_captures() -> std::sync::MutexGuard<'static, ()> {
+    WHOLE_CONTEXT.lock()
+}
+
 impl Gpu {
     pub(super) fn open(device: cuda::Device, options: &Options) -> Result<Self> {
         let cuda::Capability { major, minor } = device.capability().map_err(Error::driver)?;

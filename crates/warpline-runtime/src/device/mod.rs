@@ -15,6 +15,7 @@ use warpline_cuda as cuda;
 use warpline_cuda::foreign::Cause;
 
 pub use self::call::Call;
+pub use self::gpu::hold_off_captures;
 pub(crate) use self::gpu::{Gpu, WHOLE_CONTEXT};
 pub(crate) use self::open::warn;
 pub use self::settings::{Attribute, CachePreference, Limit, SharedBankSize};
