@@ -7,7 +7,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use warpline_array::extension::{Field, error};
+use warpline_array::extension::{Field, Precision, error};
 use warpline_array::{Array, Generator, s};
 use warpline_faer::sparse::{Failure, Lu, column_order};
 use warpline_lang::Complex;
@@ -21,6 +21,10 @@ use crate::{Operator, SparseMatrix};
 /// The growth by the scaled inverse at which a matrix counts as singular. The factors of an exactly singular one
 /// are those of a neighbour that is a few roundings away.
 const MOST_GROWTH: f64 = 0.125 / f64::EPSILON;
+/// The same for values that have been rounded to single precision, which is all that may keep them regular.
+const MOST_SINGLE_GROWTH: f64 = 1.0 / f32::EPSILON as f64;
+/// The bits of an `f64` below its leading 16. Without any, as in a stencil's small integers, a value is exact.
+const LOW_BITS: u64 = (1 << 37) - 1;
 
 enum Factors {
     Lu(Box<Lu>),
@@ -60,8 +64,9 @@ fn realified(matrix: &SparseMatrix<Complex<f64>>) -> Result<SparseMatrix<f64>> {
 }
 
 impl Scaled {
-    /// Each row and column of the user's matrix is `parts` of this one's.
-    fn new(mut matrix: SparseMatrix<f64>, parts: usize) -> Result<Self> {
+    /// The matrix has been widened from one of this precision.
+    fn new(mut matrix: SparseMatrix<f64>, precision: Precision) -> Result<Self> {
+        let parts = 1 + usize::from(precision.is_complex());
         let (len, device) = (matrix.shape()[0], &matrix.device().clone());
         let mut scales = [Array::ones([len], device), Array::ones([len], device)];
         if len == 0 {
@@ -74,6 +79,9 @@ impl Scaled {
                 format!("a sparse matrix cannot be solved: its element {:?} is not finite", place.to_vec()?);
             return Err(error(ErrorKind::Numerical, headline, &[("help", "check how its values were made")]));
         }
+        let is_rounded =
+            precision.real() == Precision::F32 && (matrix.values().to_bits() & LOW_BITS).any().item()?;
+        let most_growth = if is_rounded { MOST_SINGLE_GROWTH } else { MOST_GROWTH };
         for (axis, line) in ["row", "column"].into_iter().enumerate() {
             let sums = matrix.revalued(matrix.values().abs()).sum_axis(1 - axis as isize).eval()?;
             if let Some(index) = sums.equal(0.0).find_first()? {
@@ -98,7 +106,13 @@ impl Scaled {
         for _ in 0..2 {
             probe = factors.solve(&(&probe / probe.norm()))?.eval()?;
             match probe.norm().item()? {
-                growth if growth < MOST_GROWTH => {}
+                growth if growth < most_growth => {}
+                growth if growth < MOST_GROWTH => {
+                    return Err(singular(&format!(
+                        "its condition number is {growth:.0e} or more, which is beyond single precision; if its \
+                         values are exact, `cast` it to double"
+                    )));
+                }
                 growth if growth.is_finite() => {
                     return Err(singular(&format!(
                         "its condition number is {growth:.0e} or more, even when it is scaled"
@@ -153,7 +167,7 @@ impl<T: Field> SparseMatrix<T> {
     ///
     /// # Errors
     ///
-    /// If the matrix is singular to double precision or has an element that is not finite, if memory runs out,
+    /// If the matrix is singular to the precision of its values or has an element that is not finite, if memory runs out,
     /// or if a GPU has no cuSOLVER.
     ///
     /// # Panics
@@ -163,8 +177,8 @@ impl<T: Field> SparseMatrix<T> {
     pub fn factorize(&self) -> Result<Factorization<T>> {
         expect_square("factorize", self.shape());
         let scaled = match T::PRECISION.is_complex() {
-            true => Scaled::new(realified(&self.cast())?, 2),
-            false => Scaled::new(self.cast(), 1),
+            true => Scaled::new(realified(&self.cast())?, T::PRECISION),
+            false => Scaled::new(self.cast(), T::PRECISION),
         };
         Ok(Factorization { scaled: Arc::new(scaled?), len: self.shape()[0], element: PhantomData })
     }

@@ -247,7 +247,7 @@ impl<'a, T: Field> Iterative<'a, T> {
             max_iterations: self.max_iterations.unwrap_or(10 * b.len()),
             target: (self.tolerance * whole).max(self.absolute_tolerance * scale),
         };
-        let (mut previous, mut stop) = (f64::INFINITY, None);
+        let (mut previous, mut stop, mut stall) = (f64::INFINITY, None, Stop::Stalled);
         loop {
             let residual = (&b - self.apply(&progress.x)?).eval()?;
             let left = norm(&residual).item()?;
@@ -258,7 +258,7 @@ impl<'a, T: Field> Iterative<'a, T> {
             stop = stop
                 .or((!left.is_finite()).then_some(Stop::NotFinite))
                 .or((progress.iterations >= progress.max_iterations).then_some(Stop::Limit))
-                .or((left >= previous).then_some(Stop::Stalled));
+                .or((left >= previous).then_some(stall));
             if stop.is_some() {
                 return Ok(stop);
             }
@@ -268,7 +268,14 @@ impl<'a, T: Field> Iterative<'a, T> {
                 iterations: progress.iterations,
                 residual: f64::NAN,
             };
-            (previous, stop) = (left, outcome?);
+            // What is checked is what the caller gets, which may have left the type's range.
+            progress.x = scaled(&last.x, scale);
+            previous = left;
+            match outcome? {
+                // A matrix that is only badly scaled looks singular too, but then another cycle helps.
+                Some(Stop::Singular) => stall = Stop::Singular,
+                other => stop = other,
+            }
         }
     }
 

@@ -86,8 +86,8 @@ impl Stop {
             ),
             Self::NotFinite => (
                 "broke down",
-                "a product gave a number that is not finite",
-                "look for NaN or infinity in the matrix, the preconditioner and the start",
+                "a product or the iterate has a number that is not finite",
+                "look for NaN or infinity in the matrix, the preconditioner and the start, or rescale them",
             ),
             Self::IndefiniteOperator => {
                 ("broke down", "the matrix is singular or not definite", "use `gmres`, or the direct `solve`")

@@ -43,11 +43,14 @@ fn is_same(left: Complex<f64>, right: Complex<f64>) -> bool {
 /// If the file cannot be read, or does not start as a Matrix Market file does.
 #[doc(alias = "mminfo")]
 pub fn read_header(path: impl AsRef<Path>) -> Result<Header> {
-    Parser::new(path.as_ref(), &load(path.as_ref())?).header()
+    let (path, start) = (path.as_ref(), load(path.as_ref(), 1 << 16)?);
+    let whole_lines = &start[..start.rfind(['\n', '\r']).unwrap_or(0)];
+    // Comments can be of any length.
+    Parser::new(path, whole_lines).header().or_else(|_| Parser::new(path, &load(path, u64::MAX)?).header())
 }
 
 fn parse_file(path: &Path, precision: Precision) -> Result<(Header, Entries)> {
-    let text = load(path)?;
+    let text = load(path, u64::MAX)?;
     let mut parser = Parser::new(path, &text);
     let header = parser.header()?;
     parser.entries(&header, precision).map(|entries| (header, entries))

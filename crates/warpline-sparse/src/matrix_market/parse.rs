@@ -1,9 +1,10 @@
 //! From a file's bytes to a list of entries.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::MultiGzDecoder;
 use warpline_lang::Complex;
 use warpline_runtime::backend::error;
 use warpline_runtime::{Error, ErrorKind, Result};
@@ -14,18 +15,20 @@ use crate::validate::LIMIT;
 
 const BANNER: &str = "start it with a line such as `%%MatrixMarket matrix coordinate real general`";
 
-/// A file's text. Only comments can have anything but ASCII, so their encoding does not matter.
-pub(super) fn load(path: &Path) -> Result<String> {
+/// A file's text, up to so many bytes. Only comments can have anything but ASCII, so their encoding does not matter.
+pub(super) fn load(path: &Path, most: u64) -> Result<String> {
     let fail = |clause: String, help| {
         error(ErrorKind::File, format!("{} {clause}", path.display()), &[("help", help)])
     };
-    let mut bytes = std::fs::read(path)
-        .map_err(|cause| fail(format!("cannot be read: {cause}"), "check the path and its permissions"))?;
-    if bytes.starts_with(b"\x1f\x8b") {
-        let packed = std::mem::take(&mut bytes);
-        MultiGzDecoder::new(&packed[..])
+    let unreadable = |cause| fail(format!("cannot be read: {cause}"), "check the path and its permissions");
+    let (mut file, mut bytes) = (BufReader::new(File::open(path).map_err(unreadable)?), Vec::new());
+    if file.fill_buf().map_err(unreadable)?.starts_with(b"\x1f\x8b") {
+        MultiGzDecoder::new(file)
+            .take(most)
             .read_to_end(&mut bytes)
             .map_err(|cause| fail(format!("cannot be unpacked: {cause}"), "download or copy it again"))?;
+    } else {
+        file.take(most).read_to_end(&mut bytes).map_err(unreadable)?;
     }
     let is_archive = [&b"PK\x03\x04"[..], b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"]
         .iter()
@@ -95,14 +98,15 @@ impl<'a> Parser<'a> {
         })
     }
 
-    /// The words of a line, which must be as many as `names`.
-    fn fields(&self, data: &'a str, names: &[&str]) -> Result<[&'a str; 4]> {
+    /// The words of a line, which must be as many as `names`, but for one more that has the value `implied`.
+    fn fields(&self, data: &'a str, names: &[&str], implied: Option<f64>) -> Result<[&'a str; 4]> {
         let (mut fields, mut count) = ([""; 4], 0);
         for word in data.split_whitespace() {
             fields[count.min(3)] = word;
             count += 1;
         }
-        if count == names.len() {
+        let is_implied = || implied.is_some() && number(fields[names.len()], false) == implied;
+        if count == names.len() || (count == names.len() + 1 && is_implied()) {
             return Ok(fields);
         }
         let clause = format!("expected {} ({}), and found {count}", numbers(names.len()), names.join(", "));
@@ -142,7 +146,8 @@ impl<'a> Parser<'a> {
 
         let data =
             self.next_data().ok_or_else(|| self.fault("the file ends before its sizes", "copy it again"))?;
-        let sizes = self.fields(data, &["rows", "columns", "entries"][..if is_dense { 2 } else { 3 }])?;
+        let sizes =
+            self.fields(data, &["rows", "columns", "entries"][..if is_dense { 2 } else { 3 }], None)?;
         let shape = [self.whole("number of rows", sizes[0])?, self.whole("number of columns", sizes[1])?];
         if shape.iter().any(|&len| len > LIMIT) {
             let clause = format!("a matrix has at most {LIMIT} rows and columns");
@@ -195,6 +200,11 @@ impl<'a> Parser<'a> {
         };
         let first_value = if header.is_dense { 0 } else { 2 };
         let (names, total) = (&names[2 - first_value..], header.entries);
+        let implied = match header.values {
+            Values::Pattern => Some(1.0),
+            Values::Real | Values::Integer if !header.is_dense => Some(0.0),
+            _ => None,
+        };
         let mut dense_places = header.symmetry.dense_places(header.shape);
         for count in 0..total {
             let Some(data) = self.next_data() else {
@@ -203,7 +213,7 @@ impl<'a> Parser<'a> {
                     self.fault(&clause, "copy it again if it was cut short, or correct the line of sizes")
                 );
             };
-            let fields = self.fields(data, names)?;
+            let fields = self.fields(data, names, implied)?;
             let place = match header.is_dense {
                 true => dense_places.next().expect("the header has counted the places"),
                 false => [
@@ -233,7 +243,12 @@ impl<'a> Parser<'a> {
         }
         let (symmetry, mut again) = (header.symmetry, self.clone());
         let (mut entries, mut has_sides) = (Entries::default(), [false; 2]);
-        self.walk(header, precision.real() == Precision::F32, &mut |parser, [row, column], value| {
+        self.walk(header, precision.real() == Precision::F32, &mut |parser, [row, column], mut value| {
+            // A computed `B B'` can have rounding there, and the file does not say in what precision.
+            let is_nearly_real = value.im.abs() <= 8.0 * f64::from(f32::EPSILON) * value.re.abs();
+            if symmetry == Symmetry::Hermitian && row == column && is_nearly_real {
+                value.im = 0.0;
+            }
             entries.push([row, column], value);
             if row != column && symmetry != Symmetry::General {
                 has_sides[usize::from(row < column)] = true;

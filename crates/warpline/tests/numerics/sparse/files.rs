@@ -50,6 +50,7 @@ fn files_are_read_as_people_save_them() {
         plain.into(),
         plain.replace('\n', "\r\n"),
         plain.replace('\n', "\r"),
+        plain.replace("-0.5", "-0.5 0.0"),
         format!("\u{feff}\n% first\n{}", plain.to_uppercase().trim_end()),
         plain.replace('\n', "  % why\n\n%\n\t").replace(' ', " \t\u{a0}"),
         plain.replace("150", "+1.5D+02").replace("-0.5", "-.5000-000"),
@@ -59,6 +60,13 @@ fn files_are_read_as_people_save_them() {
     for text in texts {
         assert_eq!(read(&text).unwrap(), [150.0, -0.5, -0.5, 0.0], "{text}");
     }
+    assert_eq!(read("%%MatrixMarket matrix coordinate pattern general\n1 2 1\n1 2 1").unwrap(), [0.0, 1.0]);
+    let (folder, banner) = (TempDir::new().unwrap(), "%%MatrixMarket matrix array complex hermitian");
+    let path = folder.path().join("a.mtx");
+    std::fs::write(&path, format!("{banner}\n{}\n1 1\n2 1e-18", "%".repeat(70_000))).unwrap();
+    assert_eq!(matrix_market::read_header(&path).unwrap().shape, [1, 1]);
+    let rounded = matrix_market::read_dense::<Complex<f64>>(&path, &device()).unwrap();
+    assert_eq!(rounded.item().unwrap(), Complex::new(2.0, 0.0));
     assert_eq!(read([b"% M\xfcller\n", plain.as_bytes()].concat()).unwrap()[0], 150.0);
     assert_eq!(read("%%MatrixMarket matrix array real general\n0 2000000000\n").unwrap(), []);
 }

@@ -186,3 +186,25 @@ fn complex_pivots_can_be_too_small_to_square() {
         1e-6,
     );
 }
+
+#[test]
+fn single_precision_is_singular_where_only_its_rounding_is_not() {
+    let one = Array::<f32>::ones([], &device());
+    let differences = SparseMatrix::from_diagonals(&[(0, -&one), (1, one.clone())], [99, 100]).unwrap();
+    let conductances = SparseMatrix::from_diagonal(&(random::<f32>([99], 1) * 0.5 + 1.0)).unwrap();
+    let floating = differences.t().matmul_sparse(&conductances).unwrap().matmul_sparse(&differences).unwrap();
+    assert_fails(floating.factorize(), Numerical, "beyond single precision");
+    let exact =
+        SparseMatrix::from_diagonals(&[(-1, -&one), (0, &one * 2.0), (1, -one)], [9000, 9000]).unwrap();
+    let x = Array::ones([9000], &device());
+    assert_close("exact values", &exact.solve(&exact.matmul(&x)).unwrap(), &x, 1e-6);
+}
+
+#[test]
+fn scale_alone_is_no_breakdown_unless_the_answer_is_out_of_range() {
+    let (penalised, b) =
+        (SparseMatrix::from_diagonal(&list(&[1e20, 1.0, 2.0, 3.0])).unwrap(), list(&[1.0; 4]));
+    assert!(residual(&penalised, &Iterative::new(&penalised).gmres(&b).unwrap().x, &b) <= 1e-5);
+    assert_fails(Iterative::new(&matrix(&[[1e-200]])).cg(&list(&[1e200])), Numerical, "not finite");
+    assert_fails(Iterative::new(&matrix(&[[1e200]])).cg(&list(&[1e-200])), Numerical, "stalled");
+}
