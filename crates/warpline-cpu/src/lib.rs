@@ -10,7 +10,7 @@
 //! 3. `engine` runs a batch. Lanes at the same step form a *group* with registers of its own, so
 //!    arithmetic never needs a mask. Groups split at branches and merge where they meet again.
 //! 4. `lanes` holds what a group knows. A register is uniform, affine in the thread's coordinates, or
-//!    a vector, perhaps scaled, as found at run time. Index arithmetic and bounds checks mostly stay in the first two
+//!    a vector, perhaps still in memory, as found at run time. Index arithmetic and bounds checks mostly stay in the first two
 //!    forms, which cost a few scalar instructions for the whole batch.
 //! 5. `simd` has the loops over vectors, the common ones compiled once for every [`InstructionSet`].
 //! 6. `memory` checks addresses, turns them into the host's, and moves the data.

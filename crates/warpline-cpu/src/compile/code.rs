@@ -108,6 +108,8 @@ pub enum Step {
         address: Operand,
         results: [Slot; 4],
         polls: bool,
+        /// Whether the result may be left where it is, since nothing writes that during the launch.
+        can_borrow: bool,
     },
     Store {
         transfer: Transfer,

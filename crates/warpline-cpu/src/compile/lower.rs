@@ -8,15 +8,20 @@ use warpline_ir::{
 
 use super::Compiler;
 use super::code::{Compute, Edge, Identity, NativeStep, Operand, Routine, Site, Slot, Step, Typed, WarpStep};
+use super::idioms;
 use super::notes::{self, Note};
 use super::registers::{self, Live, Registers};
 use super::variables::Frame;
 use crate::Unsupported;
 use crate::memory::{Transfer, Update, generic_base};
-use crate::simd::Operation;
+use crate::simd::{Idiom, Operation};
 
 /// Appends a function's steps and its routine to the code.
 pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(), Unsupported> {
+    // The sanitizer follows each instruction.
+    let folded = (!compiler.for_sanitizer).then(|| idioms::fold(function));
+    let (function, idioms) =
+        folded.as_ref().map_or((function, None), |(function, idioms)| (function, Some(idioms)));
     let flow = Flow::new(function);
     let order = Loops::new(function, &flow).contiguous_order(&flow);
     let fixed = fixed_values(compiler, function, &order);
@@ -30,7 +35,8 @@ pub(super) fn function(compiler: &mut Compiler, function: &Function) -> Result<(
     let earlier_slots = compiler.code.routines.iter().map(|routine| routine.slots.len());
     let frame = Frame::new(function, compiler.for_sanitizer.then(|| earlier_slots.sum()));
     let steering = compiler.for_sanitizer.then(|| notes::steering(function, &order));
-    let mut lowering = Lowering { compiler, function, fixed, registers, frame, used, site: Site::default() };
+    let mut lowering =
+        Lowering { compiler, function, idioms, fixed, registers, frame, used, site: Site::default() };
 
     let mut starts: Table<BlockId, u32> = vec![0; function.blocks.len()].into();
     for &id in &order {
@@ -108,6 +114,7 @@ fn fixed_values(
 struct Lowering<'a> {
     compiler: &'a mut Compiler,
     function: &'a Function,
+    idioms: Option<&'a Table<Value, Option<Idiom>>>,
     fixed: Table<Value, Option<u32>>,
     registers: Registers,
     frame: Frame,
@@ -193,7 +200,9 @@ impl Lowering<'_> {
             | Op::Select
             | Op::Convert(_)
             | Op::Offset => {
-                let operation = if *op == Op::Offset {
+                let operation = if let Some(idiom) = self.idioms.and_then(|idioms| idioms[values[0]]) {
+                    Operation::of_idiom(idiom, input(), set)
+                } else if *op == Op::Offset {
                     self.compiler.code.add
                 } else {
                     Operation::new(op, input(), output(), set)
@@ -230,6 +239,7 @@ impl Lowering<'_> {
                 address: self.operand(arguments[0]),
                 results: std::array::from_fn(|index| results.get(index).copied().unwrap_or(0)),
                 polls: matches!(access, Access::Volatile | Access::Relaxed(_)),
+                can_borrow: space == Space::Global && access == Access::ReadOnly && results.len() == 1,
             },
             Op::Store(space, access) => Step::Store {
                 is_atomic: matches!(access, Access::Volatile | Access::Relaxed(_)),

@@ -1,6 +1,7 @@
 //! Turns a kernel and its callees into steps.
 
 mod code;
+mod idioms;
 mod lower;
 mod notes;
 mod registers;

@@ -50,7 +50,14 @@ impl Batch {
         // In each case `locate` has checked the addresses, but for `Global` ones, which the caller
         // vouches for.
         let polls = match *step {
-            Step::Load { ref transfer, space, address, ref results, polls } => {
+            Step::Load { ref transfer, space, address, ref results, polls, can_borrow } => {
+                if !CHECKED
+                    && can_borrow
+                    && let Some(borrowed) = transfer.borrow(group.get(address, fixed), lanes, shape)
+                {
+                    group.set(results[0], borrowed);
+                    return Ok(());
+                }
                 let _turn = take_turn(CHECKED && polls, transfer);
                 let addresses = locate(space, address, transfer.bytes(), false)?;
                 let from = self.places(group.step, space, &addresses, lanes);
@@ -61,8 +68,10 @@ impl Batch {
             Step::Store { ref transfer, space, address, ref values, is_atomic } => {
                 let _turn = take_turn(CHECKED && is_atomic, transfer);
                 let addresses = locate(space, address, transfer.bytes(), true)?;
-                let value =
-                    |index: usize| loops.vector(group.get(values[index], fixed), transfer.ty, lanes, shape);
+                let value = |index: usize| match group.get(values[index], fixed) {
+                    borrowed @ Register::Borrowed(_) => borrowed.clone(),
+                    other => Register::Vector(loops.vector(other, transfer.ty, lanes, shape)),
+                };
                 // SAFETY: see above.
                 unsafe { transfer.store(self.places(group.step, space, &addresses, lanes), value) };
                 false
@@ -79,7 +88,8 @@ impl Batch {
                         &mut words,
                         &[0, 1, 2, 3],
                     );
-                    let word = |index: usize| loops.vector(&words[index], store.ty, lanes, shape);
+                    let word =
+                        |index: usize| Register::Vector(loops.vector(&words[index], store.ty, lanes, shape));
                     store.store(self.places(group.step, Space::Shared, &to, lanes), word);
                 }
                 false

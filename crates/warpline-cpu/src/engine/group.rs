@@ -84,9 +84,14 @@ impl Group {
         while let Some(Step::Compute(Compute { operation, arguments: [a, b, c], result, resizes })) =
             steps.next()
         {
-            let get = |operand: &Operand| match *operand {
-                Operand::Register(slot) => &registers[slot as usize],
-                Operand::Fixed(index) => &fixed[index as usize],
+            let get = |operand: &Operand| {
+                let (values, index) = match *operand {
+                    Operand::Register(slot) => (&*registers, slot as usize),
+                    Operand::Fixed(index) => (fixed, index as usize),
+                };
+                debug_assert!(index < values.len());
+                // SAFETY: a group has all the registers of the routine that it is in, and a launch all the fixed values.
+                unsafe { values.get_unchecked(index) }
             };
             let (a, b, c, result) = (get(a), get(b), get(c), *result as usize);
             match (a, b, c) {

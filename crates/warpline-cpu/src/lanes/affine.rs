@@ -7,10 +7,19 @@ use warpline_ir::{BinaryOp, Comparison, Conversion, Op, Type};
 
 use super::{Register, Scaled, Shape};
 
-/// [`Type::mask`], without its table for the type that nearly all affine values have.
+/// [`Type::mask`], without its table for the types that nearly all affine values have.
 #[inline(always)]
 fn mask(ty: Type) -> u64 {
-    if ty == Type::I64 { u64::MAX } else { ty.mask() }
+    match ty {
+        Type::I32 => u32::MAX.into(),
+        Type::I64 => u64::MAX,
+        _ => rare_mask(ty),
+    }
+}
+
+#[cold]
+fn rare_mask(ty: Type) -> u64 {
+    ty.mask()
 }
 
 /// `base` plus each stride times the lane's coordinate on that axis, wrapped to the value's type.
@@ -29,8 +38,14 @@ impl Affine {
 
     #[inline(always)]
     pub fn is_uniform(&self) -> bool {
+        self.stride_bits() == 0
+    }
+
+    /// The bits that any stride has.
+    #[inline(always)]
+    fn stride_bits(&self) -> i32 {
         let [x, y, z, block] = self.strides;
-        x | y | z | block == 0
+        x | y | z | block
     }
 
     /// One lane's value, before it is cut to its type.
@@ -46,12 +61,11 @@ impl Affine {
     /// The least and the greatest unsigned value, if no lane wraps.
     #[inline(always)]
     pub fn range(&self, ty: Type, shape: &Shape) -> Option<(u64, u64)> {
-        let (mut down, mut up) = (0, 0);
-        for (stride, extent) in self.strides.into_iter().zip(shape.extents) {
-            let reach = i64::from(stride) * i64::from(extent - 1);
-            down += reach.min(0);
-            up += reach.max(0);
-        }
+        let reaches: [i64; 4] =
+            std::array::from_fn(|axis| i64::from(self.strides[axis]) * i64::from(shape.extents[axis] - 1));
+        let down =
+            if self.stride_bits() >= 0 { 0 } else { reaches.into_iter().map(|reach| reach.min(0)).sum() };
+        let up = reaches.into_iter().sum::<i64>() - down;
         let greatest = self.base.checked_add_signed(up).filter(|&greatest| greatest <= mask(ty))?;
         Some((self.base.checked_add_signed(down)?, greatest))
     }
@@ -105,7 +119,7 @@ impl Affine {
 
     /// The low bits that are the same in every lane.
     fn fixed_bits(&self) -> u64 {
-        let any = self.strides.into_iter().fold(0, |any, stride| any | i64::from(stride)) as u64;
+        let any = i64::from(self.stride_bits()) as u64;
         any.wrapping_sub(1) & !any
     }
 
@@ -150,6 +164,8 @@ pub enum Rule {
         signed: bool,
     },
     Truncate(Type),
+    /// The second argument, plus the first when that is extended from 32 bits and shifted so far left.
+    Address(u8),
     /// A `Bool` operation that this value of either argument decides, and the other leaves alone.
     DecidedBy(u64),
     Select,
@@ -183,13 +199,24 @@ impl Rule {
     #[inline(always)]
     pub fn quick(self, a: &Register, b: &Register, shape: &Shape) -> Option<Affine> {
         match (self, a, b) {
+            (Self::Add(ty), Register::Affine(value), &Register::Uniform(more))
+            | (Self::Add(ty), &Register::Uniform(more), Register::Affine(value)) => {
+                Some(Affine { base: value.base.wrapping_add(more) & mask(ty), ..*value })
+            }
             (Self::Add(ty), ..) => a.as_affine()?.add(b.as_affine()?, ty),
             (Self::Mul(ty), Register::Affine(value), &Register::Uniform(factor))
             | (Self::Mul(ty), &Register::Uniform(factor), Register::Affine(value)) => value.scale(factor, ty),
             (Self::ShiftLeft(ty), Register::Affine(value), &Register::Uniform(amount)) => {
                 value.scale(1 << (amount & u64::from(ty.bits() - 1)), ty)
             }
-
+            (
+                Self::Compare(Comparison::LessUnsigned, ty),
+                Register::Affine(value),
+                &Register::Uniform(end),
+            ) => {
+                let (least, greatest) = value.range(ty, shape)?;
+                (greatest < end || least >= end).then(|| Affine::uniform((greatest < end).into()))
+            }
             (Self::Compare(comparison, ty), ..) => {
                 Some(Affine::uniform(a.as_affine()?.compare(b.as_affine()?, comparison, ty, shape)?.into()))
             }
@@ -197,6 +224,14 @@ impl Rule {
                 value.biased(from, signed).range(from, shape)?;
                 let base = if signed { from.signed(value.base) as u64 & to.mask() } else { value.base };
                 Some(Affine { base, ..*value })
+            }
+            (Self::Address(shift), Register::Affine(index), &Register::Uniform(base)) => {
+                index.range(Type::I32, shape)?;
+                let strides = match index.stride_bits() >> (31 - shift) {
+                    0 => index.strides.map(|stride| stride << shift),
+                    _ => index.scale(1 << shift, Type::I64)?.strides,
+                };
+                Some(Affine { base: base.wrapping_add(index.base << shift), strides })
             }
             (Self::Truncate(to), Register::Affine(value), _) => {
                 Some(Affine { base: value.base & to.mask(), ..*value })
@@ -213,19 +248,12 @@ impl Rule {
             (Self::Binary(op, ty), ..) => {
                 binary(op, ty, a.as_affine()?, b.as_affine()?, shape).map(Register::from)
             }
-            (Self::Extend { from: Type::I32, signed: false, .. }, Register::Vector(numbers), _) => {
-                Some(Register::Scaled(Scaled { numbers: numbers.clone(), base: 0, factor: 1 }))
+            (Self::Address(shift), Register::Vector(numbers), &Register::Uniform(base)) => {
+                Some(Register::Scaled(Scaled { numbers: numbers.clone(), base, factor: 1 << shift }))
             }
             (Self::Add(_), Register::Scaled(value), &Register::Uniform(more))
             | (Self::Add(_), &Register::Uniform(more), Register::Scaled(value)) => {
                 Some(Register::Scaled(Scaled { base: value.base.wrapping_add(more), ..value.clone() }))
-            }
-            (Self::Mul(_), Register::Scaled(value), &Register::Uniform(factor))
-            | (Self::Mul(_), &Register::Uniform(factor), Register::Scaled(value)) => {
-                value.times(factor).map(Register::Scaled)
-            }
-            (Self::ShiftLeft(_), Register::Scaled(value), &Register::Uniform(amount)) => {
-                value.times(1 << (amount % 64)).map(Register::Scaled)
             }
             (Self::DecidedBy(decisive), &Register::Uniform(known), _) => either(known == decisive, a, b),
             (Self::DecidedBy(decisive), _, &Register::Uniform(known)) => either(known == decisive, b, a),

@@ -3,6 +3,7 @@
 use warpline_ir::Type;
 
 use super::{Affine, Shape, Vector};
+use crate::memory::racy;
 
 /// A value in each lane of a group. Its type is known from the code.
 #[derive(Clone, PartialEq)]
@@ -12,6 +13,9 @@ pub enum Register {
     /// An integer with at least one stride.
     Affine(Affine),
     Scaled(Scaled),
+    /// Like a vector, but in memory that nothing writes during the launch. This is where lane 0 would be, aligned for
+    /// its type, and each chunk that has a lane of the group is there in full. Other lanes must never be read.
+    Borrowed(*const u8),
     Vector(Vector),
 }
 
@@ -24,15 +28,6 @@ pub struct Scaled {
     pub factor: u32,
 }
 
-impl Scaled {
-    /// The product, if the factor fits.
-    pub fn times(&self, factor: u64) -> Option<Self> {
-        let (base, factor) =
-            (self.base.wrapping_mul(factor), self.factor.checked_mul(factor.try_into().ok()?)?);
-        Some(Self { numbers: self.numbers.clone(), base, factor })
-    }
-}
-
 impl Register {
     /// What a register holds when it holds nothing.
     pub const UNUSED: Self = Self::Uniform(0);
@@ -43,7 +38,7 @@ impl Register {
         match self {
             Self::Uniform(bits) => Some(Affine::uniform(*bits)),
             Self::Affine(affine) => Some(*affine),
-            Self::Scaled(_) | Self::Vector(_) => None,
+            Self::Scaled(_) | Self::Borrowed(_) | Self::Vector(_) => None,
         }
     }
 
@@ -62,13 +57,23 @@ impl Register {
         }
     }
 
+    /// Where the values of lanes lie side by side, if they do.
+    #[inline(always)]
+    pub fn bytes(&self) -> Option<*const u8> {
+        match self {
+            Self::Borrowed(start) => Some(*start),
+            Self::Vector(vector) => Some(vector.bytes()),
+            _ => None,
+        }
+    }
+
     /// Stores an affine value in its cheapest form.
     #[inline(always)]
     pub fn set_affine(&mut self, affine: Affine) {
         if affine.is_uniform() { *self = Self::Uniform(affine.base) } else { *self = Self::Affine(affine) }
     }
 
-    /// One lane's zero-extended bits. For many lanes of an affine value, expand it first.
+    /// The zero-extended bits of one of the group's lanes. For many lanes of an affine value, expand it first.
     #[inline(always)]
     pub fn lane(&self, lane: usize, ty: Type, shape: &Shape) -> u64 {
         match self {
@@ -76,6 +81,11 @@ impl Register {
             Self::Affine(affine) => affine.lane(lane, shape) & ty.mask(),
             Self::Scaled(scaled) => {
                 scaled.base.wrapping_add(scaled.numbers.get(lane, 4) * u64::from(scaled.factor))
+            }
+            Self::Borrowed(start) => {
+                let size = ty.size() as usize;
+                // SAFETY: the lane is one of the group's.
+                unsafe { racy::load_any(start.wrapping_add(lane * size).expose_provenance() as u64, size) }
             }
             Self::Vector(vector) => vector.get(lane, ty.size()),
         }

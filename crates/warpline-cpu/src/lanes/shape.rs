@@ -95,6 +95,11 @@ impl Rows {
         rows
     }
 
+    /// Whether the rows of a plane are clear of each other, if each value is the address of so many bytes.
+    pub fn are_apart(&self, bytes: usize) -> bool {
+        self.outer[0].1.unsigned_abs() >= self.stride.unsigned_abs() * (self.length as u64 - 1) + bytes as u64
+    }
+
     /// Visits, in order, the first lane and value of each plane: the rows along the next axis.
     #[inline(always)]
     pub fn for_each_plane(&self, mut visit: impl FnMut(usize, u64)) {

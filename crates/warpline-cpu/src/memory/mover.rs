@@ -14,6 +14,9 @@ use crate::simd::{Element, SQUARE_BYTES, transpose, versions};
 
 const WHOLE_PIECE: u32 = (1 << PIECE) - 1;
 
+/// Rows of up to so many lanes are too short to be worth a loop each.
+const SHORT_ROW: usize = 5;
+
 /// The bytes in a cache line.
 const LINE: usize = 64;
 
@@ -37,6 +40,7 @@ versions! {
             Register::Scaled(scaled) => {
                 mover.indexed::<u32>(scaled.base, scaled.factor.into(), scaled.numbers.bytes().cast(), mask)
             }
+            Register::Borrowed(addresses) => mover.indexed::<u64>(0, 1, addresses.cast(), mask),
             Register::Vector(addresses) => mover.indexed::<u64>(0, 1, addresses.bytes().cast(), mask),
         }
     }
@@ -57,11 +61,16 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
     #[inline(always)]
     unsafe fn affine<const WIDTH: usize>(&self, addresses: &Affine, mask: &Mask, shape: &Shape, ahead: u64) {
         let (rows, is_dense) = (Rows::new(addresses, shape), mask.covers(mask.span()));
-        let is_adjacent = rows.stride == Self::BYTES as i64;
+        let (is_adjacent, is_full) =
+            (rows.stride == Self::BYTES as i64, is_dense && mask.span().len() == shape.lanes());
+        // The hardware follows a few long rows better by itself.
+        let ahead = if rows.outer[0].0 > 1 && rows.length * Self::BYTES >= 4 * LINE { 0 } else { ahead };
         // SAFETY: only the addresses of active lanes are used.
         unsafe {
-            if !is_adjacent && !(LOAD && rows.stride == 0) {
-                return self.apart(&rows, mask, is_dense && mask.span().len() == shape.lanes(), ahead);
+            if is_full && rows.length <= SHORT_ROW && (LOAD || rows.are_apart(Self::BYTES)) {
+                return self.columns(&rows);
+            } else if !is_adjacent && !(LOAD && rows.stride == 0) {
+                return self.apart(&rows, mask, is_full, ahead);
             }
             rows.for_each(
                 mask,
@@ -85,6 +94,23 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
                 },
             );
         }
+    }
+
+    /// Moves a whole batch of short rows, a column at a time.
+    #[inline(never)]
+    unsafe fn columns(&self, rows: &Rows) {
+        let (length, stride, (height, step)) = (rows.length, rows.stride, rows.outer[0]);
+        rows.for_each_plane(|first, start| {
+            for column in 0..length {
+                let (mut lane, mut address) =
+                    (first + column, start.wrapping_add_signed(column as i64 * stride));
+                for _ in 0..height {
+                    // SAFETY: every lane is active.
+                    unsafe { self.lane(lane, address) };
+                    (lane, address) = (lane + length, address.wrapping_add_signed(step));
+                }
+            }
+        });
     }
 
     /// Moves rows whose lanes are not side by side. `is_full` says that the mask has the whole batch.
@@ -145,9 +171,7 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
         // SAFETY: every lane is active, and a square lies within the rows and the columns.
         unsafe {
             let single = |column, row| self.lane(first + row * length + column, at(column, row));
-            if length < Self::SIDE {
-                return (0..length).for_each(|column| (0..height).for_each(|row| single(column, row)));
-            } else if height < Self::SIDE {
+            if length.min(height) < Self::SIDE {
                 return (0..height).for_each(|row| (0..length).for_each(|column| single(column, row)));
             }
             // The last squares overlap those before them.
@@ -156,7 +180,7 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
                     transpose::<T>(
                         |index, to| racy::load_wide::<16>(at(column + index, row), to, SQUARE_BYTES),
                         |index, from| {
-                            let to = self.vectors[0].add(first + (row + index) * length + column);
+                            let to = self.vectors[0].wrapping_add(first + (row + index) * length + column);
                             from.copy_to_nonoverlapping(to.cast(), SQUARE_BYTES)
                         },
                     );
@@ -195,7 +219,7 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
             for lane in [chunk * CHUNK, chunk * CHUNK + PIECE] {
                 // SAFETY: the piece is within the vector, and only the addresses of active lanes are used.
                 unsafe {
-                    let (piece, active) = (&*numbers.add(lane / PIECE), mask.window(lane, PIECE));
+                    let (piece, active) = (&*numbers.wrapping_add(lane / PIECE), mask.window(lane, PIECE));
                     if active != WHOLE_PIECE {
                         set_bits(active)
                             .for_each(|index| self.lane(lane + index, address(piece[index % PIECE])));
@@ -220,7 +244,7 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
             // SAFETY: the caller vouches for the address and the lane.
             unsafe {
                 let (value, address) =
-                    (self.vectors[index].add(lane), address + (index * size_of::<T>()) as u64);
+                    (self.vectors[index].wrapping_add(lane), address + (index * size_of::<T>()) as u64);
                 if LOAD { value.write(racy::load(address)) } else { racy::store(address, value.read()) }
             }
         }
@@ -235,7 +259,7 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
                 return (0..4).for_each(|lane| self.lane(first + lane, addresses[lane]));
             }
             for lane in (0..4 / N).map(|square| square * N) {
-                let values = |index: usize| self.vectors[index].add(first + lane).cast::<u8>();
+                let values = |index: usize| self.vectors[index].wrapping_add(first + lane).cast::<u8>();
                 if LOAD {
                     transpose::<T>(
                         |index, to| racy::load_wide::<16>(addresses[lane + index], to, SQUARE_BYTES),
@@ -262,7 +286,7 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
                 while lane < lanes.end {
                     // Without this the compiler unrolls the loop, which short rows pay for.
                     std::hint::black_box(());
-                    self.vectors[index].add(lane).cast::<[T; PIECE]>().write([value; PIECE]);
+                    self.vectors[index].wrapping_add(lane).cast::<[T; PIECE]>().write([value; PIECE]);
                     lane += PIECE;
                 }
             }
@@ -278,7 +302,7 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
             if N == 1 {
                 return copy::<LOAD, WIDTH>(
                     address,
-                    self.vectors[0].add(lane).cast(),
+                    self.vectors[0].wrapping_add(lane).cast(),
                     lanes.len() * Self::BYTES,
                     ahead,
                 );
@@ -304,7 +328,7 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
         // SAFETY: the caller vouches for the piece's addresses and lanes. Each local is as large as its
         // copy, and wholly written before it is read.
         unsafe {
-            let piece = |index: usize| self.vectors[index].add(lane).cast::<[T; PIECE]>();
+            let piece = |index: usize| self.vectors[index].wrapping_add(lane).cast::<[T; PIECE]>();
             if LOAD {
                 racy::load_wide::<WIDTH>(address, packed.as_mut_ptr().cast(), PIECE * Self::BYTES);
                 for index in 0..N {

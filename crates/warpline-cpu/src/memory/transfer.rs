@@ -5,7 +5,7 @@ use warpline_ir::Type;
 use super::mover::{Move, mover};
 use super::racy;
 use crate::InstructionSet;
-use crate::lanes::{Mask, Register, Shape, Vector};
+use crate::lanes::{CHUNK, Mask, Register, Shape};
 
 /// The host addresses that some lanes access.
 #[derive(Clone, Copy)]
@@ -58,7 +58,12 @@ impl Transfer {
         if let Register::Uniform(address) = *from.addresses {
             for (index, &slot) in slots.iter().enumerate().take(self.count) {
                 // SAFETY: the caller vouches for the address.
-                let bits = unsafe { load_one(address + index as u64 * u64::from(self.ty.size()), self.ty) };
+                let bits = unsafe {
+                    racy::load_any(
+                        address + index as u64 * u64::from(self.ty.size()),
+                        self.ty.size() as usize,
+                    )
+                };
                 registers[slot as usize] = Register::Uniform(bits);
             }
             return;
@@ -71,35 +76,33 @@ impl Transfer {
         unsafe { (self.lanes)(&vectors, &from) };
     }
 
-    /// Stores the values that `value` gives for each index. Of lanes with one address, the last wins.
+    /// What a load gives, if it can be used where it is.
+    #[inline(always)]
+    pub fn borrow(&self, addresses: &Register, mask: &Mask, shape: &Shape) -> Option<Register> {
+        let (Register::Affine(addresses), size, span) = (addresses, self.ty.size(), mask.span()) else {
+            return None;
+        };
+        let is_whole = *addresses == shape.linear(addresses.base, size as i32)
+            && addresses.base & u64::from(size - 1) == 0
+            && (span.start | span.end).is_multiple_of(CHUNK)
+            && mask.covers(span);
+        is_whole.then(|| Register::Borrowed(std::ptr::with_exposed_provenance(addresses.base as usize)))
+    }
+
+    /// Stores what `value` gives for each index, which has [bytes](Register::bytes). Of lanes with one address, the last
+    /// wins.
     ///
     /// # Safety
     ///
     /// This is a store, and each lane of the mask, which has some, holds a host address valid for it.
     #[inline(always)]
-    pub unsafe fn store(&self, to: Places<'_>, value: impl Fn(usize) -> Vector) {
+    pub unsafe fn store(&self, to: Places<'_>, value: impl Fn(usize) -> Register) {
         let mut values = [const { None }; 4];
         let mut vectors = [std::ptr::null_mut(); 4];
         for index in 0..self.count {
-            vectors[index] = values[index].insert(value(index)).bytes();
+            vectors[index] = values[index].insert(value(index)).bytes().expect("it has lanes").cast_mut();
         }
         // SAFETY: the caller vouches for the addresses, and a store only reads the vectors.
         unsafe { (self.lanes)(&vectors, &to) };
-    }
-}
-
-/// # Safety
-///
-/// The address is valid for the load.
-#[inline(always)]
-unsafe fn load_one(address: u64, ty: Type) -> u64 {
-    // SAFETY: the contract is the caller's.
-    unsafe {
-        match ty.size() {
-            1 => racy::load::<u8>(address).into(),
-            2 => racy::load::<u16>(address).into(),
-            4 => racy::load::<u32>(address).into(),
-            _ => racy::load::<u64>(address),
-        }
     }
 }

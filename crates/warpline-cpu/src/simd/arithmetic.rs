@@ -2,7 +2,7 @@
 
 use warpline_ir::{Approximation, BinaryOp, Comparison, Op, Type, UnaryOp};
 
-use super::operation::Forms;
+use super::operation::{Forms, Idiom};
 use super::{InstructionSet, convert, divide};
 
 /// Evaluates the body with `$unsigned` and `$signed` naming the integers of a type's size.
@@ -53,6 +53,21 @@ pub fn forms(op: &Op, input: Type, output: Type, set: InstructionSet) -> Forms {
         Op::Convert(conversion) => convert::forms(conversion, input, output, set),
         _ => unreachable!("{op:?} is not arithmetic"),
     }
+}
+
+/// The forms of an idiom whose first argument has this type.
+pub fn idiom(idiom: Idiom, ty: Type, set: InstructionSet) -> Forms {
+    let Idiom::Extreme { is_max, keeps_nan } = idiom else {
+        return Forms::ternary(set, |index: u32, base: u64, shift: u8| {
+            base.wrapping_add(u64::from(index).wrapping_shl(shift.into()))
+        });
+    };
+    with_float!(ty, F => match (is_max, keeps_nan) {
+        (true, true) => Forms::binary(set, |a: F, b| if (a >= b) | a.is_nan() { a } else { b }),
+        (false, true) => Forms::binary(set, |a: F, b| if (a <= b) | a.is_nan() { a } else { b }),
+        (true, false) => Forms::binary(set, |a: F, b| if a > b { a } else { b }),
+        (false, false) => Forms::binary(set, |a: F, b| if a < b { a } else { b }),
+    })
 }
 
 fn integer_unary(op: UnaryOp, ty: Type, set: InstructionSet) -> Forms {

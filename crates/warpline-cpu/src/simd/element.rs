@@ -60,6 +60,7 @@ impl Source {
         match register {
             Register::Uniform(bits) => Some(Self { lanes: std::ptr::null(), bits: *bits }),
             Register::Vector(vector) => Some(Self::lanes(vector)),
+            Register::Borrowed(start) => Some(Self { lanes: *start, bits: 0 }),
             Register::Affine(_) | Register::Scaled(_) => None,
         }
     }
@@ -101,10 +102,10 @@ pub struct Reader<T> {
 impl<T: Element> Reader<T> {
     /// # Safety
     ///
-    /// The register and the splat are still there, and the chunk is one of a batch.
+    /// The register and the splat are still there, and the chunk has a lane of the register's group.
     #[inline(always)]
     pub unsafe fn chunk(&self, index: usize) -> &[T; CHUNK] {
-        // SAFETY: a vector has room for every chunk of any element, initialised and aligned.
-        unsafe { &*self.chunks.add(index & self.index_mask) }
+        // SAFETY: such a chunk is initialised and aligned, and nothing writes it during the borrow.
+        unsafe { &*self.chunks.wrapping_add(index & self.index_mask) }
     }
 }

@@ -13,7 +13,7 @@ mod transpose;
 pub use convert::{widen_bf16, widen_f16};
 pub use element::{Element, Source};
 pub use movement::Loops;
-pub use operation::Operation;
+pub use operation::{Idiom, Operation};
 pub use transpose::{SQUARE_BYTES, transpose};
 
 /// A family of SIMD instructions that this machine has.

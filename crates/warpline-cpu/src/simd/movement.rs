@@ -44,6 +44,16 @@ impl Loops {
                 unsafe { (self.widen)(result.bytes(), scaled, mask) };
                 return result;
             }
+            Register::Borrowed(start) => {
+                let (result, bytes) = (Vector::stale(), CHUNK * ty.size() as usize);
+                for offset in set_bits(mask.chunks()).map(|chunk| chunk * bytes) {
+                    // SAFETY: the mask has only the group's lanes, whose chunks are there.
+                    unsafe {
+                        result.bytes().add(offset).copy_from_nonoverlapping(start.wrapping_add(offset), bytes)
+                    };
+                }
+                return result;
+            }
             Register::Affine(affine) => *affine,
             Register::Uniform(bits) => Affine::uniform(*bits),
         };
@@ -57,10 +67,8 @@ impl Loops {
     #[inline]
     pub fn expand(&self, value: &Register, ty: Type, mask: &Mask, shape: &Shape) -> Register {
         match value {
-            Register::Affine(_) | Register::Scaled(_) => {
-                Register::Vector(self.vector(value, ty, mask, shape))
-            }
-            _ => value.clone(),
+            Register::Uniform(_) => value.clone(),
+            _ => Register::Vector(self.vector(value, ty, mask, shape)),
         }
     }
 

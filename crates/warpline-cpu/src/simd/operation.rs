@@ -27,7 +27,23 @@ pub struct Operation {
     integer: Type,
 }
 
+/// A few instructions that often come together, as one.
+#[derive(Clone, Copy)]
+pub enum Idiom {
+    /// The address of an element, from an unsigned 32-bit index, a uniform base and this shift.
+    Address { shift: u8 },
+    /// The first of two floats if it is the greater, or else the lesser, and otherwise the second. With `keeps_nan`,
+    /// it is also the first if that is equal or NaN.
+    Extreme { is_max: bool, keeps_nan: bool },
+}
+
 impl Operation {
+    /// An idiom whose first argument has type `input`.
+    pub fn of_idiom(idiom: Idiom, input: Type, set: InstructionSet) -> Self {
+        let rule = if let Idiom::Address { shift } = idiom { Rule::Address(shift) } else { Rule::Never };
+        Self { forms: arithmetic::idiom(idiom, input, set), rule, integer: input }
+    }
+
     /// An arithmetic instruction that the verifier accepts, whose first argument has type `input`.
     pub fn new(op: &Op, input: Type, output: Type, set: InstructionSet) -> Self {
         let integer = if *op == Op::Select { output } else { input };
@@ -40,14 +56,14 @@ impl Operation {
         (self.forms.scalar)(a, b, c)
     }
 
-    /// Whether the result is one of the arguments, by a uniform `Bool` or as it is extended, so that no loop is needed.
+    /// Whether the result is made of an argument as it is, so that no loop is needed.
     #[inline(always)]
     pub fn chooses(&self, a: &Register, b: &Register) -> bool {
         matches!(
             (self.rule, a, b),
             (Rule::Select | Rule::DecidedBy(_), Register::Uniform(_), _)
                 | (Rule::DecidedBy(_), _, Register::Uniform(_))
-                | (Rule::Extend { from: Type::I32, signed: false, .. }, ..)
+                | (Rule::Address(_), ..)
         )
     }
 

@@ -35,7 +35,7 @@ fn mover(ty: Type, count: usize, gathers: bool, tabled: bool) -> Verified {
     let size = u64::from(ty.size()) * count as u64;
     let (own, other) = (element(&mut builder, dense, rank, size), element(&mut builder, sparse, index, size));
     let (from, to) = if gathers { (other, own) } else { (own, other) };
-    let mut values = builder.emit(Op::Load(Space::Global, Access::Plain), &[from], &vec![ty; count]);
+    let mut values = builder.emit(Op::Load(Space::Global, Access::ReadOnly), &[from], &vec![ty; count]);
     values.push(to);
     values.reverse();
     builder.effect(Op::Store(Space::Global, Access::Plain), &values);

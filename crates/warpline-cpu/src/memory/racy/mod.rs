@@ -29,6 +29,24 @@ pub use portable::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 
+/// The zero-extended value of 1, 2, 4 or 8 bytes.
+///
+/// # Safety
+///
+/// The address is valid for the load.
+#[inline(always)]
+pub unsafe fn load_any(address: u64, size: usize) -> u64 {
+    // SAFETY: the contract is the caller's.
+    unsafe {
+        match size {
+            1 => load::<u8>(address).into(),
+            2 => load::<u16>(address).into(),
+            4 => load::<u32>(address).into(),
+            _ => load::<u64>(address),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     macro_rules! back_end_test {
