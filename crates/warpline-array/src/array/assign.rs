@@ -119,7 +119,7 @@ impl<T> fmt::Debug for ArrayMut<'_, T> {
 impl<T: Element> Array<T> {
     /// Values that are to be written to a part of this array, broadcast to its shape.
     #[track_caller]
-    pub(super) fn fitted<U: Element>(&self, name: &str, values: Array<U>, shape: &[usize]) -> Array<U> {
+    pub(crate) fn fitted<U: Element>(&self, name: &str, values: Array<U>, shape: &[usize]) -> Array<U> {
         expect_one_device(name, self.device(), values.device());
         if values.shape() == shape {
             return values;

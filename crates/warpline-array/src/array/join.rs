@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::sync::Arc;
 
 use warpline_lang::definition::Callee;
-use warpline_lang::{Element, Scalar};
+use warpline_lang::{Element, Integer, Scalar};
 use warpline_macros::device;
 use warpline_runtime::{Device, Result};
 
@@ -85,6 +85,29 @@ fn joined_shape(name: &str, shapes: &[&[usize]], axis: isize) -> Result<(Vec<usi
         shape[axis] = shape[axis].saturating_add(other[axis]);
     }
     checked_shape(&shape).map(|_| (shape, axis))
+}
+
+/// Each index of an axis, as often as its count says. `f64` holds any valid count exactly, and lets no other wrap.
+#[track_caller]
+fn repeated_indices(counts: &Array<f64>, shape: &[usize], axis: usize) -> Result<Array<usize>> {
+    assert!(
+        counts.ndim() <= 1 && [1, shape[axis]].contains(&counts.len()),
+        "`repeat_by` has counts of shape {:?} for axis {axis} of the shape {shape:?}\n  \
+         help: give a count for each index of the axis, or one for all",
+        counts.shape()
+    );
+    let (counts, mut shape) = (counts.broadcast_to([shape[axis]]), shape.to_vec());
+    let (least, total) =
+        if counts.is_empty() { (counts.sum(), counts.sum()) } else { (counts.min(), counts.sum()) };
+    let figures = Array::stack([least, total], 0).to_vec()?;
+    if figures[0] < 0.0 {
+        let help = "`maximum(0)` turns the negative counts into none";
+        return Err(shape_error(format!("`repeat_by` cannot repeat an index {} times", figures[0]), help));
+    }
+    shape[axis] = figures[1] as usize;
+    checked_shape(&shape)?;
+    let ends = counts.cast::<usize>().cumsum(0);
+    Ok(ends.searchsorted_right(&Array::positions([shape[axis]], counts.device())))
 }
 
 impl<T: Element> Array<T> {
@@ -273,6 +296,33 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn repeat(&self, times: usize, axis: isize) -> Self {
         self.repeated(resolve_axis("repeat", axis, self.shape()), 1, times)
+    }
+
+    /// [`repeat`](Self::repeat) with a count for each index of the axis, or one for all. It waits for their sum.
+    ///
+    /// ```
+    /// use warpline::prelude::*;
+    ///
+    /// let device = Device::auto()?;
+    /// let counts = Array::from_slice(&[2, 0, 1], [3], &device)?;
+    /// assert_eq!(Array::arange(7, 10, 1, &device).repeat_by(&counts, 0)?.to_vec()?, [7, 7, 9]);
+    /// # Ok::<(), warpline::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If a count is negative or the result too large, and as for [`to_vec`](Self::to_vec).
+    ///
+    /// # Panics
+    ///
+    /// If the counts have another shape.
+    #[doc(alias("repeat", "repeat_interleave"))]
+    #[track_caller]
+    pub fn repeat_by<I: Integer>(&self, counts: &Array<I>, axis: isize) -> Result<Self> {
+        expect_one_device("repeat_by", self.device(), counts.device());
+        let axis = resolve_axis("repeat_by", axis, self.shape());
+        let sources = repeated_indices(&counts.cast(), self.shape(), axis)?;
+        Ok(self.take_axis(&sources, axis as isize))
     }
 
     /// The whole array repeated so many times along each axis. As in broadcasting, the counts are matched to the

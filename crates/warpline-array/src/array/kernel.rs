@@ -8,13 +8,12 @@ use warpline_runtime::{Device, Result, ptx};
 
 use super::shape::shape_error;
 use super::{Array, ArrayMut};
+use crate::extension::Memory;
 use crate::graph::Stored;
 use crate::layout::Layout;
 
-fn region(Stored { buffer, layout }: Stored, shape: &[usize], element_size: usize) -> Region {
-    let Layout { shape, strides, offset } =
-        layout.map_or_else(|| Layout::contiguous(shape), Arc::unwrap_or_clone);
-    Region { buffer, offset: offset * element_size, shape, strides }
+fn region(stored: Stored, shape: &[usize], element_size: usize) -> Region {
+    Memory::of_stored(stored, shape, element_size).into_region()
 }
 
 #[doc(hidden)]

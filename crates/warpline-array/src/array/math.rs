@@ -164,7 +164,7 @@ impl<T: Integer> Array<T> {
 macro_rules! inexact_methods {
     ($($name:ident = $twin:ident)*) => {
         methods! {$(
-            #[doc = concat!("[`math::", stringify!($name), "()`] of each element, or [`Complex`]'s method of that name.")]
+            #[doc = concat!("[`math::", stringify!($name), "()`] of each element, or its principal value for a [`Complex`].")]
             fn $name() -> T = costly(T::$twin);
         )*}
     };

@@ -7,7 +7,6 @@ mod create;
 pub(crate) mod elementwise;
 mod exponentials;
 mod gather;
-mod host;
 mod join;
 mod kernel;
 mod math;

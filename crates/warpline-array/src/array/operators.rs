@@ -5,7 +5,7 @@ use std::ops;
 
 use warpline_lang::__private as mirror;
 use warpline_lang::definition::Callee;
-use warpline_lang::{Complex, Element, bf16, f16};
+use warpline_lang::{Complex, Element, Inexact, bf16, f16};
 
 use super::elementwise::{apply, costly, fallible, input, library};
 use super::{Array, ArrayMut, Operand};
@@ -17,6 +17,20 @@ use crate::graph::Function;
 pub(super) fn division<T: Element>(callee: Callee) -> Function {
     let floats = [TypeId::of::<f32>(), TypeId::of::<f64>(), TypeId::of::<f16>(), TypeId::of::<bf16>()];
     if floats.contains(&TypeId::of::<T>()) { costly(callee) } else { fallible(callee) }
+}
+
+/// The function for `/`. `num-complex`'s overflows where the square of the divisor does, and NumPy's does not.
+#[track_caller]
+fn quotient<T: Element>(callee: Callee) -> Function {
+    complex_quotient(TypeId::of::<T>()).map_or(division::<T>(callee), costly)
+}
+
+fn complex_quotient(element: TypeId) -> Option<Callee> {
+    if element == TypeId::of::<Complex<f32>>() {
+        return Some(Callee::of(<Complex<f32>>::__quotient__needs_device_attribute));
+    }
+    (element == TypeId::of::<Complex<f64>>())
+        .then(|| Callee::of(<Complex<f64>>::__quotient__needs_device_attribute))
 }
 
 macro_rules! binary_operators {
@@ -82,7 +96,7 @@ macro_rules! with_scalars {
             "+" Add add AddAssign add_assign DeviceAdd __operator_add library: [$($integer,)* $($float,)* $($complex),*];
             "-" Sub sub SubAssign sub_assign DeviceSub __operator_sub library: [$($integer,)* $($float,)* $($complex),*];
             "*" Mul mul MulAssign mul_assign DeviceMul __operator_mul library: [$($integer,)* $($float,)* $($complex),*];
-            "/" Div div DivAssign div_assign DeviceDiv __operator_div division::<T>: [$($integer,)* $($float,)* $($complex),*];
+            "/" Div div DivAssign div_assign DeviceDiv __operator_div quotient::<T>: [$($integer,)* $($float,)* $($complex),*];
             "%" Rem rem RemAssign rem_assign DeviceRem __operator_rem division::<T>: [$($integer,)* $($float),*];
             "&" BitAnd bitand BitAndAssign bitand_assign DeviceBitAnd __operator_bitand library: [$($integer,)* bool];
             "|" BitOr bitor BitOrAssign bitor_assign DeviceBitOr __operator_bitor library: [$($integer,)* bool];

@@ -12,7 +12,6 @@ use warpline_runtime::DeviceFn;
 use super::axes::Over;
 use super::elementwise::{apply, input, library, user};
 use super::exponentials::sum_in_one_pass;
-use super::host::extreme_index;
 use super::shape::shape_error;
 use super::{Array, Axes};
 use crate::graph::{ElementType, Operation, Operator, Reduction};
@@ -221,11 +220,9 @@ impl<T: Number> Array<T> {
             let is_trailing = over.axes.first().is_none_or(|&first| first + over.axes.len() == self.ndim());
             if is_trailing && len >= LONG_ROW && self.handle.is_at_hand() {
                 return self.deferred(over.name, &over.shape(self.shape()), move |array| {
-                    let find = |row: &[T]| {
-                        let index = extreme_index::<T, IS_MAX>(row);
-                        Found { value: row[index], index: index.cast::<I>() }
-                    };
-                    let best: Vec<_> = array.unless_captured().as_slice()?.chunks(len).map(find).collect();
+                    let found = |(value, index): (T, usize)| Found { value, index: index.cast::<I>() };
+                    let best: Vec<_> =
+                        array.extremes_on_host::<IS_MAX>(len)?.into_iter().map(found).collect();
                     Array::from_slice(&best, [best.len()], array.device())
                 });
             }

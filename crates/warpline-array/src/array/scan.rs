@@ -49,17 +49,16 @@ impl<T: Element> Array<T> {
             shape[axis],
             shape[axis + 1..].iter().product::<usize>(),
         );
-        let is_one_pass = (inner == 1 && machine != Machine::Cpu)
-            || machine.scans_columns_in_tiles([outer, len, inner], size_of::<T>());
-        if self.is_empty() || is_one_pass {
-            let scan = Scan { operator, rows: Rows { len: len.max(1), stride: inner }, finish, serial: None };
-            return self.derive(name, shape, Operation::Scan(Box::new(scan)), &[]);
-        }
-        if machine == Machine::Cpu {
+        if machine == Machine::Cpu && !self.is_empty() {
             let layout = Layout::contiguous(&[outer, len, inner]).permuted(&[0, 2, 1]);
             let scan =
                 Scan { operator, rows: Rows { len, stride: inner }, finish, serial: Some(layout.clone()) };
             return self.view("", layout).derive(name, shape, Operation::Scan(Box::new(scan)), &[]);
+        }
+        let is_one_pass = inner == 1 || machine.scans_columns_in_tiles([outer, len, inner], size_of::<T>());
+        if self.is_empty() || is_one_pass {
+            let scan = Scan { operator, rows: Rows { len: len.max(1), stride: inner }, finish, serial: None };
+            return self.derive(name, shape, Operation::Scan(Box::new(scan)), &[]);
         }
         // Each thread goes down a column. If those are too few, they are cut into stretches, each of which starts
         // from the scan of the totals of those before it.

@@ -86,6 +86,9 @@ impl<T: Scalar> Array<T> {
     /// As for [`to_vec`](Self::to_vec).
     #[doc(alias("flatnonzero", "findall"))]
     pub fn flat_nonzero(&self) -> Result<Array<usize>> {
+        if self.handle.is_within_reach() {
+            return self.cast::<bool>().positions_on_host();
+        }
         Array::positions(self.shape(), self.device()).compact(&self.cast())
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use warpline_lang::Element;
-use warpline_runtime::backend::Buffer;
+use warpline_runtime::backend::{Buffer, Region};
 use warpline_runtime::{Device, Result};
 
 use crate::array::{Array, checked_shape};
@@ -105,6 +105,12 @@ impl Memory {
         Ok(Self::of_stored(copy.stored()?, shape, element.size))
     }
 
+    /// The elements as a kernel's argument.
+    pub(crate) fn into_region(self) -> Region {
+        let Self { buffer, offset, element_size, shape, strides } = self;
+        Region { buffer, offset: offset * element_size, shape, strides }
+    }
+
     fn layout(&self) -> Layout {
         Layout { shape: self.shape.clone(), strides: self.strides.clone(), offset: self.offset }
     }
@@ -169,7 +175,9 @@ impl Place {
 
     fn span<T>(self) -> *mut [T] {
         let bytes = self.bytes.expect("only contiguous elements make a slice");
-        std::ptr::slice_from_raw_parts_mut(self.pointer(), bytes / size_of::<T>())
+        // An empty buffer may be anywhere.
+        let start = if bytes == 0 { std::ptr::dangling_mut() } else { self.pointer() };
+        std::ptr::slice_from_raw_parts_mut(start, bytes / size_of::<T>())
     }
 
     /// The elements from here on, which must be contiguous.

@@ -10,6 +10,7 @@ use warpline_macros::device;
 use super::cooperation;
 use super::emitter::{Cell, Emitter};
 use super::scan::finished;
+use super::select::{append, counter, store_count};
 use super::totals::{self, Totals};
 use super::values::load;
 use crate::strategy::{Lanes, Rows, Side, Step, StepId, Target};
@@ -27,6 +28,7 @@ pub(super) fn generate(emitter: &mut Emitter<'_>, lanes: &Lanes) -> Lowered<()> 
             let totals = Totals::new(vec![combiner.clone()], &emitter.closures);
             Thread::new(emitter, rows).scan(emitter, &totals, *finish)
         }
+        Lanes::Select { rows, mask } => Thread::new(emitter, rows).select(emitter, *mask),
     }
 }
 
@@ -427,9 +429,9 @@ impl<'a> Thread<'a> {
         emitter.compute_and_write(&per_row, std::slice::from_ref(&self.row), &[None])
     }
 
-    /// The total of all that comes before the thread's stretch in its row.
-    fn total_before(&self, emitter: &mut Emitter<'_>, totals: &Totals, identity: &Value) -> Lowered<Value> {
-        let own = self.accumulate(emitter, totals, &emitter.steps_of(&[0]), &mut |_, _| Ok(()))?;
+    /// The total of all that comes before the thread's stretch in its row, given that of the stretch.
+    fn total_before(&self, emitter: &mut Emitter<'_>, totals: &Totals, own: Value) -> Lowered<Value> {
+        let identity = &totals.identity(emitter.lowering);
         let shared = Self::shared(emitter, &own.ty);
         // The total so many ranks back, or none if that is so many lanes back and there is no such lane.
         let earlier = |emitter: &mut Emitter<'_>, [lanes, ranks]: [ir::Value; 2]| {
@@ -475,8 +477,10 @@ impl<'a> Thread<'a> {
         let (identity, steps) = (totals.identity(emitter.lowering), emitter.steps_of(&[0]));
         let [each, len] = [self.rows.each, self.rows.len].map(|figure| emitter.figure(figure));
         let is_shared = emitter.is_less(each, len);
-        let before = emitter
-            .changed_if(is_shared, &identity, &mut |emitter| self.total_before(emitter, totals, &identity))?;
+        let before = emitter.changed_if(is_shared, &identity, &mut |emitter| {
+            let own = self.accumulate(emitter, totals, &steps, &mut |_, _| Ok(()))?;
+            self.total_before(emitter, totals, own)
+        })?;
         self.hoist(emitter, &steps)?;
         let scanned = self.visit(emitter, &before, &mut |emitter, cells, mut total| {
             for (cell, values) in cells.iter().zip(emitter.values(&steps, cells)?.remove(0)) {
@@ -491,5 +495,52 @@ impl<'a> Thread<'a> {
             Ok(total)
         });
         scanned.map(drop)
+    }
+
+    fn select(&self, emitter: &mut Emitter<'_>, mask: StepId) -> Lowered<()> {
+        let (totals, steps, index_type) = (counter(emitter), emitter.steps_of(&[0]), emitter.index_type);
+        let (output, zero) = (emitter.outputs[0].clone(), Value::single(index_type, emitter.constant(0)));
+        let bit = |emitter: &mut Emitter<'_>, cell: &Cell, point: usize| {
+            let (first, own) = (
+                emitter.binary(BinaryOp::Sub, cell.coordinates[1], self.origin),
+                emitter.constant(1 << point),
+            );
+            emitter.binary(BinaryOp::ShiftLeft, own, first)
+        };
+        // The mask is computed once, so whatever it does, as many elements are stored as were counted.
+        let flags = self.visit(emitter, &zero, &mut |emitter, cells, flags| {
+            let mut flags = flags.part();
+            for (cell, values) in cells.iter().zip(emitter.values(&[mask], cells)?.remove(0)) {
+                for (point, is_chosen) in values.iter().enumerate() {
+                    let bit = bit(emitter, cell, point);
+                    let own = emitter.lowering.builder.select(is_chosen.part(), bit, zero.part());
+                    flags = emitter.binary(BinaryOp::Or, flags, own);
+                }
+            }
+            Ok(Value::single(index_type, flags))
+        })?;
+        let count = emitter.lowering.builder.unary(ir::UnaryOp::CountOnes, flags.part());
+        let own = totals.of(emitter.lowering, &[Value::single(index_type, count)]);
+        let before = Value::single(index_type, self.total_before(emitter, &totals, own)?.part());
+        let count = self.visit(emitter, &before, &mut |emitter, cells, position| {
+            let mut position = position.part();
+            for (cell, values) in cells.iter().zip(emitter.values(&steps, cells)?.remove(0)) {
+                for (point, value) in values.iter().enumerate() {
+                    let bit = bit(emitter, cell, point);
+                    let flag = emitter.binary(BinaryOp::And, flags.part(), bit);
+                    let is_chosen = emitter.lowering.builder.compare_constant(Comparison::NotEqual, flag, 0);
+                    position = append(emitter, &output, position, is_chosen, value)?;
+                }
+            }
+            Ok(Value::single(index_type, position))
+        })?;
+        let [len, each] = [self.rows.len, self.rows.each].map(|figure| emitter.figure(figure));
+        // For a stretch that starts past the end, this wraps around.
+        let (last, start) = (emitter.with_constant(BinaryOp::Sub, len, 1), self.origin);
+        let distance = emitter.binary(BinaryOp::Sub, last, start);
+        let has_last = emitter.is_less(distance, each);
+        emitter.leave_unless(has_last);
+        store_count(emitter, len, count.part());
+        Ok(())
     }
 }

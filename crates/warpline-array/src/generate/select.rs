@@ -25,8 +25,16 @@ fn counting<T: warpline_lang::Integer + DeviceAdd<Output = T>>() -> Combiner {
     Combiner { code, identity: Some([0].into_iter().collect()), element: TypeHandle::of::<T>() }
 }
 
+/// The operator that counts positions.
+pub(super) fn counter(emitter: &Emitter<'_>) -> Totals {
+    Totals::new(
+        vec![if emitter.blueprint.indexing.is_wide { counting::<u64>() } else { counting::<u32>() }],
+        &[],
+    )
+}
+
 /// Stores a value at a position if it is chosen, and gives the position for the next.
-fn append(
+pub(super) fn append(
     emitter: &mut Emitter<'_>,
     array: &Value,
     position: ir::Value,
@@ -39,6 +47,19 @@ fn append(
     })?;
     let next = emitter.with_constant(BinaryOp::Add, position, 1);
     Ok(emitter.lowering.builder.select(is_chosen, next, position))
+}
+
+/// Leaves the number of selected elements after the room for all `len`.
+pub(super) fn store_count(emitter: &mut Emitter<'_>, len: ir::Value, count: ir::Value) {
+    let (output, element) = (emitter.outputs[0].part(), Place::behind(&emitter.outputs[0]).ty);
+    // See `Operation::count_offset`.
+    let builder = &mut emitter.lowering.builder;
+    let [len, count] = [len, count].map(|number| builder.resize(number, Type::I64, false));
+    let bytes = builder.binary_constant(BinaryOp::Mul, len, element.layout().size as u64);
+    let bytes = builder.binary_constant(BinaryOp::Add, bytes, 7);
+    let bytes = builder.binary_constant(BinaryOp::And, bytes, !7);
+    let address = builder.offset(output, bytes);
+    emitter.lowering.store(&Place::new(Ty::INDEX, address), &Value::single(Ty::INDEX, count));
 }
 
 /// One byte of a word, as a position.
@@ -97,10 +118,7 @@ fn gather(
 pub(super) fn select(emitter: &mut Emitter<'_>, select: &Select) -> Lowered<()> {
     let (index_type, output, steps) =
         (emitter.index_type, emitter.outputs[0].clone(), [select.mask, emitter.steps_of(&[0])[0]]);
-    let totals = Totals::new(
-        vec![if emitter.blueprint.indexing.is_wide { counting::<u64>() } else { counting::<u32>() }],
-        &[],
-    );
+    let totals = counter(emitter);
     let (stretch, element) = (Stretch::new(emitter, select.cells), Place::behind(&output).ty);
     let room = room(emitter.lowering, element.clone(), stretch.points * SCAN_THREADS / WARP);
     let start = emitter.with_constant(BinaryOp::Mul, stretch.warp, stretch.points);
@@ -152,14 +170,7 @@ pub(super) fn select(emitter: &mut Emitter<'_>, select: &Select) -> Lowered<()> 
                 append(emitter, &output, count.part(), values[0][0][0].part(), &values[1][0][0])?,
             ))
         })?;
-        // See `Operation::count_offset`.
-        let builder = &mut emitter.lowering.builder;
-        let [len, count] = [len, count.part()].map(|number| builder.resize(number, Type::I64, false));
-        let bytes = builder.binary_constant(BinaryOp::Mul, len, element.layout().size as u64);
-        let bytes = builder.binary_constant(BinaryOp::Add, bytes, 7);
-        let bytes = builder.binary_constant(BinaryOp::And, bytes, !7);
-        let address = builder.offset(output.part(), bytes);
-        emitter.lowering.store(&Place::new(Ty::INDEX, address), &Value::single(Ty::INDEX, count));
+        store_count(emitter, len, count.part());
         Ok(())
     })
 }

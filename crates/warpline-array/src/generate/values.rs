@@ -9,7 +9,7 @@ use warpline_lang::lower::{Instance, Lowered, Lowering, Place, Value};
 use warpline_lang::ty::{Role, Ty};
 
 use super::emitter::{Cell, Emitter, Item, Key};
-use crate::strategy::{Blueprint, Code, Reduce, Run, Step, StepId, Strategy, Target};
+use crate::strategy::{Blueprint, Code, Lanes, Reduce, Run, Step, StepId, Strategy, Target};
 
 /// The most steps, summed over a thread's points, that are written out where a strategy wants speed over size.
 const MOST_INLINED_STEPS: usize = 512;
@@ -306,6 +306,7 @@ impl Emitter<'_> {
         let is_own = match &self.blueprint.strategy {
             Strategy::Serial(serial) => serial.seed.contains(&step),
             Strategy::Select(select) => select.mask == step,
+            Strategy::Lanes(Lanes::Select { mask, .. }) => *mask == step,
             _ => false,
         };
         is_own || (0..self.outputs.len()).any(|output| self.steps_of(&[output]).contains(&step))

@@ -11,6 +11,7 @@ use warpline_runtime::{ErrorKind, Grid, Result};
 use super::key::{Kind, Order};
 use super::memory::Memory;
 use super::native_radix::{GRAIN, for_each_stretch};
+use crate::array::expect_one_device;
 use crate::{Array, Zip};
 
 /// The most elements that an array can have.
@@ -23,6 +24,8 @@ const ITEMS: usize = 8;
 const SHARED_BINS: usize = 8192;
 /// Where there are more bins, the number that a block caches, each with its tag.
 const CACHED_BINS: usize = 2048;
+/// The most totals that the copies of a weighted histogram have together, so that they stay in the cache.
+const WEIGHTED_BINS: usize = 1 << 17;
 
 impl<T: Number> Array<T> {
     /// How many elements fall in each of `bins` equal parts of a range.
@@ -45,8 +48,7 @@ impl<T: Number> Array<T> {
     pub fn histogram(&self, bins: usize, range: RangeInclusive<f64>) -> Result<Array<usize>> {
         let order = Order::of::<T>(false);
         let equal = EqualBins::new(bins, range, order, size_of::<T>())?;
-        // A guess needs only `f32` where that holds the elements, and most GPUs are far slower in `f64`.
-        Ok(if const { size_of::<T>() <= 4 } && (size_of::<T>() <= 2 || equal.is_float) {
+        Ok(if const { size_of::<T>() <= 4 } && equal.suits_singles::<T>() {
             self.tallied("histogram", bins, equal.guessed_in::<f32>(f32::EPSILON.into()))
         } else {
             self.tallied("histogram", bins, equal.guessed_in::<f64>(f64::EPSILON))
@@ -64,20 +66,102 @@ impl<T: Number> Array<T> {
     #[track_caller]
     pub fn histogram_with_edges(&self, edges: &Self) -> Array<usize> {
         const NAME: &str = "histogram_with_edges";
-        assert!(
-            edges.ndim() == 1 && edges.len() >= 2,
-            "`{NAME}` needs two edges or more on one axis, and these have the shape {:?}",
-            edges.shape()
-        );
-        let len = edges.len() - 1;
+        let len = bins_between(NAME, edges.shape());
         let counts = self.computed_with(NAME, edges, &[len], |values, edges, counts| {
             count(Between, Memory::<T>::reading(values)?, Memory::reading(edges)?, Memory::writing(counts)?)
         });
-        let (left, right) = (edges.slice_axis(..len, 0), edges.slice_axis(1.., 0));
-        (&counts, &left, &right).map(device_fn!(|count: usize, left: T, right: T| {
+        edges.unless_unsorted(&counts)
+    }
+
+    /// [`histogram`](Self::histogram) in which each element counts for its weight. The weights are broadcast to this
+    /// array's shape, and added as by [`scatter_add`](Self::scatter_add).
+    ///
+    /// ```
+    /// use warpline::prelude::*;
+    ///
+    /// let device = Device::auto()?;
+    /// let x = Array::from_slice(&[0.0f32, 0.2, 1.0], [3], &device)?;
+    /// let weights = Array::from_slice(&[0.5, 2.0, -1.0], [3], &device)?;
+    /// assert_eq!(x.weighted_histogram(2, 0.0..=1.0, &weights)?.to_vec()?, [2.5, -1.0]);
+    /// # Ok::<(), warpline::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`histogram`](Self::histogram).
+    ///
+    /// # Panics
+    ///
+    /// If the weights do not fit, or are on another device.
+    #[track_caller]
+    pub fn weighted_histogram<W: atomic::Word>(
+        &self,
+        bins: usize,
+        range: RangeInclusive<f64>,
+        weights: &Array<W>,
+    ) -> Result<Array<W>> {
+        const NAME: &str = "weighted_histogram";
+        let (equal, none) = (
+            EqualBins::new(bins, range, Order::of::<T>(false), size_of::<T>())?,
+            Self::zeros([0], self.device()),
+        );
+        Ok(if const { size_of::<T>() <= 4 } && equal.suits_singles::<T>() {
+            self.weighed(NAME, bins, equal.guessed_in::<f32>(f32::EPSILON.into()), none, weights)
+        } else {
+            self.weighed(NAME, bins, equal.guessed_in::<f64>(f64::EPSILON), none, weights)
+        })
+    }
+
+    /// [`weighted_histogram`](Self::weighted_histogram) with the bins of
+    /// [`histogram_with_edges`](Self::histogram_with_edges).
+    #[must_use]
+    #[track_caller]
+    pub fn weighted_histogram_with_edges<W: atomic::Word>(
+        &self,
+        edges: &Self,
+        weights: &Array<W>,
+    ) -> Array<W> {
+        const NAME: &str = "weighted_histogram_with_edges";
+        expect_one_device(NAME, self.device(), edges.device());
+        edges.unless_unsorted(&self.weighed(
+            NAME,
+            bins_between(NAME, edges.shape()),
+            Between,
+            edges.clone(),
+            weights,
+        ))
+    }
+
+    /// The totals of the bins between these edges, or an error if those do not ascend.
+    #[track_caller]
+    fn unless_unsorted<U: Number>(&self, totals: &Array<U>) -> Array<U> {
+        let (left, right) = (self.slice_axis(..totals.len(), 0), self.slice_axis(1.., 0));
+        (totals, &left, &right).map(device_fn!(|total: U, left: T, right: T| {
             assert!(left <= right, "a histogram's edges must ascend, but {right} follows {left}: sort them");
-            count
+            total
         }))
+    }
+
+    #[track_caller]
+    fn weighed<B: Bins<T>, W: atomic::Word>(
+        &self,
+        name: &'static str,
+        len: usize,
+        bins: B,
+        edges: Self,
+        weights: &Array<W>,
+    ) -> Array<W> {
+        let weights = self.fitted(name, weights.clone(), self.shape());
+        // Neighbours add to different copies of the bins, so that they neither queue nor round long sums. Each copy has
+        // one more, for what is not counted.
+        let copies = 1usize << (self.len() / 16).min(WEIGHTED_BINS).div_euclid(len + 1).max(1).ilog2();
+        let places = (self, &Array::positions(self.shape(), self.device())).map(device_fn!(
+            |value: T, position: usize| {
+                (position & (copies - 1)) * (len + 1) + bins.of(value, &edges[..]).min(len)
+            }
+        ));
+        let totals = Array::zeros([copies * (len + 1)], self.device()).scatter_add([&places], weights);
+        totals.reshape([copies, len + 1]).narrow(1, 0, len).sum_axis(0)
     }
 
     fn tallied<B: Bins<T>>(&self, name: &'static str, len: usize, bins: B) -> Array<usize> {
@@ -124,6 +208,16 @@ impl<T: Integer> Array<T> {
         }
         Ok(self.tallied("bincount", len as usize, Itself))
     }
+}
+
+/// The number of bins between edges of this shape.
+#[track_caller]
+fn bins_between(name: &str, edges: &[usize]) -> usize {
+    assert!(
+        matches!(edges, [(2..)]),
+        "`{name}` needs two edges or more on one axis, and these have the shape {edges:?}"
+    );
+    edges[0] - 1
 }
 
 fn refusal(headline: String, help: &str) -> warpline_runtime::Error {
@@ -194,6 +288,11 @@ impl EqualBins {
             false => f64::INFINITY,
         };
         Ok(Self { len, low, high, step: (high - low) / len as f64, is_float, edge_error })
+    }
+
+    /// Whether a guess needs only `f32`, for elements of up to four bytes. Most GPUs are far slower in `f64`.
+    fn suits_singles<T>(self) -> bool {
+        size_of::<T>() <= 2 || self.is_float
     }
 
     fn guessed_in<G: Float>(self, epsilon: f64) -> Guessed<G> {
@@ -371,11 +470,11 @@ fn count_natively<T: Number, B: Bins<T>>(
     // A thread has counters of its own only if it has many more elements than those.
     let step = values.len().div_ceil(device.shape_hints().multiprocessors as usize);
     let step = step.max(GRAIN).max(8 * counts.len());
-    let (values, edges, counts) = (values.on_host(), edges.on_host(), counts.on_host());
+    let (values, edges, counts) = (values.place(), edges.place(), counts.place());
     let work = move || {
         // SAFETY: the buffers have these types, any bytes are a number, and only this work has `counts`.
         let (values, edges, counts) =
-            unsafe { (values.read::<T>(), edges.read::<T>(), counts.write::<usize>()) };
+            unsafe { (values.slice::<T>(), edges.slice::<T>(), counts.slice_mut::<usize>()) };
         let add = |values: &[T], counts: &mut [usize]| {
             for &value in values {
                 if let Some(count) = counts.get_mut(bins.of(value, edges)) {

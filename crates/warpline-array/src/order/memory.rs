@@ -8,111 +8,62 @@ use warpline_runtime::backend::{Buffer, Input, Output, Region, Sink, Source};
 use warpline_runtime::{Device, Result};
 
 use crate::Array;
+use crate::extension::{self, Place};
 
-/// Adjacent values of `T` in a buffer. Clones are the same memory: nothing is copied on writing.
+/// Adjacent values of `T` in a buffer, on one axis. Clones are the same memory: nothing is copied on writing.
 #[derive(Clone)]
 pub(super) struct Memory<T> {
-    span: Span,
+    untyped: Span,
     element: PhantomData<T>,
 }
 
+/// Memory as a kernel's argument.
 #[derive(Clone)]
-struct Span {
-    buffer: Arc<Buffer>,
-    /// In bytes.
-    offset: usize,
-    len: [usize; 1],
-}
-
-/// Where a [`Span`] on the CPU device is. It does not keep the memory.
-#[derive(Clone, Copy)]
-pub(super) struct HostSpan {
-    address: usize,
-    bytes: usize,
-}
-
-impl HostSpan {
-    fn pointer<T>(self) -> *mut [T] {
-        let start = match self.bytes {
-            0 => std::ptr::dangling_mut(),
-            _ => std::ptr::with_exposed_provenance_mut(self.address),
-        };
-        std::ptr::slice_from_raw_parts_mut(start, self.bytes / size_of::<T>())
-    }
-
-    /// # Safety
-    ///
-    /// The memory must hold values of `T`, and stay allocated and unchanged while the result lives.
-    pub unsafe fn read<'a, T>(self) -> &'a [T] {
-        // SAFETY: the contract is the caller's.
-        unsafe { &*self.pointer() }
-    }
-
-    /// # Safety
-    ///
-    /// As for [`read`](Self::read), and nothing else may use the memory.
-    pub unsafe fn write<'a, T>(self) -> &'a mut [T] {
-        // SAFETY: the contract is the caller's.
-        unsafe { &mut *self.pointer() }
-    }
-}
-
-impl Span {
-    fn of(region: Region) -> Self {
-        Self { buffer: region.buffer, offset: region.offset, len: [region.shape.iter().product()] }
-    }
-
-    fn scratch(len: usize, size: usize, device: &Device) -> Result<Self> {
-        // SAFETY: no array is made of this buffer, so only what is copied out of it can reach the user.
-        let buffer = unsafe { Buffer::uninitialized(device, len.saturating_mul(size)) }?;
-        Ok(Self { buffer, offset: 0, len: [len] })
-    }
-}
+struct Span(extension::Memory);
 
 impl<T> Memory<T> {
     /// New memory, with unspecified contents.
     pub fn scratch(len: usize, device: &Device) -> Result<Self> {
-        Ok(Self { span: Span::scratch(len, size_of::<T>(), device)?, element: PhantomData })
+        // SAFETY: no array is made of this buffer, so only what is copied out of it can reach the user.
+        unsafe { extension::Memory::uninitialized([len], size_of::<T>(), device) }.map(Self::of)
     }
 
     pub fn zeros(len: usize, device: &Device) -> Result<Self> {
         let memory = Self::scratch(len, device)?;
-        memory.span.buffer.fill(0)?;
+        memory.buffer().fill(0)?;
         Ok(memory)
     }
 
     /// The elements of an array, which is evaluated.
     pub fn reading<E: Element>(array: &Array<E>) -> Result<Self> {
-        Ok(Memory::<E>::of(Source::read(array, true)?).cast())
+        extension::Memory::contiguous(array).map(Self::of)
     }
 
     /// The elements of an array, in memory that no other array has.
     pub fn writing<E: Element>(array: &mut Array<E>) -> Result<Self> {
-        Ok(Memory::<E>::of(Sink::write(array, true)?).cast())
+        extension::Memory::writing(array).map(Self::of)
     }
 
-    fn of(region: Region) -> Self {
-        Self { span: Span::of(region), element: PhantomData }
+    fn of(memory: extension::Memory) -> Self {
+        Self { untyped: Span::new(memory, size_of::<T>()), element: PhantomData }
     }
 
     /// The same memory as another type of this size. Any bits may be stored for an element, and a buffer's
     /// elements start at a multiple of their size.
     pub fn cast<U>(&self) -> Memory<U> {
-        assert_eq!(size_of::<T>(), size_of::<U>(), "the elements keep their size");
-        Memory { span: self.span.clone(), element: PhantomData }
+        Memory::of(self.untyped.0.clone())
     }
 
     pub fn buffer(&self) -> Arc<Buffer> {
-        self.span.buffer.clone()
+        self.untyped.0.buffer.clone()
     }
 
-    pub fn on_host(&self) -> HostSpan {
-        let address = self.span.buffer.address() as usize + self.span.offset;
-        HostSpan { address, bytes: self.len() * size_of::<T>() }
+    pub fn place(&self) -> Place {
+        self.untyped.0.place()
     }
 
     pub fn len(&self) -> usize {
-        self.span.len[0]
+        self.untyped.0.shape[0]
     }
 
     pub fn is_empty(&self) -> bool {
@@ -120,32 +71,39 @@ impl<T> Memory<T> {
     }
 
     pub fn device(&self) -> &Device {
-        self.span.buffer.device()
+        self.untyped.0.device()
+    }
+}
+
+impl Span {
+    fn new(mut memory: extension::Memory, element_size: usize) -> Self {
+        assert_eq!(memory.element_size(), element_size, "the elements keep their size");
+        (memory.shape, memory.strides) = ([memory.len()][..].into(), [1][..].into());
+        Self(memory)
     }
 }
 
 impl Source for Span {
     fn device(&self) -> &Device {
-        self.buffer.device()
+        self.0.device()
     }
 
     fn shape(&self) -> &[usize] {
-        &self.len
+        &self.0.shape
     }
 
     fn read(&self, _contiguous: bool) -> Result<Region> {
-        let (shape, strides) = (self.len[..].into(), [1][..].into());
-        Ok(Region { buffer: self.buffer.clone(), offset: self.offset, shape, strides })
+        Ok(self.0.clone().into_region())
     }
 }
 
 impl Sink for Span {
     fn device(&self) -> &Device {
-        self.buffer.device()
+        self.0.device()
     }
 
     fn shape(&self) -> &[usize] {
-        &self.len
+        &self.0.shape
     }
 
     fn write(&mut self, contiguous: bool) -> Result<Region> {
@@ -155,13 +113,13 @@ impl Sink for Span {
 
 impl<'a, T> Input<'a, T> for &'a Memory<T> {
     fn into_source(self) -> &'a dyn Source {
-        &self.span
+        &self.untyped
     }
 }
 
 impl<'a, T> Output<'a, T> for &'a mut Memory<T> {
     fn into_sink(self) -> &'a mut dyn Sink {
-        &mut self.span
+        &mut self.untyped
     }
 }
 

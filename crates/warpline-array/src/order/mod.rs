@@ -35,6 +35,7 @@ mod lazy;
 mod memory;
 mod native;
 mod native_radix;
+mod native_search;
 mod onesweep;
 mod rank;
 mod search;

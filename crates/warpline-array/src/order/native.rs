@@ -21,8 +21,8 @@ pub(super) fn sort<K: Integer, W: Integer>(job: Job<K, W>, order: Order) -> Resu
     let reads = [keys.buffer(), values.buffer()];
     let writes = [sorted.buffer(), moved.buffer(), positions.buffer(), spare.buffer()];
     // A graph keeps the work, which must not count as an owner of the buffers.
-    let (keys, values, spare) = (keys.on_host(), values.on_host(), spare.on_host());
-    let (sorted, moved, positions) = (sorted.on_host(), moved.on_host(), positions.on_host());
+    let (keys, values, spare) = (keys.place(), values.place(), spare.place());
+    let (sorted, moved, positions) = (sorted.place(), moved.place(), positions.place());
     // SAFETY: the work touches only these buffers, through their own types. Those that it writes are
     // distinct from all others, and any bytes are valid for integers.
     unsafe {
@@ -31,15 +31,22 @@ pub(super) fn sort<K: Integer, W: Integer>(job: Job<K, W>, order: Order) -> Resu
             &writes,
             Arc::new(move || {
                 if is_keys_alone {
-                    sort_keys::<K>(keys.read(), sorted.write(), spare.write(), row_len, order, threads);
+                    sort_keys::<K>(
+                        keys.slice(),
+                        sorted.slice_mut(),
+                        spare.slice_mut(),
+                        row_len,
+                        order,
+                        threads,
+                    );
                     return;
                 }
-                let (items, spare) = spare.write::<Item<K, W>>().split_at_mut(len);
-                sort_items::<K, W>(keys.read(), values.read(), items, spare, row_len, order, threads);
-                let (keys, items) = (keys.read::<K>(), &*items);
-                fill(moved.write(), |at| items[at].payload);
-                fill(positions.write(), |at| items[at].payload.cast::<usize>());
-                fill(sorted.write(), |at| keys[at - at % row_len + items[at].payload.cast::<usize>()]);
+                let (items, spare) = spare.slice_mut::<Item<K, W>>().split_at_mut(len);
+                sort_items::<K, W>(keys.slice(), values.slice(), items, spare, row_len, order, threads);
+                let (keys, items) = (keys.slice::<K>(), &*items);
+                fill(moved.slice_mut(), |at| items[at].payload);
+                fill(positions.slice_mut(), |at| items[at].payload.cast::<usize>());
+                fill(sorted.slice_mut(), |at| keys[at - at % row_len + items[at].payload.cast::<usize>()]);
             }),
         )
     }

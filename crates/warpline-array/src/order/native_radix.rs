@@ -51,7 +51,11 @@ pub(super) fn for_each_stretch(len: usize, step: usize, task: &(dyn Fn(Range<usi
 }
 
 /// The results of `task` for each stretch, in order.
-fn map_stretches<R: Send>(len: usize, step: usize, task: &(dyn Fn(Range<usize>) -> R + Sync)) -> Vec<R> {
+pub(super) fn map_stretches<R: Send>(
+    len: usize,
+    step: usize,
+    task: &(dyn Fn(Range<usize>) -> R + Sync),
+) -> Vec<R> {
     let results: Vec<_> = (0..len.div_ceil(step)).map(|_| Mutex::new(None)).collect();
     for_each_stretch(len, step, &|range| {
         let (slot, result) = (&results[range.start / step], task(range));

@@ -33,7 +33,12 @@ impl Handle {
     pub fn is_at_hand(&self) -> bool {
         let is_stored =
             || self.scheduler.shared().graph[self.id()].stored().is_some_and(Stored::is_contiguous);
-        self.scheduler.machine == Machine::Cpu && current_capture(self.device()).is_none() && is_stored()
+        self.is_within_reach() && is_stored()
+    }
+
+    /// Whether host code may read the value in place, once it is computed.
+    pub fn is_within_reach(&self) -> bool {
+        self.scheduler.machine == Machine::Cpu && current_capture(self.device()).is_none()
     }
 
     pub fn tenure(&self) -> Tenure {

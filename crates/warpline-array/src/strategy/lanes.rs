@@ -8,7 +8,7 @@
 
 use warpline_lang::definition::Callee;
 
-use super::expression::{Combiner, Draft, Form, Parameter, Stream};
+use super::expression::{Combiner, Draft, Form, Parameter, StepId, Stream};
 use super::indexing::{Divisor, Figure, Figures, Indexing, Packets, Run};
 use super::{Blueprint, Dimensions, PACKET_BYTES, SHARED_BYTES, Strategy};
 use crate::space::Axis;
@@ -49,6 +49,11 @@ pub(crate) enum Lanes {
         combiner: Combiner,
         finish: Option<Callee>,
     },
+    /// The points are one row, and a word has a bit for each of a lane's.
+    Select {
+        rows: Rows,
+        mask: StepId,
+    },
 }
 
 /// The length of an axis and how many boxes cover it, or `None` if each box has all of it.
@@ -81,6 +86,7 @@ impl Lanes {
             Self::Reduce { is_staged: true, .. } => "array_rows",
             Self::Reduce { .. } => "array_reduce",
             Self::Scan { .. } => "array_scan",
+            Self::Select { .. } => "array_select",
         }
     }
 
@@ -92,11 +98,12 @@ impl Lanes {
             }
             Self::Reduce { .. } => "a reduction",
             Self::Scan { .. } => "a scan",
+            Self::Select { .. } => "a selection",
         }
     }
 
     pub fn takes_scratch(&self) -> bool {
-        matches!(self, Self::Reduce { is_staged: false, .. } | Self::Scan { .. })
+        !matches!(self, Self::Boxes(_) | Self::Reduce { is_staged: true, .. })
     }
 }
 
@@ -112,7 +119,7 @@ struct Chooser {
     scratch_bytes: usize,
 }
 
-/// For a draft that is not a selection, and whose axes have been coalesced.
+/// For a draft whose axes have been coalesced.
 pub(super) fn choose(mut draft: Draft) -> (Blueprint, Dimensions) {
     let (form, figures) = (std::mem::take(&mut draft.form), Figures::new(&draft));
     let mut chooser = Chooser {
@@ -127,6 +134,7 @@ pub(super) fn choose(mut draft: Draft) -> (Blueprint, Dimensions) {
     };
     let lanes = match form {
         Form::Scan { combiner, finish, .. } => chooser.scan(combiner, finish),
+        Form::Select { mask } => chooser.select(mask),
         _ if chooser.draft.expression.combiners().next().is_some() => chooser.reduce(),
         _ => chooser.boxes(),
     };
@@ -147,8 +155,9 @@ pub(super) fn choose(mut draft: Draft) -> (Blueprint, Dimensions) {
 /// The extent of the fewest parts of at most `most` that cover a length, which are about equal.
 fn part(len: usize, most: usize) -> usize {
     let even = len.div_ceil(len.div_ceil(most));
-    // Whole cache lines and registers are worth a shorter last part.
-    if even < len && most >= SQUARE { even.next_multiple_of(16).min(most) } else { even }
+    // Whole cache lines and registers are worth a somewhat shorter last part.
+    let round = even.next_multiple_of(SQUARE).min(most);
+    if even < len && len.next_multiple_of(round) - len <= len / 16 { round } else { even }
 }
 
 fn power_of_two_within(limit: usize) -> usize {
@@ -171,7 +180,9 @@ impl Chooser {
         let mut widest = THREADS;
         if let Some(at) = draft.major_streams().iter().find_map(turned) {
             axes[1..=at].rotate_right(1);
-            widest = THREADS / axes[1].len.min(SQUARE);
+            // A short side is not cut, which would leave half of the boxes with an edge.
+            let other = if axes[1].len <= 2 * SQUARE { axes[1].len } else { SQUARE };
+            widest = if axes[0].len <= 2 * SQUARE { 2 * SQUARE } else { THREADS / other };
         }
         axes.truncate(3);
         let (mut sides, mut room) = (Vec::new(), THREADS);
@@ -220,6 +231,7 @@ impl Chooser {
         } else {
             let usual = match len {
                 ..SHORT_ROW => 1,
+                _ if len < 4 * SHORT_ROW && !is_staged && !len.is_multiple_of(64) => 1,
                 _ if is_ordered => len.div_ceil(STRETCH),
                 _ => (len / 64).max(16),
             };
@@ -257,6 +269,15 @@ impl Chooser {
         }
         let each = if lanes == 1 { len } else { len.div_ceil(lanes).min(STRETCH) };
         Lanes::Scan { rows: self.rows(is_across, true, [slots, lanes, each], total_bytes), combiner, finish }
+    }
+
+    fn select(&mut self, mask: StepId) -> Lanes {
+        // Whole packets, and within a word.
+        const EACH: usize = 28;
+        self.draft.space.axes.iter_mut().for_each(|axis| axis.is_row = true);
+        let (_, _, len) = self.arrange(true, size_of::<u64>());
+        let lanes = len.div_ceil(EACH).min(THREADS);
+        Lanes::Select { rows: self.rows(false, true, [1, lanes, EACH], size_of::<u64>()), mask }
     }
 
     fn is_along(&self, stream: &Stream) -> bool {

@@ -2,14 +2,11 @@
 
 use super::expression::{Draft, StepId, Stream};
 use super::indexing::{Divisor, Figure, Figures, Packets};
-use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for};
+use super::{Choice, Machine, PACKET_BYTES, SHARED_BYTES, Strategy, THREADS, cells_for};
 use crate::space::Axis;
 
 /// The most points in a tile that goes through shared memory.
 const TILE: usize = 4096;
-
-/// The threads that the lane engine runs at once.
-const LANES: usize = 1024;
 
 /// The fewest adjacent bytes that use a GPU's memory well.
 const BURST_BYTES: usize = 64;
@@ -59,26 +56,22 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
         draft.space.coalesce(&mut draft.accesses);
     }
     let majors = draft.major_streams();
-    let tiled = match machine {
-        _ if draft.space.axes.len() < 2 || draft.space.len() < TILE => None,
-        Machine::Cpu => for_lanes(draft, &majors, figures),
-        Machine::Gpu { .. } => {
-            transposing(draft, &majors, figures).or_else(|| reusing(draft, &majors, figures))
-        }
+    let tiled = match draft.space.axes.len() >= 2 && draft.space.len() >= TILE {
+        true => transposing(draft, &majors, figures).or_else(|| reusing(draft, &majors, figures)),
+        false => None,
     };
     tiled.unwrap_or_else(|| line(draft, &majors, machine, figures))
 }
 
 fn line(draft: &mut Draft, majors: &[Stream], machine: Machine, figures: &mut Figures) -> Choice {
     let axis = draft.space.flatten(|_| true, false, &mut draft.accesses);
-    let packets = Packets::widest(draft, majors, axis, machine.most_width(), true);
+    let packets = Packets::widest(draft, majors, axis, PACKET_BYTES, true);
     let (count, rest) = (axis.len / packets.width, axis.len % packets.width);
     // Costly work that loads nothing, as for random numbers, is bound by its instructions. A loop shares out those
     // that set a thread up, and those that depend on the arguments alone.
-    let is_generated =
-        machine != Machine::Cpu && draft.cost > 0 && majors.iter().all(|stream| stream.load.is_none());
+    let is_generated = draft.cost > 0 && majors.iter().all(|stream| stream.load.is_none());
     let rounds = if is_generated { (count / machine.threads()).min(MOST_ROUNDS) } else { 1 };
-    let is_single = packets.width > 1 || machine == Machine::Cpu || rounds > 1;
+    let is_single = packets.width > 1 || rounds > 1;
     let cells = if is_single { 1 } else { cells_for(16, majors, 1).min(8) };
     let blocks =
         if rounds > 1 { count.div_ceil(THREADS * rounds) } else { (count + rest).div_ceil(THREADS * cells) };
@@ -194,19 +187,6 @@ fn reusing(draft: &mut Draft, majors: &[Stream], figures: &mut Figures) -> Optio
     let mut extents = vec![1; draft.space.axes.len() - 2];
     extents.extend([rows, columns]);
     Some(tiles(draft, &extents, packets, THREADS, figures, Tiles::UNSTAGED))
-}
-
-/// Blocks whose positions the lane engine finds uniform or evenly spaced. They stay within a row, unless a load
-/// needs a square to stay in the cache.
-fn for_lanes(draft: &mut Draft, majors: &[Stream], figures: &mut Figures) -> Option<Choice> {
-    let (axes, natural) = (&draft.space.axes, natural_order(draft));
-    let axis = axes[natural[0]];
-    let extents = match majors.iter().find(|stream| is_scattered(draft, stream)) {
-        Some(stream) => grow(axes, &[&natural, &order_of(draft, stream)], LANES),
-        None if axis.len >= 128 => grow(axes, &[&natural[..1]], LANES),
-        None => return None,
-    };
-    Some(tiles(draft, &extents, Packets::new(axis, 1), extents.iter().product(), figures, Tiles::UNSTAGED))
 }
 
 impl Tiles {

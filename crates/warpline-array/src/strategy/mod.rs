@@ -35,7 +35,7 @@ const SHARED_BYTES: usize = 32 << 10;
 /// What the strategies need to know of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Machine {
-    /// The lane engine vectorises across threads, so it wants one element in each.
+    /// It has the strategies of [`lanes`], and no others.
     Cpu,
     Gpu {
         multiprocessors: usize,
@@ -62,10 +62,6 @@ impl Machine {
             Self::Cpu => 64 * THREADS,
             Self::Gpu { multiprocessors } => multiprocessors * 2048,
         }
-    }
-
-    fn most_width(self) -> usize {
-        if self == Self::Cpu { 1 } else { PACKET_BYTES }
     }
 }
 
@@ -165,7 +161,7 @@ pub(crate) fn choose(mut draft: Draft, machine: Machine) -> (Blueprint, Dimensio
     draft.space.drop_unit_axes();
     draft.space.coalesce(&mut draft.accesses);
     draft.accesses = draft.accesses.iter().map(|access| draft.space.resolve(access)).collect();
-    if machine == Machine::Cpu && !matches!(draft.form, Form::Select { .. }) {
+    if machine == Machine::Cpu {
         return lanes::choose(draft);
     }
     let figures = &mut Figures::new(&draft);
@@ -174,7 +170,7 @@ pub(crate) fn choose(mut draft: Draft, machine: Machine) -> (Blueprint, Dimensio
             Form::Stored if is_reduction => reduce::choose(&mut draft, machine, figures),
             Form::Stored => map::choose(&mut draft, machine, figures),
             Form::Scan { combiner, finish, seed: Some(seed), .. } => {
-                scan::serial(&mut draft, combiner, finish, seed, machine, figures)
+                scan::serial(&mut draft, combiner, finish, seed, figures)
             }
             Form::Scan { combiner, finish, rows, seed: None } if rows.stride > 1 => {
                 scan::columns(&mut draft, combiner, finish, rows, figures)

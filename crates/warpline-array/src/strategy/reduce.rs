@@ -6,7 +6,7 @@
 
 use super::expression::{Combiner, Draft, Stream};
 use super::indexing::{Divisor, Figure, Figures, Packets, Start};
-use super::{Choice, Machine, SHARED_BYTES, Strategy, THREADS, cells_for};
+use super::{Choice, Machine, PACKET_BYTES, SHARED_BYTES, Strategy, THREADS, cells_for};
 use crate::graph::Rows;
 use crate::space::Axis;
 
@@ -151,8 +151,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     let is_staged = draft.streams.iter().any(|stream| stream.load.is_none() && along_rows(stream))
         || draft.expression.stages().into_iter().any(|stage| stage > 1);
 
-    let is_cpu = machine == Machine::Cpu;
-    let crossing = crossing(draft, &majors).filter(|_| !is_cpu && !is_staged && !is_ordered);
+    let crossing = crossing(draft, &majors).filter(|_| !is_staged && !is_ordered);
     if let Some((lead, axis)) = crossing {
         draft.sort_axes_by(&lead);
         draft.space.axes.sort_by_key(|other| (other.is_row, *other == axis && !axis.is_row));
@@ -185,11 +184,8 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     let row = draft.space.flatten(|axis| axis.is_row && Some(*axis) != folded, true, &mut draft.accesses);
     let is_single = kept.len == 1 && crossing.is_none();
     let has_tail = is_single && !is_staged;
-    let most_width = if is_across {
-        machine.most_width().min(threads_for(total_bytes * 8) / 64).max(1)
-    } else {
-        machine.most_width()
-    };
+    let most_width =
+        if is_across { PACKET_BYTES.min(threads_for(total_bytes * 8) / 64).max(1) } else { PACKET_BYTES };
     // With nothing to load, wide packets would only make the code long.
     let most_width = if majors.is_empty() { most_width.min(4) } else { most_width };
     // A transposed operand's loads are single whatever the packets.
@@ -231,17 +227,14 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     } else {
         32
     };
-    let mut cells = if is_cpu {
-        4 >> draft.cost.min(2)
-    } else {
+    let mut cells =
         cells_for(if crossing.is_some() { 64 } else { wanted_bytes }, &majors, width).min(if overlaps {
             8
         } else if size * width < 4 {
             16
         } else {
             8
-        })
-    };
+        });
     let words = majors
         .iter()
         .filter(|stream| stream.load.is_some())
@@ -251,27 +244,19 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     // Each point at a held row's edges needs a lane.
     let held = residence(len, width, size, words)
         .filter(|held| held.0 >= 2 * before)
-        .filter(|_| !is_across && !has_tail && !is_cpu && crossing.is_none() && (is_staged || len <= 256));
+        .filter(|_| !is_across && !has_tail && crossing.is_none() && (is_staged || len <= 256));
     let (slots, lanes, most_threads);
     // With a fold, these are fewer than the lanes.
     let mut along = None;
     if is_across {
-        most_threads = threads_for(total_bytes * width).min(if is_cpu {
-            MOST_THREADS
-        } else if is_staged && row.len >= MOST_THREADS / 2 {
+        most_threads = threads_for(total_bytes * width).min(if is_staged && row.len >= MOST_THREADS / 2 {
             // Fewer columns are then under way at once, and those stay in the cache.
             MOST_THREADS
         } else {
             THREADS
         });
         // A warp is to read whole cache lines, and the last block must not have many totals for each lane.
-        let wide = if is_cpu {
-            MOST_THREADS
-        } else if count >= 1024 && !is_staged {
-            32
-        } else {
-            (128 / (width * size)).clamp(8, 32)
-        };
+        let wide = if count >= 1024 && !is_staged { 32 } else { (128 / (width * size)).clamp(8, 32) };
         let wide = wide
             .max(
                 most_threads
@@ -293,9 +278,8 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
     } else {
         lanes = match held {
             Some((lanes, _)) => lanes,
-            None if is_staged && !is_cpu => MOST_THREADS,
+            None if is_staged => MOST_THREADS,
             None if is_single => THREADS,
-            None if is_cpu => (len / 8).max(1).next_power_of_two().min(32),
             None => (len / (4 * cells))
                 .max(len.min(machine.threads() / count))
                 .max(1)
@@ -314,18 +298,16 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
         }
         None if is_staged => (1, len.div_ceil(lanes)),
         // Lanes must take stretches of their own, and those of a warp must be close enough to share cache lines.
-        None if is_ordered && !is_cpu && (!is_across || slots * width * size < 128) => {
+        None if is_ordered && (!is_across || slots * width * size < 128) => {
             cells = cells_for(64, &majors, width);
             (len.div_ceil(lanes * cells * 2).max(1), cells * 2)
         }
-        None => split(len.max(1), along, tiles * fold_tiles, if is_cpu { 512 } else { 4 * cells }, machine),
+        None => split(len.max(1), along, tiles * fold_tiles, 4 * cells, machine),
     };
     let splits = splits * fold_tiles;
 
     let unit = if is_across { 1 } else { width };
     let (lane_step, step) = if is_ordered { (each * unit, unit) } else { (unit, along * unit) };
-    // The lane engine must see which numbers are the same for a whole block.
-    let is_fixed = has_tail || (is_cpu && !is_across);
     let can_split = held.is_none() && !is_staged;
     let counters = (tiles * size_of::<u32>()).next_multiple_of(256);
     let reduce = Reduce {
@@ -347,14 +329,14 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
             tiles: figures.divisor(fold_tiles, false),
             lanes: figures.divisor(along, false),
         }),
-        turns_back: is_staged && held.is_none() && !is_ordered && !is_cpu,
-        slots: figures.divisor(slots, is_fixed),
-        lanes: figures.divisor(lanes, is_fixed || (is_cpu && lanes == 1)),
+        turns_back: is_staged && held.is_none() && !is_ordered,
+        slots: figures.divisor(slots, has_tail),
+        lanes: figures.divisor(lanes, has_tail),
         tiles: figures.divisor(tiles, has_tail),
         splits: can_split.then(|| [figures.given(splits), figures.given(counters / 256)]),
         split_step: figures.given(along * each * unit),
         lane_step: figures.figure(lane_step, !is_ordered),
-        step: figures.figure(step, is_ordered || is_fixed),
+        step: figures.figure(step, is_ordered || has_tail),
         reach: figures.given(each * step),
     };
     let scratch_bytes = if splits > 1 {
@@ -380,9 +362,7 @@ mod tests {
     #[test]
     fn a_long_sum_stays_accurate_on_any_machine() {
         let in_a_row = |term: f32, count: usize| (0..count).fold(0.0, |sum, _| sum + term);
-        for machine in
-            [Machine::Cpu, Machine::Gpu { multiprocessors: 2 }, Machine::Gpu { multiprocessors: 132 }]
-        {
+        for machine in [Machine::Gpu { multiprocessors: 2 }, Machine::Gpu { multiprocessors: 132 }] {
             for len in [1 << 24, 1 << 30, 1 << 36] {
                 // One thread's additions, for equal elements. The trees between them are exact.
                 let (blocks, cells) = split(len, THREADS, 1, 4, machine);

@@ -122,7 +122,7 @@ impl Machine {
     pub fn scans_columns_in_tiles(self, [matrices, len, count]: [usize; 3], size: usize) -> bool {
         let is_few = matrices * count < self.threads() / 2 && len > 64;
         let is_narrow = count * size < 64 && len >= 12;
-        self != Self::Cpu && (is_few || is_narrow) && (1..=MOST_COLUMN_BYTES).contains(&size)
+        (is_few || is_narrow) && (1..=MOST_COLUMN_BYTES).contains(&size)
     }
 }
 
@@ -253,14 +253,12 @@ pub(super) fn serial(
     combiner: Combiner,
     finish: Option<Callee>,
     seed: [StepId; 3],
-    machine: Machine,
     figures: &mut Figures,
 ) -> Choice {
     let majors = draft.major_streams();
     let kept = draft.space.flatten(|axis| !axis.is_row, false, &mut draft.accesses);
     let row = draft.space.flatten(|axis| axis.is_row, true, &mut draft.accesses);
-    let cells =
-        if machine == Machine::Cpu { 1 } else { (cells_for(64, &majors, 1) >> draft.cost.min(2)).max(1) };
+    let cells = (cells_for(64, &majors, 1) >> draft.cost.min(2)).max(1);
     let cells = if row.len < 8 { cells.min(row.len) } else { cells };
     let strategy = Strategy::Serial(Serial {
         combiner,

@@ -2,7 +2,7 @@
 
 use num_complex::Complex;
 
-use super::{Float, Number, Real, Scalar};
+use super::{Float, Number, Real, Scalar, wide_range};
 use crate::device;
 use crate::lower::{Lowered, Lowering, Relation, Value};
 use crate::ty::{self, Ty};
@@ -122,7 +122,7 @@ impl<T: Real> Arithmetic for Complex<T> {
 }
 
 macro_rules! inexact {
-    ($($hidden:ident $name:ident)*) => {
+    ($($hidden:ident $name:ident)*; $($own_hidden:ident $own:ident)*) => {
         /// A [`Float`], or a [`Complex`] of a [`Real`].
         #[device]
         pub trait Inexact: Arithmetic {
@@ -131,6 +131,9 @@ macro_rules! inexact {
             type __Working: Real;
 
             $(#[doc(hidden)] fn $hidden(self) -> Self;)*
+            $(#[doc(hidden)] fn $own_hidden(self) -> Self;)*
+            #[doc(hidden)]
+            fn __quotient(self, divisor: Self) -> Self;
             #[doc(hidden)]
             fn __reciprocal(self) -> Self;
             #[doc(hidden)]
@@ -144,6 +147,8 @@ macro_rules! inexact {
             type __Working = T::__Real;
 
             $(fn $hidden(self) -> Self { self.$name() })*
+            $(fn $own_hidden(self) -> Self { self.$own() })*
+            fn __quotient(self, divisor: Self) -> Self { self / divisor }
             fn __reciprocal(self) -> Self { self.recip() }
             fn __power(self, exponent: Self) -> Self { self.powf(exponent) }
             fn __integer_power(self, exponent: i32) -> Self { self.powi(exponent) }
@@ -154,17 +159,21 @@ macro_rules! inexact {
             type __Working = T;
 
             $(fn $hidden(self) -> Self { self.$name() })*
+            $(fn $own_hidden(self) -> Self { wide_range::$own(self) })*
+            fn __quotient(self, divisor: Self) -> Self { wide_range::quotient(self, divisor) }
             fn __reciprocal(self) -> Self { self.finv() }
             fn __power(self, exponent: Self) -> Self { self.powc(exponent) }
-            fn __integer_power(self, exponent: i32) -> Self { Complex::powi(&self, exponent) }
+            fn __integer_power(self, exponent: i32) -> Self {
+                Complex::powu(&if exponent < 0 { self.finv() } else { self }, exponent.unsigned_abs())
+            }
         }
     };
 }
 
 inexact! {
     __sqrt sqrt __cbrt cbrt __exp exp __exp2 exp2 __ln ln __log2 log2 __log10 log10
-    __sin sin __cos cos __tan tan __asin asin __acos acos __atan atan
-    __sinh sinh __cosh cosh __tanh tanh __asinh asinh __acosh acosh __atanh atanh
+    __sin sin __cos cos __atan atan __sinh sinh __cosh cosh __atanh atanh;
+    __tan tan __asin asin __acos acos __tanh tanh __asinh asinh __acosh acosh
 }
 
 /// The lowering of a conversion between any two [`Scalar`]s. A number is true unless it is zero, and a complex

@@ -6,6 +6,7 @@ mod hard_cases;
 mod integer;
 mod integer_twins;
 pub(crate) mod narrow;
+mod wide_range;
 
 use std::fmt::{Debug, Display};
 use std::iter::{Product, Sum};

@@ -158,6 +158,10 @@ fn joining_and_cutting() {
         np.same(&format!("tile(v, (2, {times}))"), v.tile([2, times]));
         np.same(&format!("resize(m, ({times}, 5))"), m.resize([times, 5]));
     }
+    for counts in [&[2u8, 0, 3][..], &[0, 0, 0], &[2]] {
+        np.same(&format!("m.repeat({counts:?}, 0)"), m.repeat_by(&vector(counts), 0).unwrap());
+    }
+    np.same("empty.repeat(int32([]), 1)", empty.repeat_by(&vector::<i32>(&[]), 1).unwrap());
     np.same("tile(m, 2)", m.tile([2]));
     np.same("tile(single, 2)", single.tile([2]));
     np.same("empty.repeat(2, 1)", empty.repeat(2, 1));
@@ -392,6 +396,40 @@ fn complex_numbers() {
     np.close(&format!("sqrt({odd_text})"), odd.sqrt(), F64);
     np.same(&format!("isnan({odd_text})"), odd.is_nan());
     np.same(&format!("bool_({odd_text})"), odd.cast::<bool>());
+}
+
+#[test]
+fn complex_functions_overflow_only_where_their_results_do() {
+    let (np, re) = (NumPy::default(), vector(&[1e30f32, -1e4, 100.0, 0.25, 1e-25, -2.0]));
+    let z = Array::from_parts(&re, vector(&[-3e30f32, 2.0, 0.5, -120.0, 3e-25, 0.0]));
+    let of = |expression: &str| {
+        expression
+            .replace('z', "complex64([1e30 - 3e30j, -1e4 + 2j, 100 + .5j, .25 - 120j, 1e-25 + 3e-25j, -2])")
+    };
+    np.close(&of("z / (z.imag + 2j * z.real)"), &z / Array::from_parts(&z.im(), &re * 2.0), 4.0 * F32);
+    np.close(&of("z[:2] / 0"), z.slice(s![..2]) / Complex::from(0.0), 0.0);
+    np.close(&of("z[:5] ** -1"), z.slice(s![..5]).powi(-1), 4.0 * F32);
+    np.close(&of("tanh(z)"), z.tanh(), 4.0 * F32);
+    np.close(&of("tan(z)"), z.tan(), 4.0 * F32);
+    np.close(&of("asin(z)"), z.asin(), 4.0 * F32);
+    np.close(&of("acos(z)"), z.acos(), 4.0 * F32);
+    np.close(&of("asinh(z)"), z.asinh(), 4.0 * F32);
+    np.close(&of("acosh(z)"), z.acosh(), 4.0 * F32);
+}
+
+#[test]
+fn weights_and_batches_in_searches() {
+    let (np, [m], special) = (NumPy::default(), integers(["m"]), input::<f32>("special"));
+    let weights = Array::arange(1.0, 14.0, 1.0, &device());
+    let weighted = special.weighted_histogram::<f64>(4, -1.0..=1.0, &weights).unwrap();
+    np.same("histogram(special, 4, (-1, 1), weights=arange(1., 14))[0]", weighted);
+    np.same(
+        "histogram(m, [-1, 2, 7], weights=m)[0]",
+        m.weighted_histogram_with_edges(&vector(&[-1, 2, 7]), &m),
+    );
+    np.same("[searchsorted(sort(row), row) for row in m]", m.sort(1).searchsorted(&m));
+    let found = m.sort(1).searchsorted_right(&m.slice(s![..1]));
+    np.same("[searchsorted(sort(row), m[0], 'right') for row in m]", found);
 }
 
 #[test]

@@ -391,7 +391,13 @@ fn mistakes_explain_themselves() -> Result<()> {
     panics(&|| drop(x.sort(1)), "sort");
     panics(&|| drop(x.top_k(4, 0)), "cannot take 4 elements along axis 0 of the shape [3]");
     panics(&|| drop(x.sort_by_key(&x.reshape([1, 3]), 0)), "shape [3] and keys of the shape [1, 3]");
-    panics(&|| drop(x.reshape([1, 3]).searchsorted(&x)), "one axis, and this has the shape [1, 3]");
+    panics(&|| drop(x.reshape([1, 3]).searchsorted(&x)), "values of shape [3] in an array of shape [1, 3]");
+    panics(&|| drop(x.reshape([3, 1]).searchsorted(&x.tile([2, 1]))), "all but the last must broadcast");
+    panics(&|| drop(x.weighted_histogram(2, 0.0..=1.0, &x.tile([2]))), "the shape [6] to [3]");
+    panics(
+        &|| drop(x.repeat_by(&x.tile([2]).cast::<u8>(), 0)),
+        "counts of shape [6] for axis 0 of the shape [3]",
+    );
     panics(&|| drop(x.histogram_with_edges(&x.sum())), "two edges or more");
 
     for (refused, words) in [
@@ -404,6 +410,11 @@ fn mistakes_explain_themselves() -> Result<()> {
         let error = refused.unwrap_err();
         assert!(error.kind() == ErrorKind::InvalidArgument && error.to_string().contains(words), "{error}");
     }
+    assert!(x.repeat_by(&array(&[1, -2, 0])?, 0).unwrap_err().to_string().contains("-2 times"));
+    assert!(x.repeat_by(&array(&[u64::MAX, 2, 0])?, 0).unwrap_err().to_string().contains("too large"));
+    assert!(
+        x.weighted_histogram_with_edges(&x, &x).to_vec().unwrap_err().to_string().contains("2 follows 3")
+    );
     let error = x.histogram_with_edges(&x).to_vec().unwrap_err();
     assert!(error.to_string().contains("2 follows 3"), "{error}");
     Ok(())

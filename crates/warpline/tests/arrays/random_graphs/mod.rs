@@ -1,7 +1,10 @@
 //! Seeded random graphs of every kind of operation, against the host, fused and unfused.
 //!
-//! The elements are integers, so every order of combining them gives the same result. `WARPLINE_TEST_SEEDS=a..b`
-//! runs other graphs.
+//! The steps hand each other integers, so every order of combining them gives the same result. Floats branch off from
+//! those. `WARPLINE_TEST_SEEDS=a..b` runs other graphs.
+
+mod order;
+mod types;
 
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -11,6 +14,9 @@ use warpline::prelude::*;
 
 use crate::devices::device;
 use crate::reference::{Host, with};
+
+/// The most elements that a step sorts, counts or draws, which the sanitizer is slow at.
+const MOST_SORTED: usize = 5000;
 
 /// An associative operation that does not commute: it composes maps `x -> a * x + b` of 16-bit numbers.
 #[device]
@@ -32,6 +38,13 @@ struct Program {
 impl Program {
     fn below(&mut self, limit: usize) -> usize {
         self.random.random_range(0..limit)
+    }
+
+    /// Like [`below`](Self::below), with a line in the log.
+    fn choice(&mut self, limit: usize) -> usize {
+        let choice = self.below(limit);
+        self.log.push(format!("  choice {choice} of {limit}"));
+        choice
     }
 
     fn shape(&mut self) -> Vec<usize> {
@@ -204,7 +217,7 @@ impl Program {
         let axes: Vec<_> =
             (0..host.shape.len()).filter(|&other| other == axis || self.below(4) == 0).collect();
         let signed: Vec<_> = axes.iter().map(|&axis| axis as isize).collect();
-        let (over, kind) = (Keep(&signed[..]), self.below(5));
+        let (over, kind) = (Keep(&signed[..]), self.below(6));
         self.log.push(format!("  kind {kind} over {axes:?}"));
         let Pair(total, expected) = match kind {
             0 | 1 => Pair(
@@ -214,6 +227,12 @@ impl Program {
             2 => Pair(
                 x.max_axis(over) - x.min_axis(over),
                 host.reduce(&axes, |row| row.iter().max().unwrap().wrapping_sub(*row.iter().min().unwrap())),
+            ),
+            5 => Pair(
+                x.greater(900).any_axis(over).cast::<i32>() - x.less(990).all_axis(over).cast::<i32>(),
+                host.reduce(&axes, |row| {
+                    i32::from(row.iter().any(|&a| a > 900)) - i32::from(row.iter().all(|&a| a < 990))
+                }),
             ),
             3 => Pair(
                 x.argmin_axis(over).cast(),
@@ -238,7 +257,8 @@ impl Program {
     }
 
     fn scan(&mut self, Pair(x, host): Pair, axis: usize) -> Pair {
-        let (array, operator): (_, fn(i32, i32) -> i32) = match self.below(3) {
+        let (array, operator): (_, fn(i32, i32) -> i32) = match self.choice(4) {
+            3 => (x.cumprod(axis as isize), i32::wrapping_mul),
             0 => (x.cumsum(axis as isize), i32::wrapping_add),
             1 => (x.cummax(axis as isize), i32::max),
             _ => (x.scan(axis as isize, device_fn!(|a: i32, b: i32| compose(a, b))), compose),
@@ -256,7 +276,21 @@ impl Program {
         let Pair(indices, picks) = self.fresh(&with(&host.shape, axis, len.div_ceil(2)));
         let (indices, pick) =
             (indices % len as i32, |index: &[usize]| picks.at(index).rem_euclid(len as i32) as usize);
-        match self.below(3) {
+        match self.choice(5) {
+            3 => {
+                let Pair(mask, flags) = self.fitting(&host.shape);
+                let mut x = x;
+                x.assign_where(mask.less(0), 9);
+                Pair(x, host.zip(&flags, |value, flag| if flag < 0 { 9 } else { value }))
+            }
+            4 => {
+                let mut order: Vec<_> = (0..len).collect();
+                order.shuffle(&mut self.random);
+                let shape = with(&vec![1; host.shape.len()], axis, len);
+                let (places, old) = (Array::from_slice(&order, shape, &device()).unwrap(), host.clone());
+                host.update(&old, axis, |index| order[index[axis]], |_, new| !new);
+                Pair(x.scatter_along_axis(&places, !&x, signed), host)
+            }
             0 => Pair(
                 x.take_along_axis(&indices, signed),
                 Host::from_fn(&picks.shape, |index| host.at(&with(index, axis, pick(index)))),
@@ -306,7 +340,7 @@ impl Program {
         // Mostly the newest, and often for the last time, so that chains form and memory is reused.
         let number = if self.below(4) == 0 { self.below(self.live.len()) } else { self.live.len() - 1 };
         let pair = if self.below(3) == 0 { self.live[number].clone() } else { self.live.remove(number) };
-        let (rank, kind) = (pair.1.shape.len(), self.below(14));
+        let (rank, kind) = (pair.1.shape.len(), self.below(22));
         let axis = self.below(rank.max(1));
         self.log.push(format!("operation {kind} on axis {axis} of {:?}", pair.1.shape));
         let result = match kind {
@@ -320,7 +354,21 @@ impl Program {
             8..11 => self.reduction(pair, axis),
             11 => self.scan(pair, axis),
             12 => self.indexing(pair, axis),
-            _ => self.assignment(pair, axis),
+            13 => self.assignment(pair, axis),
+            14 | 15 => self.other_integers(pair, axis),
+            16 | 17 => self.floats(pair, axis),
+            _ => {
+                let Pair(x, host) = pair;
+                // The longest axis is cut down.
+                let longest = (0..rank).max_by_key(|&axis| host.shape[axis]).unwrap();
+                let len = host.shape[longest].div_ceil(host.values.len().div_ceil(MOST_SORTED));
+                let pair = Pair(x.slice_axis(..len, longest as isize), host.along(longest, len, 0, Some));
+                match kind {
+                    18 => self.sorting(pair, axis),
+                    19 | 20 => self.counting(pair, axis),
+                    _ => self.drawing(pair, axis),
+                }
+            }
         };
         if self.below(8) == 0 {
             self.check(&result);
