@@ -4,7 +4,7 @@
 //! either meets them by computing the member in place, which makes demands for its inputs, or stores it.
 
 use super::group::{Demand, DemandId, Group, Kind, MemberId, Output, Reason, Source};
-use super::profile::Profile;
+use super::profile::{COSTLY, Profile};
 use super::snapshot::{Purpose, Snapshot};
 use crate::graph::{Graph, Intake, Node, Operation, Rows};
 use crate::layout::Layout;
@@ -212,6 +212,15 @@ impl<'a> Planner<'a> {
         }
         if operation.is_view() || profile.inputs.is_empty() {
             return None;
+        }
+        // The CPU's scans go over their input twice.
+        let is_scanned = |&(group, _): &Site| {
+            let is_scan =
+                |output: &Output| matches!(self.node(output.member).operation(), Some(Operation::Scan(_)));
+            self.groups[group].outputs.iter().any(is_scan)
+        };
+        if self.machine == Machine::Cpu && profile.cost >= 2 * COSTLY && sites.iter().any(is_scanned) {
+            return Some(Reason::Redundant);
         }
         if let (&[(group, demand)], Some(rows)) = (sites, profile.rows)
             && self.groups[group].rows.is_none()

@@ -5,7 +5,7 @@ use super::snapshot::{Snapshot, needed_inputs};
 use crate::graph::{Graph, Operation, Rows};
 
 /// How many simple instructions a costly function counts for.
-const COSTLY: usize = 12;
+pub(super) const COSTLY: usize = 12;
 
 #[derive(Clone, Default)]
 pub(super) struct Profile {

@@ -285,7 +285,7 @@ impl<'a> Thread<'a> {
 
     /// Room for a total from each thread, and for what the first and the last read beyond them.
     fn shared(emitter: &mut Emitter<'_>, ty: &Ty) -> Table {
-        Table(totals::shared(emitter.lowering, ty, emitter.blueprint.most_threads * 5 / 2))
+        Table(totals::shared(emitter.lowering, ty, emitter.blueprint.most_threads * 3))
     }
 
     /// Leaves the total of each slot with its first lane, and at that one's place in the table.
@@ -303,7 +303,11 @@ impl<'a> Thread<'a> {
                 totals.combine(emitter.lowering, &total, &next)
             };
             // What other lanes than the first compute is of no use, and our own operators do no harm with it.
-            if !self.rows.in_stretches {
+            if self.rows.is_ragged {
+                let (partner, both) = (emitter.binary(BinaryOp::Add, self.lane[0], lanes), combine(emitter)?);
+                let exists = emitter.is_less(partner, self.lane[1]);
+                return Ok(emitter.lowering.select(exists, &both, &total));
+            } else if !self.rows.in_stretches {
                 return combine(emitter);
             }
             let pair = emitter.binary(BinaryOp::Add, lanes, lanes);

@@ -65,8 +65,10 @@ pub(crate) type Side = Option<(Figure, Divisor)>;
 pub(crate) struct Rows {
     /// Whether the slots are the block's first side, and not the lanes.
     pub is_across: bool,
-    /// Whether each lane has a stretch of its own. Otherwise they take turns, and are a power of two.
+    /// Whether each lane has a stretch of its own. Otherwise they take turns.
     pub in_stretches: bool,
+    /// Whether the lanes of a reduction may be no power of two.
+    pub is_ragged: bool,
     /// How many cells a thread takes at once.
     pub cells: usize,
     pub count: Figure,
@@ -112,6 +114,8 @@ struct Chooser {
     draft: Draft,
     figures: Figures,
     coordinates: Vec<Axis>,
+    /// The length of a row's pieces, if it is made of several axes.
+    piece: Option<usize>,
     width: usize,
     block: [usize; 3],
     blocks: usize,
@@ -126,6 +130,7 @@ pub(super) fn choose(mut draft: Draft) -> (Blueprint, Dimensions) {
         draft,
         figures,
         coordinates: Vec::new(),
+        piece: None,
         width: 1,
         block: [1; 3],
         blocks: 1,
@@ -138,8 +143,9 @@ pub(super) fn choose(mut draft: Draft) -> (Blueprint, Dimensions) {
         _ if chooser.draft.expression.combiners().next().is_some() => chooser.reduce(),
         _ => chooser.boxes(),
     };
-    let Chooser { draft, mut figures, coordinates, width, block, blocks, most_threads, scratch_bytes } =
-        chooser;
+    let Chooser {
+        draft, mut figures, coordinates, width, block, blocks, most_threads, scratch_bytes, ..
+    } = chooser;
     let packets = Packets::new(coordinates[1], width);
     let mut indexing = Indexing::new(&draft, &coordinates, packets, &mut figures);
     // The engine's wide accesses need no alignment.
@@ -220,6 +226,10 @@ impl Chooser {
         let (is_across, count, len) = self.arrange(is_ordered, total_bytes);
         let threads = self.most_threads;
 
+        // Lanes that straddle two pieces must divide to find their places, so they take whole ones or far less.
+        let piece =
+            self.piece.filter(|&piece| !is_ordered && !is_across && piece * count >= SHORT_ROW && piece >= 4);
+        let is_ragged = piece.is_some_and(|piece| piece <= threads);
         let (slots, lanes);
         if is_across {
             // Rows that are gone over again should still be in the cache.
@@ -235,7 +245,11 @@ impl Chooser {
                 _ if is_ordered => len.div_ceil(STRETCH),
                 _ => (len / 64).max(16),
             };
-            lanes = power_of_two_within(usual.max((threads / count).min(len / 8)).min(threads));
+            lanes = match piece {
+                Some(piece) if is_ragged => piece,
+                Some(piece) => power_of_two_within((piece / 16).min(threads)),
+                None => power_of_two_within(usual.max((threads / count).min(len / 8)).min(threads)),
+            };
             slots = part(count, threads / lanes);
         }
         let (tiles, all) = (count.div_ceil(slots), len.div_ceil(lanes));
@@ -247,7 +261,7 @@ impl Chooser {
         };
         let each = all.div_ceil(all.div_ceil(each));
         Lanes::Reduce {
-            rows: self.rows(is_across, in_stretches, [slots, lanes, each], total_bytes),
+            rows: Rows { is_ragged, ..self.rows(is_across, in_stretches, [slots, lanes, each], total_bytes) },
             is_staged,
             keeps,
         }
@@ -297,6 +311,8 @@ impl Chooser {
             draft.space.coalesce(&mut draft.accesses);
         }
         let is_across = major.is_some() && draft.space.axes.last().is_some_and(|axis| !axis.is_row);
+        let mut along = draft.space.axes.iter().filter(|axis| axis.is_row);
+        self.piece = along.next_back().map(|axis| axis.len).filter(|_| along.next().is_some());
         self.coordinates = [false, true]
             .map(|is_row| draft.space.flatten(|axis| axis.is_row == is_row, is_row, &mut draft.accesses))
             .into();
@@ -327,6 +343,7 @@ impl Chooser {
         Rows {
             is_across,
             in_stretches,
+            is_ragged: false,
             cells: (4 >> self.draft.cost.min(2) >> self.width.ilog2()).max(1),
             count: self.figures.given(count),
             len: self.figures.given(len),

@@ -210,3 +210,13 @@ fn a_long_computed_array_is_filled_by_threads_that_loop() {
     let values = Array::from_fn([len], device_fn!(|i: usize| 3 * i as u64), &device()).to_vec().unwrap();
     assert_eq!((0..len).find(|&i| values[i] != 3 * i as u64), None);
 }
+
+#[test]
+fn rows_of_several_pieces_are_reduced() {
+    for shape in [[9, 5, 49], [300, 2, 100], [2, 3, 1100]] {
+        let (x, host) = matrix::<i32>(&shape, 0);
+        let totals = host.reduce(&[0, 2], sum);
+        check(&x.sum_axis([0, 2]), &totals);
+        check(&(&x - x.sum_axis(Keep([0, 2]))), &host.zip(&totals, i32::wrapping_sub));
+    }
+}
