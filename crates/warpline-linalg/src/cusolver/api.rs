@@ -144,16 +144,6 @@ warpline_cuda::library! {
             handle: cusolverDnHandle_t, m: c_int, n: c_int, k: c_int, a: *mut T, lda: c_int, tau: *const T,
             work: *mut T, work_len: c_int, info: *mut c_int
         );
-        gesvdj_size = cusolverDnSgesvdj_bufferSize | cusolverDnDgesvdj_bufferSize
-            | cusolverDnCgesvdj_bufferSize | cusolverDnZgesvdj_bufferSize (
-            handle: cusolverDnHandle_t, job: cusolverEigMode_t, is_thin: c_int, m: c_int, n: c_int, a: *const T, lda: c_int,
-            s: *const R, u: *const T, ldu: c_int, v: *const T, ldv: c_int, work_len: *mut c_int, params: gesvdjInfo_t
-        );
-        gesvdj = cusolverDnSgesvdj | cusolverDnDgesvdj | cusolverDnCgesvdj | cusolverDnZgesvdj (
-            handle: cusolverDnHandle_t, job: cusolverEigMode_t, is_thin: c_int, m: c_int, n: c_int, a: *mut T, lda: c_int,
-            s: *mut R, u: *mut T, ldu: c_int, v: *mut T, ldv: c_int, work: *mut T, work_len: c_int, info: *mut c_int,
-            params: gesvdjInfo_t
-        );
         gesvdj_batched_size = cusolverDnSgesvdjBatched_bufferSize | cusolverDnDgesvdjBatched_bufferSize
             | cusolverDnCgesvdjBatched_bufferSize | cusolverDnZgesvdjBatched_bufferSize (
             handle: cusolverDnHandle_t, job: cusolverEigMode_t, m: c_int, n: c_int, a: *const T, lda: c_int, s: *const R,

@@ -10,12 +10,9 @@ use super::api::*;
 use super::{Pace, Runs, job, run, statuses};
 use crate::batch::{Batch, Items, RightVectors, Spectrum};
 
-/// The most rows that the batched Jacobi method takes.
+/// The most rows that the batched Jacobi method takes. The one for larger matrices is far less accurate than the
+/// polar method, and faster only up to about 200.
 pub(crate) const MOST_BATCHED_ROWS: usize = 32;
-/// Beyond so many columns, Jacobi's method is far less accurate than the polar one, and not much faster.
-const MOST_JACOBI_COLUMNS: usize = 48;
-/// Jacobi's method counts its workspace in 32 bits, and takes several elements for each of `U`'s.
-const MOST_JACOBI_ELEMENTS: usize = 1 << 27;
 
 /// The memory that a singular value decomposition writes.
 struct Factors {
@@ -58,8 +55,6 @@ pub(crate) fn svd(fresh: &dyn Fn() -> Result<Batch>, u_columns: usize) -> Result
     let (columns, has_vectors) = (u_columns.max(batch.columns), u_columns > 0);
     let outcome = if batch.rows <= MOST_BATCHED_ROWS {
         by_batched_jacobi(&batch, has_vectors).map(Some)
-    } else if batch.columns <= MOST_JACOBI_COLUMNS && batch.rows * columns <= MOST_JACOBI_ELEMENTS {
-        by_jacobi(&batch, columns, has_vectors).map(Some)
     } else {
         by_polar(&batch, columns, has_vectors)
     };
@@ -92,30 +87,6 @@ fn by_batched_jacobi(batch: &Batch, has_vectors: bool) -> Result<Factors> {
             move |solver, k, w| gesvdj_batched(
                 precision, solver.handle, job, m, n, a.at(k), m, s.at(k), u.at(k), m, v.at(k), n, w.device,
                 w.len(precision), info.at(k), solver.jacobi(precision)?, runs.len_from(k),
-            ),
-        )?
-    };
-    Ok(factors)
-}
-
-fn by_jacobi(batch: &Batch, u_columns: usize, has_vectors: bool) -> Result<Factors> {
-    // SAFETY: as for `by_batched_jacobi`.
-    let factors = unsafe { Factors::new(batch, u_columns) }?;
-    let (a, [s, u, v, info]) = (batch.items(&batch.memory), factors.items(batch));
-    let (m, n, precision, job) = (batch.rows as i32, batch.columns as i32, batch.precision, job(has_vectors));
-    let is_thin = i32::from(u_columns < batch.rows);
-    // SAFETY: each matrix is m by n, with n values, a `U` of m rows, an n by n `V` and a status.
-    #[rustfmt::skip]
-    unsafe {
-        run(
-            ("svd", Pace::MayWait), batch, &factors.memory(), 0..batch.count,
-            |solver, needs| needs.count(precision, |work_len| gesvdj_size(
-                precision, solver.handle, job, is_thin, m, n, a.at(0), m, s.at(0), u.at(0), m, v.at(0), n, work_len,
-                solver.jacobi(precision)?,
-            )),
-            move |solver, k, w| gesvdj(
-                precision, solver.handle, job, is_thin, m, n, a.at(k), m, s.at(k), u.at(k), m, v.at(k), n, w.device,
-                w.len(precision), info.at(k), solver.jacobi(precision)?,
             ),
         )?
     };

@@ -14,16 +14,9 @@ fn expect_gpu() {
 fn matrices_beyond_one_block_have_factors() {
     expect_gpu();
     for check in SHAPE_CHECKS {
-        for shape in [
-            &[33, 33][..],
-            &[48, 48],
-            &[2, 131, 131],
-            &[2, 150, 41],
-            &[40, 90],
-            &[40, 34, 34],
-            &[30, 60, 5],
-            &[7, 300],
-        ] {
+        for shape in
+            [&[33, 33][..], &[2, 131, 131], &[2, 150, 41], &[40, 90], &[40, 34, 34], &[30, 60, 5], &[7, 300]]
+        {
             check(shape);
         }
     }
