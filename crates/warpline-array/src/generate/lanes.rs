@@ -157,6 +157,7 @@ struct Thread<'a> {
     span: [ir::Value; 2],
 }
 
+type Round<'b> = dyn FnMut(&mut Emitter<'_>, [ir::Value; 2], Value) -> Lowered<Value> + 'b;
 type Visit<'b, 'a> = dyn FnMut(&mut Emitter<'a>, &[Cell], Value) -> Lowered<Value> + 'b;
 
 impl<'a> Thread<'a> {
@@ -263,7 +264,7 @@ impl<'a> Thread<'a> {
         emitter: &mut Emitter<'_>,
         shared: &Table,
         total: &Value,
-        round: &mut dyn FnMut(&mut Emitter<'_>, [ir::Value; 2], Value) -> Lowered<Value>,
+        round: &mut Round<'_>,
     ) -> Lowered<Value> {
         let [zero, one] = [0, 1].map(|number| emitter.constant(number));
         let last = emitter.binary(BinaryOp::Sub, self.lane[1], one);

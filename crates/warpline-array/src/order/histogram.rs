@@ -157,7 +157,7 @@ impl<T: Number> Array<T> {
         let copies = 1usize << (self.len() / 16).min(WEIGHTED_BINS).div_euclid(len + 1).max(1).ilog2();
         let places = (self, &Array::positions(self.shape(), self.device())).map(device_fn!(
             |value: T, position: usize| {
-                (position & (copies - 1)) * (len + 1) + bins.of(value, &edges[..]).min(len)
+                (position & (copies - 1)) * (len + 1) + bins.of(value, edges).min(len)
             }
         ));
         let totals = Array::zeros([copies * (len + 1)], self.device()).scatter_add([&places], weights);

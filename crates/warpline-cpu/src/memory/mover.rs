@@ -69,7 +69,7 @@ impl<T: Element, const N: usize, const LOAD: bool> Mover<T, N, LOAD> {
         unsafe {
             if is_full && rows.length <= SHORT_ROW && (LOAD || rows.are_apart(Self::BYTES)) {
                 return self.columns(&rows);
-            } else if !is_adjacent && !(LOAD && rows.stride == 0) {
+            } else if !(is_adjacent || (LOAD && rows.stride == 0)) {
                 return self.apart(&rows, mask, is_full, ahead);
             }
             rows.for_each(
