@@ -39,7 +39,7 @@ pub use op::{
     Access, Approximation, Assembly, AtomicOp, BinaryOp, Comparison, Conversion, MatrixInput, Op, Scope,
     ShuffleMode, Special, UnaryOp, VoteMode,
 };
-pub use passes::{Register, Registers, optimize, prepare};
+pub use passes::{Differentiator, NoDerivative, Register, Registers, optimize, prepare, tangent_type};
 pub use sorting::sort_by_key;
 #[cfg(feature = "parse")]
 pub use text::ParseError;

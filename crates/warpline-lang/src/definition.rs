@@ -124,6 +124,8 @@ pub(crate) enum Body {
 pub struct Definition {
     pub(crate) signature: Signature,
     pub(crate) body: Body,
+    /// What gives its slopes, if its code is not to be differentiated.
+    pub(crate) derivative: Option<Callee>,
 }
 
 impl Definition {
@@ -137,11 +139,16 @@ impl Definition {
         };
         let facts = facts.iter().map(build).collect();
         let source = Source { syntax, facts, file: syntax.body.0.into(), name: syntax.name.into() };
-        Self { signature, body: Body::Source(Rc::new(source)) }
+        Self { signature, body: Body::Source(Rc::new(source)), derivative: None }
+    }
+
+    /// The same function, with one of [`math::slopes`](crate::math) for its derivative.
+    pub fn with_derivative(self, slopes: Callee) -> Self {
+        Self { derivative: Some(slopes), ..self }
     }
 
     /// A function that the compiler knows.
     pub fn intrinsic(signature: Signature, lower: Intrinsic) -> Self {
-        Self { signature, body: Body::Intrinsic(lower) }
+        Self { signature, body: Body::Intrinsic(lower), derivative: None }
     }
 }

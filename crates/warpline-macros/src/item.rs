@@ -50,7 +50,7 @@ pub fn strip_helper_attributes(item: &mut Item) {
     struct Strip;
     impl VisitMut for Strip {
         fn visit_attributes_mut(&mut self, attributes: &mut Vec<Attribute>) {
-            let helpers = ["unroll", "specialize", "host_only", "intrinsic", "opaque"];
+            let helpers = ["unroll", "specialize", "host_only", "intrinsic", "derivative", "opaque"];
             attributes.retain(|attribute| !helpers.iter().any(|name| attribute.path().is_ident(name)));
         }
 

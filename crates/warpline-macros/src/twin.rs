@@ -309,7 +309,11 @@ fn definition(options: &Options, source: &Source<'_>, body: &Block) -> Result<To
     };
     let (mut translator, unsafety) = (Translator::new(options), &signature.unsafety);
     let translated = translator.function(header, &parse_quote!(#unsafety #annotated));
-    let Some(wanted) = translator.wanted_macro() else { return translated };
+    let Some(wanted) = translator.wanted_macro() else {
+        let Some(attribute) = source.attribute("derivative") else { return translated };
+        let (translated, slopes) = (translated?, attribute.parse_args::<syn::Expr>()?);
+        return Ok(quote!(#private::Definition::with_derivative(#translated, #private::Callee::of(#slopes))));
+    };
     let (Source { attributes, display_name, opaque, signature, .. }, krate) =
         (source, options.crate_option());
     let state = quote!((#krate) #display_name [#(#opaque),*] #(#attributes)* #signature #body);

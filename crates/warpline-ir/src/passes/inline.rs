@@ -51,6 +51,24 @@ pub(super) fn bottom_up(
     inliner.chains
 }
 
+/// Adds a copy of a function in which only the calls of recursive functions are left, and of those to be kept.
+pub(super) fn flattened(module: &mut Module, root: FunctionId, is_kept: &dyn Fn(FunctionId) -> bool) -> FunctionId {
+    let count = module.functions.len();
+    let mut copies: Table<FunctionId, Function> = vec![Function::new(""); count].into();
+    let callees = vec![Callee::default(); count].into();
+    let mut inliner = Inliner { callees, chains: Chains::new(module), values: Vec::new() };
+    for (id, is_recursive) in callees_first(module, [root].into_iter()) {
+        let mut function = module.functions[id].clone();
+        remove_unreachable(&mut function);
+        inliner.inline_calls(&mut function, &copies);
+        let size = Some(function.size()).filter(|_| !is_recursive && !is_kept(id));
+        (inliner.callees[id], copies[id]) = (Callee { size, calls: 1 }, function);
+    }
+    let id = module.functions.push(std::mem::replace(&mut copies[root], Function::new("")));
+    inliner.chains.finish(module);
+    id
+}
+
 #[derive(Clone, Copy, Default)]
 struct Callee {
     /// `None` for a function that must stay a call.

@@ -6,6 +6,7 @@
 //!
 //! Register allocation, scheduling and 32-bit strength reduction are left to the driver's compiler.
 
+mod activity;
 mod chains;
 mod control;
 mod copy;
@@ -24,10 +25,13 @@ mod simplify;
 mod sink;
 mod spaces;
 mod ssa;
+mod tangent;
 mod thread;
 mod unused;
 
+pub use self::activity::NoDerivative;
 pub use self::registers::{Register, Registers};
+pub use self::tangent::{Differentiator, tangent_type};
 use self::simplify::{Invariants, Stage};
 use crate::flow::{Flow, Loops};
 use crate::{Function, Global, GlobalId, Table, Terminator, Verified};

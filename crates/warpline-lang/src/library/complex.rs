@@ -106,6 +106,30 @@ fn real<T: Float>(value: f32) -> Complex<T> {
     Complex { re: T::from_f32(value), im: T::ZERO }
 }
 
+// The functions below have shortcuts for special arguments, whose slopes are not those of the function.
+
+#[device]
+#[allow(dead_code)]
+fn root_slopes<T: Float + Num, const DEGREE: u32>(z: Complex<T>, root: Complex<T>) -> [T; 4] {
+    let Complex { re, im } = root / z / T::from_f32(DEGREE as f32);
+    [re, -im, im, re]
+}
+
+#[device]
+#[allow(dead_code)]
+fn powc_slopes<T: Float + Num>(z: Complex<T>, exponent: Complex<T>, power: Complex<T>) -> [T; 8] {
+    let logarithm = Complex { re: z.re.hypot(z.im).ln(), im: z.im.atan2(z.re) };
+    let (a, b) = (exponent * power / z, power * logarithm);
+    [a.re, -a.im, b.re, -b.im, a.im, a.re, b.im, b.re]
+}
+
+#[device]
+#[allow(dead_code)]
+fn powf_slopes<T: Float + Num>(z: Complex<T>, exponent: T, power: Complex<T>) -> [T; 6] {
+    let all = powc_slopes(z, Complex { re: exponent, im: T::ZERO }, power);
+    [all[0], all[1], all[2], all[4], all[5], all[6]]
+}
+
 #[device(extend = ComplexTwins)]
 impl<T: Float + Num> Complex<T> {
     fn i() -> Self {
@@ -201,6 +225,7 @@ impl<T: Float + Num> Complex<T> {
         Self::new(self.norm().log(base), self.arg() / base.ln())
     }
 
+    #[derivative(root_slopes::twin::<T, 2>)]
     fn sqrt(self) -> Self {
         let (re, im, half) = (self.re, self.im, T::from_f32(0.5));
         if re != T::ZERO && im != T::ZERO {
@@ -215,6 +240,7 @@ impl<T: Float + Num> Complex<T> {
         }
     }
 
+    #[derivative(root_slopes::twin::<T, 3>)]
     fn cbrt(self) -> Self {
         let (re, im, three) = (self.re, self.im, T::from_f32(3.0));
         if re != T::ZERO && im != T::ZERO {
@@ -247,6 +273,7 @@ impl<T: Float + Num> Complex<T> {
         (if exponent < 0 { self.inv() } else { *self }).powu(exponent.unsigned_abs())
     }
 
+    #[derivative(powf_slopes::twin::<T>)]
     fn powf(self, exponent: T) -> Self {
         if exponent == T::ZERO {
             return real(1.0);
@@ -254,6 +281,7 @@ impl<T: Float + Num> Complex<T> {
         Self::from_polar(self.norm().powf(exponent), self.arg() * exponent)
     }
 
+    #[derivative(powc_slopes::twin::<T>)]
     fn powc(self, exponent: Self) -> Self {
         if exponent == real(0.0) { real(1.0) } else { (exponent * self.ln()).exp() }
     }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use warpline_ir::{self as ir, BinaryOp, Comparison, FunctionId, Inline, Op, Terminator, Type};
 
 use super::body::FunctionBody;
+use super::derivative::Rule;
 use super::{Context, Lowered, Lowering, Operand, Value, reached, start_function};
 use crate::definition::{Body, Callee, Definition, Source};
 use crate::syntax;
@@ -89,7 +90,7 @@ impl Value {
 /// The IR function for some code and the types of its arguments.
 #[derive(Clone)]
 pub struct Instance {
-    function: FunctionId,
+    pub(super) function: FunctionId,
     /// `None` if it never returns, or if it is unfinished and its type is not declared.
     result: Option<Ty>,
     is_finished: bool,
@@ -178,6 +179,12 @@ impl Lowering {
                 lowered.inline =
                     if source.syntax.never_inline && !is_closure { Inline::Never } else { Inline::Auto };
                 self.module.functions[function] = lowered;
+                if let Code::Function(callee) = key.0.0
+                    && let Some(slopes) = self.definition(callee).derivative
+                {
+                    let parameters = key.1.iter().chain(&result).cloned().collect();
+                    self.rules.push(Rule { function, slopes, parameters });
+                }
                 let instance = Instance { function, result, is_finished: true };
                 self.instances.insert(key, instance.clone());
                 instance

@@ -12,6 +12,7 @@ mod cast;
 mod coerce;
 mod constant;
 mod control;
+mod derivative;
 mod failure;
 mod iterator;
 mod memory;
@@ -85,6 +86,8 @@ pub struct Lowering {
     pub(crate) children: Vec<ChildSite>,
     definitions: FxHashMap<Callee, Rc<Definition>>,
     instances: FxHashMap<(Callable, Vec<Ty>), call::Instance>,
+    rules: Vec<derivative::Rule>,
+    differentiator: ir::Differentiator,
     constants: FxHashMap<(Vec<u8>, usize), ir::GlobalId>,
 }
 
@@ -110,6 +113,8 @@ impl Lowering {
             children: Vec::new(),
             definitions: FxHashMap::default(),
             instances: FxHashMap::default(),
+            rules: Vec::new(),
+            differentiator: ir::Differentiator::default(),
             constants: FxHashMap::default(),
         }
     }

@@ -10,7 +10,7 @@
 // `families/` holds the algorithms, written once in terms of `Float`. `single` and `double` each compile
 // it as a module of their own, against their own types and generated `constants.rs`. To add a function:
 // put its polynomial in `scripts/coefficients.py`, write and export it in `families/`, and give it a row
-// in the tests' table.
+// in `slopes.rs` and in the tests' table.
 #![allow(clippy::duplicate_mod)]
 
 pub mod approx;
@@ -19,5 +19,6 @@ pub mod double;
 mod generic;
 #[doc(hidden)]
 pub mod single;
+pub(crate) mod slopes;
 
 pub use generic::*;

@@ -56,6 +56,7 @@ impl<T: Number> Arithmetic for T {
         self / divisor
     }
 
+    #[derivative(crate::math::slopes::magnitude::twin::<T>)]
     fn __magnitude(self) -> T {
         // `<=`, and a subtraction rather than a negation, turn -0 into +0.
         if self <= T::ZERO { T::ZERO - self } else { self }

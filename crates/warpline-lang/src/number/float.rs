@@ -11,7 +11,7 @@ use super::hard_cases::{hard_cases, rounded};
 use super::{Integer, Number, Scalar, narrow, transmute};
 use crate::device;
 use crate::library::instruction;
-use crate::math::{double, single};
+use crate::math::{double, single, slopes};
 
 /// The functions of one argument that `single` and `double` have: first `std`'s, then the others,
 /// which `math` offers as free functions so as not to take names that `std` may want.
@@ -215,10 +215,15 @@ macro_rules! native {
         implement!($ty $bits std::$ty::consts::PI, {
             $(#[intrinsic(|lowering, arguments, _| lowering.unary(UnaryOp::$op, &arguments[0]))]
             fn $exact(self) -> Self { <$ty>::$exact(self) })*
-            $(fn $std(self) -> Self { $module::$std(self) })*
-            $(fn $hidden(self) -> Self { $module::$hidden_function(self) })*
-            $(fn $binary(self, other: Self) -> Self { $module::$binary(self, other) })*
+            $(#[derivative(slopes::$std::twin::<$ty>)]
+            fn $std(self) -> Self { $module::$std(self) })*
+            $(#[derivative(slopes::$hidden_function::twin::<$ty>)]
+            fn $hidden(self) -> Self { $module::$hidden_function(self) })*
+            $(#[derivative(slopes::$binary::twin::<$ty>)]
+            fn $binary(self, other: Self) -> Self { $module::$binary(self, other) })*
+            #[derivative(slopes::powi::twin::<$ty>)]
             fn powi(self, exponent: i32) -> Self { $module::powi(self, exponent) }
+            #[derivative(slopes::sin_cos::twin::<$ty>)]
             fn sin_cos(self) -> (Self, Self) { $module::sin_cos(self) }
             fn to_degrees(self) -> Self { self * const { <$ty>::to_degrees(1.0) } }
             fn to_radians(self) -> Self { self * const { <$ty>::to_radians(1.0) } }
@@ -265,6 +270,7 @@ macro_rules! through_single {
 
             // On the bits, since a GPU's conversion loses the sign of a NaN.
             #[inline]
+            #[derivative(slopes::copysign::twin::<$ty>)]
             fn copysign(self, sign: Self) -> Self {
                 Self::from_bits(self.to_bits() & 0x7fff | sign.to_bits() & 0x8000)
             }

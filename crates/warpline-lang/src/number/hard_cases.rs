@@ -37,6 +37,7 @@ pub(super) use hard_cases;
 
 /// Rounds a function's `f32` result at `argument`.
 #[device]
+#[derivative(crate::math::slopes::rounded::twin::<T, N>)]
 pub(super) fn rounded<T: Float<Bits = u16>, const N: usize>(
     argument: T,
     result: f32,

@@ -9,6 +9,7 @@ use crate::device;
 
 /// `error` is the exact value less `nearest`. Only its sign counts, and a NaN counts as zero.
 #[device]
+#[derivative(crate::math::slopes::to_odd::twin::<T>)]
 fn to_odd<T: Float>(nearest: f32, error: T) -> f32 {
     let overshoots = error.is_sign_negative() != nearest.is_sign_negative();
     if error.abs() > T::ZERO {

@@ -16,6 +16,7 @@ pub fn round(x: Float) -> Float {
 
 /// `x % y`, exactly: what is left after a division rounded toward zero, with the sign of `x`. C's `fmod`.
 #[device]
+#[derivative(crate::math::slopes::remainder::twin::<Float>)]
 pub fn remainder(x: Float, y: Float) -> Float {
     let (a, b) = (x.abs(), y.abs());
     let rest = if a < b * QUOTIENT_LIMIT { short_remainder(a, b) } else { long_remainder(a, b) };
