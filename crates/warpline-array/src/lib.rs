@@ -11,6 +11,7 @@
 extern crate self as warpline;
 
 mod array;
+pub mod derivative;
 #[doc(hidden)]
 pub mod extension;
 mod files;

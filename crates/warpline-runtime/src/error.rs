@@ -28,6 +28,8 @@ pub enum ErrorKind {
     /// A matrix is singular, not positive definite or not finite, or an iteration did not converge. The
     /// device goes on working.
     Numerical,
+    /// A derivative goes through an operation that has none, or disagrees with finite differences.
+    Derivative,
     /// A launch asks for more than the device or the kernel allows.
     LaunchLimit,
     /// The device, the driver or the kernel language lacks a feature.

@@ -50,7 +50,9 @@ pub mod backend {
     pub use crate::device::{Attachment, Call, ShapeHints, hold_off_captures};
     pub use crate::error::{error, from_cuda};
     pub use crate::graph::{CaptureId, current_capture, is_capturing, without_capture};
-    pub use crate::launch::{Bindings, Capture, Captured, Closure, Input, Output, Region, Sink, Source};
+    pub use crate::launch::{
+        Bindings, Capture, Captured, Closure, Input, Origin, Output, Region, Sink, Source,
+    };
     pub use crate::memory::Buffer;
     pub use crate::options::Options;
     pub use crate::stream::Outputs;

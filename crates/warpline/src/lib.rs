@@ -253,6 +253,15 @@ pub mod linalg {
     };
 }
 
+/// Derivatives of functions of arrays: reverse and forward mode, which nest, and rules for your own kernels.
+///
+/// Start with [`grad`](derivative::grad).
+pub mod derivative {
+    pub use warpline_array::derivative::{
+        Arrays, Operation, Pullback, check_gradient, grad, jacobian, jvp, recompute, value_and_grad, vjp,
+    };
+}
+
 /// Random numbers: whole arrays from a [`Generator`](random::Generator), and single ones inside kernels.
 pub mod random {
     pub use warpline_array::{Generator, Sampler, Samplers};
@@ -278,6 +287,7 @@ pub mod sparse {
 
 /// What most programs need. It has no name that `std`'s prelude or `rand`'s has.
 pub mod prelude {
+    pub use crate::derivative::{grad, value_and_grad};
     pub use crate::random::Generator;
     pub use crate::{
         Array, Complex, Device, DeviceType, Element, Ellipsis, Float, Grid, INFER, Integer, Keep, NewAxis,

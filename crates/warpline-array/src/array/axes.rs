@@ -111,7 +111,7 @@ pub fn resolve_axes(name: &str, axes: &[isize], shape: &[usize]) -> Vec<usize> {
 }
 
 /// The axes that a reduction goes over.
-pub(super) struct Over {
+pub(crate) struct Over {
     pub name: &'static str,
     /// In order.
     pub axes: Vec<usize>,

@@ -8,6 +8,7 @@
 
 use warpline_lang::definition::Callee;
 use warpline_lang::math::approx;
+use warpline_lang::ty::{Scalar, Ty};
 use warpline_lang::{Float, Number};
 use warpline_macros::{DeviceType, device};
 
@@ -65,10 +66,12 @@ fn sum<T: Float>(values: Handle, maxima: Handle, over: &Over) -> Handle {
 /// The sum of these terms, if they are `exp(x - max)` with one pending maximum for each long row. In half precision,
 /// the exponentials take longer than the pass that this would save.
 pub(super) fn sum_in_one_pass(terms: &Handle, element: ElementType, over: &Over) -> Option<Handle> {
-    let sum = match element {
-        _ if !terms.scheduler().machine.rereads(over.rows(terms.shape())) => return None,
-        _ if element == ElementType::of::<f32>() => sum::<f32>,
-        _ if element == ElementType::of::<f64>() => sum::<f64>,
+    if terms.is_traced() || !terms.scheduler().machine.rereads(over.rows(terms.shape())) {
+        return None;
+    }
+    let sum = match element.handle.ty() {
+        Ty::Scalar(Scalar::F32) => sum::<f32>,
+        Ty::Scalar(Scalar::F64) => sum::<f64>,
         _ => return None,
     };
     let [differences] = terms.pending_inputs("exp")?;

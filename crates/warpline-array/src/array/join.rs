@@ -12,6 +12,7 @@ use super::axes::resolve_new_axis;
 use super::elementwise::{apply, expect_one_device, input, library};
 use super::shape::{checked_shape, expect_shape, or_panic, shape_error};
 use super::{Array, resolve_axis};
+use crate::derivative::with_adjoint;
 use crate::graph::{Edge, Operation};
 use crate::layout::Layout;
 
@@ -209,7 +210,19 @@ impl<T: Element> Array<T> {
             start += len;
         }
         // SAFETY: with no parts, there are no elements.
-        Ok(joined.unwrap_or_else(|| unsafe { Self::unwritten(&shape, device) }))
+        let joined = joined.unwrap_or_else(|| unsafe { Self::unwritten(&shape, device) });
+        if !joined.is_traced() {
+            return Ok(joined);
+        }
+        let lengths: Vec<_> = parts.iter().map(|part| part.shape()[axis]).collect();
+        Ok(with_adjoint(name, &parts, &joined, move |cotangent| {
+            let mut end = 0;
+            let part = |&len: &usize| {
+                end += len;
+                cotangent.narrow(axis, end - len, len)
+            };
+            Ok(lengths.iter().map(part).collect())
+        }))
     }
 
     /// The array cut along an axis into so many views, as NumPy's `array_split`: the first are one longer if
@@ -286,6 +299,15 @@ impl<T: Element> Array<T> {
                 padded = Array::is_within(padded.shape(), axis, before, own[axis], self.device())
                     .if_else(padded, value);
             }
+        }
+        if matches!(padding, Padding::Constant(_)) && self.is_traced() {
+            let sides = own.iter().zip(widths.iter().cycle()).enumerate();
+            let inside = sides.fold(padded.layout(), |layout, (axis, (&len, &[before, _]))| {
+                layout.narrowed(axis, before, len, 1)
+            });
+            return with_adjoint("pad", self, &padded, move |cotangent| {
+                Ok(cotangent.view("slice", inside.clone()))
+            });
         }
         padded
     }

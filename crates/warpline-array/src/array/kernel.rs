@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use warpline_lang::Element;
-use warpline_runtime::backend::{Capture, Captured, Input, Output, Region, Sink, Source};
+use warpline_runtime::backend::{Capture, Captured, Input, Origin, Output, Region, Sink, Source};
 use warpline_runtime::{Device, Result, ptx};
 
 use super::shape::shape_error;
@@ -11,6 +11,7 @@ use super::{Array, ArrayMut};
 use crate::extension::Memory;
 use crate::graph::Stored;
 use crate::layout::Layout;
+use crate::schedule::Handle;
 
 fn region(stored: Stored, shape: &[usize], element_size: usize) -> Region {
     Memory::of_stored(stored, shape, element_size).into_region()
@@ -30,6 +31,10 @@ impl<T: Element> Source for Array<T> {
         let stored = if contiguous { self.contiguous()? } else { self.handle.stored()? };
         Ok(region(stored, self.handle.shape(), size_of::<T>()))
     }
+
+    fn origin(&self) -> Option<Origin> {
+        Some(Box::new(self.handle.origin()?))
+    }
 }
 
 #[doc(hidden)]
@@ -45,6 +50,19 @@ impl<T: Element> Sink for Array<T> {
     fn write(&mut self, _contiguous: bool) -> Result<Region> {
         Ok(region(self.make_exclusive()?, self.handle.shape(), size_of::<T>()))
     }
+
+    fn origin(&self) -> Option<Origin> {
+        Source::origin(self)
+    }
+
+    fn follow(&mut self, kernel: &str, origins: &[Origin]) {
+        follow(&mut self.handle, kernel, origins);
+    }
+}
+
+fn follow(written: &mut Handle, kernel: &str, origins: &[Origin]) {
+    let origins = origins.iter().map(|origin| origin.downcast_ref().cloned()).collect();
+    written.overwrite(&format!("the kernel `{kernel}`"), origins);
 }
 
 #[doc(hidden)]
@@ -69,6 +87,14 @@ impl<T: Element> Sink for ArrayMut<'_, T> {
         let stored = self.array.make_exclusive()?;
         let layout = Layout { offset: stored.offset() + self.layout.offset, ..self.layout.clone() };
         Ok(region(Stored { layout: Some(Arc::new(layout)), ..stored }, &self.layout.shape, size_of::<T>()))
+    }
+
+    fn origin(&self) -> Option<Origin> {
+        Source::origin(self.array)
+    }
+
+    fn follow(&mut self, kernel: &str, origins: &[Origin]) {
+        self.array.follow(kernel, origins);
     }
 }
 

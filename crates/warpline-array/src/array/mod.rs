@@ -29,11 +29,13 @@ use warpline_lang::Element;
 use warpline_runtime::{Code, Device, Result};
 
 pub use self::assign::ArrayMut;
+pub(crate) use self::axes::Over;
 pub use self::axes::{Axes, Keep, resolve_axes, resolve_axis};
 pub use self::create::Coordinates;
 pub use self::elementwise::{Operand, expect_one_device};
 pub use self::join::Padding;
 pub(crate) use self::math::convert;
+pub(crate) use self::reduce::reduce;
 pub use self::shape::shape_error;
 pub(crate) use self::shape::{checked_shape, expect_shape, or_panic};
 pub use self::slice::{Ellipsis, NewAxis, Selector};
@@ -81,6 +83,10 @@ impl<T> Array<T> {
     #[inline]
     pub(crate) fn handle(&self) -> &Handle {
         &self.handle
+    }
+
+    pub(crate) fn into_handle(self) -> Handle {
+        self.handle
     }
 
     /// The device that the array is on.

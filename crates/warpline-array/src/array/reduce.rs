@@ -14,7 +14,7 @@ use super::elementwise::{apply, input, library, user};
 use super::exponentials::sum_in_one_pass;
 use super::shape::shape_error;
 use super::{Array, Axes};
-use crate::graph::{ElementType, Operation, Operator, Reduction};
+use crate::graph::{Combination, ElementType, Operation, Operator, Reduction};
 use crate::layout::{Layout, Shape};
 use crate::schedule::{Handle, Input};
 
@@ -23,19 +23,29 @@ const LONG_ROW: usize = 4096;
 
 /// One of our functions, which commutes and has this identity.
 pub(super) fn operator<T: Element>(callee: Callee, identity: T) -> Operator {
-    Operator { function: library(callee), identity: Some(Encoder::words_of(&identity)) }
+    Operator {
+        function: library(callee),
+        identity: Some(Encoder::words_of(&identity)),
+        combination: Combination::Other,
+    }
+}
+
+/// Addition, with this zero.
+pub(super) fn sum<T: Arithmetic>(zero: T) -> Operator {
+    Operator { combination: Combination::Sum, ..operator(Callee::of(T::__sum__needs_device_attribute), zero) }
 }
 
 /// `math::maximum` if `is_max`, and else `minimum`.
 pub(super) fn extreme<T: Number>(is_max: bool) -> Operator {
-    match is_max {
+    let operator = match is_max {
         true => operator(Callee::of(math::maximum::twin::<T>), f64::NEG_INFINITY.cast::<T>()),
         false => operator(Callee::of(math::minimum::twin::<T>), f64::INFINITY.cast::<T>()),
-    }
+    };
+    Operator { combination: Combination::Extreme { is_max }, ..operator }
 }
 
 /// Where there is nothing to combine, the operator must have an identity.
-fn reduce(input: &Handle, element: ElementType, over: &Over, operator: Operator) -> Handle {
+pub(crate) fn reduce(input: &Handle, element: ElementType, over: &Over, operator: Operator) -> Handle {
     let (scheduler, own) = (input.scheduler(), input.shape());
     let (shape, len) = (Shape::from(&over.shape(own)[..]), over.count(own));
     if len == 0 {
@@ -118,7 +128,7 @@ impl<T: Element> Array<T> {
         match user(over.name, function.into_closure(), self.device()) {
             Ok(_) if over.count(self.shape()) == 0 => Self::full(shape, initial, self.device()),
             Ok(function) => {
-                let mut total = self.reduced(over, Operator { function: function.clone(), identity: None });
+                let mut total = self.reduced(over, Operator::ordered(function.clone()));
                 apply("", function, &mut [input::<T>(&mut initial), input::<T>(&mut total)])
             }
             Err(error) => self.failed(&shape, error),
@@ -145,15 +155,12 @@ impl<T: Element> Array<T> {
 
 impl<T: Arithmetic> Array<T> {
     /// The sum, before it is rounded to `T`.
-    pub(super) fn total(&self, over: &Over) -> Array<T::__Total> {
+    pub(crate) fn total(&self, over: &Over) -> Array<T::__Total> {
         let terms = self.cast::<T::__Total>();
         if let Some(sum) = sum_in_one_pass(&terms.handle, ElementType::of::<T::__Total>(), over) {
             return Array::new(sum);
         }
-        terms.reduced(
-            over,
-            operator(Callee::of(<T::__Total>::__sum__needs_device_attribute), <T::__Total>::ZERO),
-        )
+        terms.reduced(over, sum(<T::__Total>::ZERO))
     }
 
     reductions! {
@@ -207,7 +214,10 @@ fn index_of<T: Number, I: Integer>(found: Found<T, I>) -> usize {
 impl<T: Number> Array<T> {
     /// The extreme elements and their indices among the axes that are reduced.
     fn find<const IS_MAX: bool>(&self, over: &Over) -> (Self, Array<usize>) {
-        if over.count(self.shape()) <= u32::MAX as usize {
+        if self.is_traced() {
+            let values = self.unless_empty(over, || self.reduced(over, extreme::<T>(IS_MAX)));
+            (values, self.stop_gradient().find::<IS_MAX>(over).1)
+        } else if over.count(self.shape()) <= u32::MAX as usize {
             self.find_with::<u32, IS_MAX>(over)
         } else {
             self.find_with::<u64, IS_MAX>(over)

@@ -7,8 +7,9 @@ use warpline_runtime::DeviceFn;
 use super::axes::Over;
 use super::elementwise::{apply, input, library, user};
 use super::math::convert;
-use super::reduce::{extreme, operator};
+use super::reduce::{extreme, operator, sum};
 use super::{Array, resolve_axis};
+use crate::derivative::{of_scan, with_adjoint, with_rule};
 use crate::graph::{Edge, Operation, Operator, Rows, Scan};
 use crate::layout::Layout;
 use crate::strategy::Machine;
@@ -25,6 +26,13 @@ impl<T: Element> Array<T> {
         operator: Operator,
         finish: Option<Callee>,
     ) -> Array<U> {
+        if self.is_traced() {
+            let scanned = self.scanned_with_rule(name, axis, operator);
+            return match finish {
+                Some(finish) => apply("cast", library(finish), &mut [input::<T>(&mut { scanned })]),
+                None => Array::new(scanned.handle),
+            };
+        }
         let Some(order) = self.handle.permuted_order() else {
             return self.scanned_in_order(name, axis, operator, finish);
         };
@@ -33,6 +41,25 @@ impl<T: Element> Array<T> {
         let input = self.view("", self.layout().permuted(&order));
         let scanned: Array<U> = input.scanned_in_order(name, place(axis), operator, finish);
         scanned.view("", scanned.layout().permuted(&(0..order.len()).map(place).collect::<Vec<_>>()))
+    }
+
+    fn scanned_with_rule(&self, name: &'static str, axis: usize, operator: Operator) -> Self {
+        let mut scanned: Self = self.stop_gradient().scanned(name, axis, operator.clone(), None);
+        if operator.is_sum() {
+            return with_adjoint(name, self, &scanned, move |of_sums| {
+                let reversed = of_sums.reverse(axis as isize);
+                Ok(reversed.scanned::<T>(name, axis, operator.clone(), None).reverse(axis as isize))
+            });
+        }
+        // What the closure captures has no rule, and that must not be forgotten.
+        if scanned.is_traced() {
+            let origins = vec![self.handle.origin(), scanned.handle.origin()];
+            scanned.handle.overwrite("an array that the closure of `scan` captures", origins);
+            return scanned;
+        }
+        with_rule(name, self, &scanned, move |input, _, of_result| {
+            Ok(Self::new(of_scan(&input.handle, axis, &operator, &of_result.handle)))
+        })
     }
 
     /// [`Self::scanned`] into row-major memory.
@@ -114,7 +141,7 @@ impl<T: Element> Array<T> {
     pub fn scan(&self, axis: isize, function: DeviceFn<(T, T), T>) -> Self {
         let axis = resolve_axis("scan", axis, self.shape());
         match user("scan", function.into_closure(), self.device()) {
-            Ok(function) => self.scanned("scan", axis, Operator { function, identity: None }, None),
+            Ok(function) => self.scanned("scan", axis, Operator::ordered(function), None),
             Err(error) => self.failed(self.shape(), error),
         }
     }
@@ -136,11 +163,7 @@ impl<T: Arithmetic> Array<T> {
     #[must_use]
     #[track_caller]
     pub fn cumsum(&self, axis: isize) -> Self {
-        self.accumulated(
-            "cumsum",
-            axis,
-            operator(Callee::of(<T::__Total>::__sum__needs_device_attribute), <T::__Total>::__EMPTY_SUM),
-        )
+        self.accumulated("cumsum", axis, sum(<T::__Total>::__EMPTY_SUM))
     }
 
     /// The running products along an axis.

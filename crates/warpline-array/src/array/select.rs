@@ -57,7 +57,7 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn select(&self, mask: &Array<bool>) -> Result<Self> {
         let rest = self.beyond_mask("select", mask);
-        if rest.is_empty() && (1..=HELD_BYTES).contains(&size_of::<T>()) {
+        if rest.is_empty() && !self.is_traced() && (1..=HELD_BYTES).contains(&size_of::<T>()) {
             return self.compact(mask);
         }
         Ok(self.reshape([&[mask.len()], rest].concat()).take_axis(&mask.flat_nonzero()?, 0))

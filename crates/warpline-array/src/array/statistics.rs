@@ -50,9 +50,11 @@ fn squares_of<T: Real>(moments: Moments<T>) -> T {
 
 impl<T: Real> Array<T> {
     fn squared_deviations(&self, over: &Over) -> Self {
-        if self.handle.scheduler().machine.holds_in_a_warp(over.rows(self.shape())) {
-            // Two rounds over registers take less than pooling does, with its divisions.
-            let origins = over.axes.iter().fold(self.clone(), |origins, &axis| origins.narrow(axis, 0, 1));
+        let rows = over.rows(self.shape());
+        if self.handle.scheduler().machine.holds_in_a_warp(rows) || (self.is_traced() && rows.len > 0) {
+            // Two rounds over registers take less than pooling does, with its divisions. So does their derivative.
+            let origins =
+                over.axes.iter().fold(self.stop_gradient(), |origins, &axis| origins.narrow(axis, 0, 1));
             let (shifted, kept) =
                 (self - origins, Over { name: over.name, axes: over.axes.clone(), are_kept: true });
             return (&shifted - shifted.averaged(&kept)).square().total(over).cast();

@@ -9,6 +9,7 @@ use warpline_runtime::{Device, ErrorKind, Pinned, Result};
 
 use super::Array;
 use super::shape::{checked_shape, shape_error};
+use crate::derivative::with_adjoint;
 use crate::graph::{ElementType, Stored};
 use crate::schedule::Scheduler;
 
@@ -138,8 +139,14 @@ impl<T: Element> Array<T> {
         allocate: unsafe fn(&Device, usize) -> Result<Arc<Buffer>>,
     ) -> Result<Self> {
         let (source, offset) = self.bytes()?;
-        Self::filled_by(self.shape(), device, allocate, |buffer| {
+        let copy = Self::filled_by(self.shape(), device, allocate, |buffer| {
             buffer.copy_from(0, &source, offset, buffer.bytes())
+        })?;
+        let home = self.handle.device();
+        Ok(if self.is_traced() {
+            with_adjoint("to_device", self, &copy, |cotangent| cotangent.to_device(home))
+        } else {
+            copy
         })
     }
 
@@ -181,6 +188,7 @@ impl<T: Number> Array<T> {
     /// Unless the array is on the CPU or [unified](Self::to_unified), and as for [`to_vec`](Self::to_vec).
     pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
         let stored = self.make_exclusive()?;
+        self.handle.overwrite("a write through `as_mut_slice`", vec![self.handle.origin()]);
         let start = stored.buffer.host_pointer(true)?.cast::<T>();
         // SAFETY: the elements are contiguous, and this borrow is the only way to them.
         Ok(unsafe { std::slice::from_raw_parts_mut(start.add(stored.offset()), self.len()) })

@@ -10,7 +10,7 @@ use warpline_runtime::{Device, Result};
 use crate::array::{Array, checked_shape};
 use crate::graph::{ElementType, Operation, Stored};
 use crate::layout::Layout;
-use crate::schedule::{Handle, Input, Scheduler};
+use crate::schedule::{Handle, Input, Scheduler, no_rule};
 
 /// Elements in a buffer, of which it counts as an owner. Clones are the same memory.
 #[derive(Clone)]
@@ -33,6 +33,12 @@ pub struct Place {
     bytes: Option<usize>,
 }
 
+/// Nothing tells what is computed from an array's memory, so a derivative that depends on the array fails. An
+/// operation that has a rule takes the memory of its input's `stop_gradient`, or is `lazy`.
+fn lose_track(array: &Handle) {
+    array.origin().inspect(|origin| origin.lose(&no_rule("a library's routine that was given an array")));
+}
+
 impl Memory {
     pub(crate) fn of_stored(Stored { buffer, layout }: Stored, shape: &[usize], element_size: usize) -> Self {
         let Layout { shape, strides, offset } =
@@ -42,16 +48,19 @@ impl Memory {
 
     /// The elements of an array, which is evaluated, with whatever strides they have.
     pub fn of<T: Element>(array: &Array<T>) -> Result<Self> {
+        lose_track(array.handle());
         Ok(Self::of_stored(array.handle().stored()?, array.shape(), size_of::<T>()))
     }
 
     /// The elements of an array, adjacent and in row-major order.
     pub fn contiguous<T: Element>(array: &Array<T>) -> Result<Self> {
+        lose_track(array.handle());
         Ok(Self::of_stored(array.contiguous()?, array.shape(), size_of::<T>()))
     }
 
     /// Like [`contiguous`](Self::contiguous), in memory that no other array has.
     pub fn writing<T: Element>(array: &mut Array<T>) -> Result<Self> {
+        lose_track(array.handle());
         Ok(Self::of_stored(array.make_exclusive()?, array.shape(), size_of::<T>()))
     }
 

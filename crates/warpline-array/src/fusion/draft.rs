@@ -105,6 +105,7 @@ impl Writer<'_> {
     fn code(&mut self, member: MemberId, function: &Function) -> Code {
         match function {
             &Function::Library { callee, blame, .. } => Code::Library(callee, blame),
+            Function::Cotangent(of, _) => self.code(member, of),
             Function::User(closure, _) => {
                 let number = intern(&mut self.sources.closures, member);
                 if number == self.draft.expression.closures.len() {
@@ -131,6 +132,7 @@ impl Writer<'_> {
         let operands = vec![position, self.push(Step::Position(last))];
         self.push(Step::Call {
             code: Code::Library(Callee::of(math::minimum::twin::<usize>), None),
+            derivatives: Vec::new(),
             operands,
         })
     }
@@ -142,7 +144,7 @@ impl Writer<'_> {
         }
         let (left, right) = steps.split_at(steps.len() / 2);
         let operands = vec![self.combine(code, left), self.combine(code, right)];
-        self.push(Step::Call { code, operands })
+        self.push(Step::Call { code, derivatives: Vec::new(), operands })
     }
 
     fn step(&mut self, demand: DemandId) -> StepId {
@@ -173,7 +175,11 @@ impl Writer<'_> {
                 let step = match node.operation().expect("what is computed is pending") {
                     Operation::Constant(_) => Step::Constant(self.parameter(Argument::Constant(member))),
                     Operation::Position => Step::Position(self.access(&group.demands[demand].position)),
-                    Operation::Apply(function) => Step::Call { code: self.code(member, function), operands },
+                    Operation::Apply(function) => Step::Call {
+                        code: self.code(member, function),
+                        derivatives: function.derivatives(),
+                        operands,
+                    },
                     Operation::Fetch => {
                         let source = self.planner.profiles[member].inputs[0];
                         Step::Fetch {

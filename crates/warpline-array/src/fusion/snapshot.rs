@@ -92,6 +92,10 @@ impl Key {
                 (callee, blame.map_or(0, |at| std::ptr::from_ref(at).addr())).hash(self)
             }
             Function::User(closure, _) => (closure.callee(), 1usize).hash(self),
+            Function::Cotangent(of, operand) => {
+                (2usize, operand).hash(self);
+                self.function(of);
+            }
         }
     }
 

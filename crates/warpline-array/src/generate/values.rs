@@ -90,6 +90,25 @@ pub(super) fn call(
     }
 }
 
+/// [`call`] for a function's derivative, of any order.
+fn call_derivative(
+    lowering: &mut Lowering,
+    code: Code,
+    derivatives: &[usize],
+    closures: &[Value],
+    operands: &[Value],
+) -> Lowered<Value> {
+    let Some(((&wanted, earlier), (of_result, operands))) =
+        derivatives.split_last().zip(operands.split_last())
+    else {
+        return call(lowering, code, closures, operands);
+    };
+    lowering.cotangent(&[operands, closures].concat(), wanted, of_result, &mut |lowering, arguments| {
+        let (operands, closures) = arguments.split_at(operands.len());
+        call_derivative(lowering, code, earlier, closures, operands)
+    })
+}
+
 /// The `count` elements that start `skipped` after a position in a buffer, and the alignment that they have.
 pub(super) fn elements_at(
     lowering: &mut Lowering,
@@ -268,13 +287,13 @@ impl Emitter<'_> {
                         let operands: Vec<_> =
                             steps[step].operands().iter().map(|&operand| values[operand].clone()).collect();
                         values[step] = match steps[step] {
-                            Step::Call { code: Code::Closure(_), .. } => call(
-                                lowering,
-                                Code::Closure(0),
-                                closures.next().expect("it was passed"),
-                                &operands,
-                            )?,
-                            Step::Call { code, .. } => call(lowering, code, &[], &operands)?,
+                            Step::Call { code: Code::Closure(_), ref derivatives, .. } => {
+                                let closure = closures.next().expect("it was passed");
+                                call_derivative(lowering, Code::Closure(0), derivatives, closure, &operands)?
+                            }
+                            Step::Call { code, ref derivatives, .. } => {
+                                call_derivative(lowering, code, derivatives, &[], &operands)?
+                            }
                             _ => load(
                                 lowering,
                                 buffers.next().expect("it was passed"),

@@ -15,8 +15,8 @@ use warpline_runtime::Error;
 use warpline_runtime::backend::{Buffer, CaptureId};
 
 pub(crate) use self::operation::{
-    Edge, ElementType, Function, Intake, Operation, Operator, Reduction, Routine, RoutineInput, Rows, Scan,
-    Words,
+    Combination, Edge, ElementType, Function, Intake, Operation, Operator, Reduction, Routine, RoutineInput,
+    Rows, Scan, Words,
 };
 use crate::layout::Layout;
 
@@ -289,7 +289,7 @@ impl Graph {
 
     /// All the pending nodes with handles whose values depend on some buffers.
     pub fn named_dependants(&self, is_wanted: &dyn Fn(&Buffer) -> bool) -> Vec<NodeId> {
-        let reads = |node: &Node| match node.operation().and_then(Operation::function) {
+        let reads = |node: &Node| match node.operation().and_then(Operation::function).map(Function::base) {
             Some(Function::User(_, captured)) => captured.iter().any(|buffer| is_wanted(buffer)),
             _ => node.stored().is_some_and(|stored| is_wanted(&stored.buffer)),
         };

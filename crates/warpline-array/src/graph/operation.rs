@@ -41,11 +41,27 @@ pub(crate) enum Function {
     },
     /// A `device_fn!`, and the memory of the arrays that it captured.
     User(Arc<Closure>, Arc<[Arc<Buffer>]>),
+    /// The cotangent of one of a function's operands. It takes those, and then the cotangent of the result.
+    Cotangent(Arc<Self>, usize),
 }
 
 impl Function {
     pub fn is_costly(&self) -> bool {
-        !matches!(self, Self::Library { is_costly: false, .. })
+        !matches!(self.base(), Self::Library { is_costly: false, .. })
+    }
+
+    /// The function that this is a derivative of, of any order.
+    pub fn base(&self) -> &Self {
+        if let Self::Cotangent(of, _) = self { of.base() } else { self }
+    }
+
+    /// The operands whose cotangents lead from that to this one, in turn.
+    pub fn derivatives(&self) -> Vec<usize> {
+        if let Self::Cotangent(of, operand) = self {
+            [of.derivatives(), vec![*operand]].concat()
+        } else {
+            Vec::new()
+        }
     }
 }
 
@@ -55,6 +71,26 @@ pub(crate) struct Operator {
     pub function: Function,
     /// An operator that has one must also commute. One that has none gets its operands in their order.
     pub identity: Option<Words>,
+    pub combination: Combination,
+}
+
+/// What a derivative can rely on in an operator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Combination {
+    Sum,
+    Extreme { is_max: bool },
+    Other,
+}
+
+impl Operator {
+    /// A user's closure.
+    pub fn ordered(function: Function) -> Self {
+        Self { function, identity: None, combination: Combination::Other }
+    }
+
+    pub fn is_sum(&self) -> bool {
+        self.combination == Combination::Sum
+    }
 }
 
 /// The rows that a reduction or a scan works along. They are consecutive in its input's positions.
@@ -68,12 +104,14 @@ pub(crate) struct Rows {
 }
 
 /// Combines each row into one element.
+#[derive(Clone)]
 pub(crate) struct Reduction {
     pub operator: Operator,
     pub rows: Rows,
 }
 
 /// Combines each element with all before it in its row.
+#[derive(Clone)]
 pub(crate) struct Scan {
     pub operator: Operator,
     /// Unless it is serial, the input is not permuted, and a row's neighbours are still a stride apart.
@@ -113,6 +151,7 @@ pub(crate) enum Intake {
 }
 
 /// How to compute a node from its inputs.
+#[derive(Clone)]
 pub(crate) enum Operation {
     /// The same value everywhere. It goes to a kernel as an argument, so the kernel serves every value.
     Constant(Words),

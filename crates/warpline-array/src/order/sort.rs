@@ -58,6 +58,9 @@ impl<T: Scalar> Array<T> {
 
     #[track_caller]
     fn sorted(&self, name: &'static str, axis: isize, order: Order) -> Self {
+        if self.is_traced() {
+            return self.take_along_axis(&self.sorting_indices(name, axis, order), axis);
+        }
         let (rows, row_len) = self.as_rows(name, axis);
         let sorted = rows.computed(name, rows.shape(), move |rows, sorted| {
             with_bits!(T as K => {
@@ -122,10 +125,10 @@ impl<T: Element> Array<T> {
         expect_one_device(name, self.device(), keys.device());
         let (values, row_len) = self.as_rows(name, axis);
         // Words travel with their keys. Gathering anything else afterwards reads memory at random.
-        if size_of::<T>() != 8 && (size_of::<T>() != 4 || row_len >= NARROW_LIMIT) {
+        if self.is_traced() || size_of::<T>() != 8 && (size_of::<T>() != 4 || row_len >= NARROW_LIMIT) {
             return self.take_along_axis(&keys.sorting_indices(name, axis, order), axis);
         }
-        let keys = keys.move_axis(axis, -1);
+        let keys = keys.stop_gradient().move_axis(axis, -1);
         let moved = values.computed_with(name, &keys, values.shape(), move |values, keys, moved| {
             with_bits!(U as K => if const { size_of::<T>() == 4 } {
                 carry::<K, u32, T>(Memory::reading(keys)?, row_len, order, values, moved)

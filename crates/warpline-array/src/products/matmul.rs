@@ -14,6 +14,7 @@ use warpline_runtime::Result;
 use super::contraction::times;
 use super::job::Job;
 use super::library::{self, Extras};
+use super::rules::as_product;
 use super::{host, tiled};
 use crate::array::elementwise::{apply, costly, input};
 use crate::array::{Array, checked_shape, or_panic, shape_error};
@@ -136,14 +137,15 @@ impl<T: Arithmetic> Array<T> {
     #[track_caller]
     pub fn try_matmul(&self, other: &Self) -> Result<Self> {
         let (shape, allows_tf32) = (product_shape("matmul", self.shape(), other.shape())?, allows_tf32());
-        Ok(lazy_strided("matmul", shape, &[self, other], move |inputs| {
+        let product = lazy_strided("matmul", shape, &[self, other], move |inputs| {
             let mut job = job::<T>(inputs);
             match library::multiply(&mut job, &Extras::plain(allows_tf32))? {
                 // SAFETY: the library writes all of it.
                 Some(result) => Ok(unsafe { result.into_array() }),
                 None => Ok(own_sums::<T>(job)?.cast()),
             }
-        }))
+        });
+        Ok(as_product(product, self, other))
     }
 }
 
@@ -172,6 +174,11 @@ impl<T: Float> Array<T> {
     #[track_caller]
     pub fn matmul_fused(&self, other: &Self, bias: Option<&Self>, activation: Activation) -> Self {
         let shape = or_panic(fused_shape([self.shape(), other.shape()], bias.map(Self::shape)));
+        if self.is_traced() || other.is_traced() || bias.is_some_and(Self::is_traced) {
+            // The activation's derivative needs what goes into it.
+            let sums = self.matmul(other).cast::<T::__Real>();
+            return activate(bias.map_or(sums.clone(), |bias| sums + bias.cast()), activation).cast();
+        }
         let (has_bias, allows_tf32) = (bias.is_some(), allows_tf32());
         let inputs: [&dyn AnyArray; 3] = [self, other, bias.unwrap_or(self)];
         lazy_strided("matmul", shape.clone(), &inputs[..2 + usize::from(has_bias)], move |inputs| {

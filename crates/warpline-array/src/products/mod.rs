@@ -10,6 +10,7 @@ mod host;
 mod job;
 mod library;
 mod matmul;
+mod rules;
 mod structured;
 mod substitution;
 mod tiled;

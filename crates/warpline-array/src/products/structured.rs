@@ -77,7 +77,8 @@ fn large_precision<T: Arithmetic>(array: &Array<T>, other_side: usize) -> Option
     let Some(Format::Full(precision)) = format(TypeId::of::<T>()) else { return None };
     let is_large =
         array.ndim() == 2 && array.dim(0).min(other_side) >= LARGE_SIDE && other_side <= i32::MAX as usize;
-    (is_large && !allows_tf32() && library::is_available(array.device())).then_some(precision)
+    (is_large && !array.is_traced() && !allows_tf32() && library::is_available(array.device()))
+        .then_some(precision)
 }
 
 impl<T: Arithmetic> Array<T> {
@@ -122,7 +123,7 @@ impl<T: Arithmetic> Array<T> {
     pub fn triangular_matmul(&self, other: &Self, triangle: Triangle) -> Self {
         let shape = or_panic(square_product_shape("triangular_matmul", self.shape(), other.shape()));
         let columns = if other.ndim() == 2 { other.dim(1) } else { 0 };
-        let Some(precision) = large_precision(self, columns) else {
+        let Some(precision) = large_precision(self, columns).filter(|_| !other.is_traced()) else {
             return self.completed(triangle, self, &Self::zeros([], self.device())).matmul(other);
         };
         lazy_strided("triangular_matmul", shape, &[self, other], move |inputs| {

@@ -67,7 +67,7 @@ impl<T: Field> Array<T> {
     pub fn solve_triangular(&self, b: &Self, triangle: Triangle) -> Self {
         let shape = or_panic(square_product_shape("solve_triangular", self.shape(), b.shape()));
         let check = fallible(Callee::of(check_pivot::twin::<T>));
-        lazy_strided("solve_triangular", shape, &[self, b], move |inputs| {
+        let solution = lazy_strided("solve_triangular", shape, &[self, b], move |inputs| {
             let checks = (!triangle.is_unit()).then(|| {
                 let mut pivots = inputs.array::<T>(0).move_axis(-1, 0).move_axis(-1, 0).diagonal(0);
                 let mut rows = Array::positions([pivots.dim(-1)], inputs.device());
@@ -79,7 +79,8 @@ impl<T: Field> Array<T> {
             let solution = solver.solve(ElementType::of::<T>(), operands, checks.transpose()?)?;
             // SAFETY: it is a copy of an array, which has been updated.
             Ok(unsafe { solution.into_array() })
-        })
+        });
+        super::rules::as_solution(solution, self, b, triangle)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use warpline_runtime::backend::{Buffer, current_capture};
 use warpline_runtime::{Device, Error, Result};
 
+use super::tape::{self, Form, Origin};
 use super::{Locked, Scheduler, Shared};
 use crate::fusion::Purpose;
 use crate::graph::{ElementType, Graph, Node, NodeId, Operation, State, Stored, Words};
@@ -27,6 +28,7 @@ pub(crate) struct Handle {
     /// `None` once an operation has taken the reference over.
     node: Option<NodeId>,
     shape: Shape,
+    pub(super) origin: Option<Origin>,
 }
 
 /// An input of an operation.
@@ -70,7 +72,42 @@ impl Scheduler {
     }
 
     /// The value of an operation on inputs that are this scheduler's.
+    #[inline]
+    #[track_caller]
     pub fn record(
+        &'static self,
+        name: &'static str,
+        element: ElementType,
+        shape: Shape,
+        operation: Operation,
+        inputs: &mut [Input<'_>],
+    ) -> Handle {
+        if inputs.iter().filter_map(Input::handle).any(Handle::is_traced) || operation.captures_traced() {
+            return self.record_traced(name, element, shape, operation, inputs);
+        }
+        self.add(name, element, shape, operation, inputs)
+    }
+
+    #[cold]
+    #[track_caller]
+    fn record_traced(
+        &'static self,
+        name: &'static str,
+        element: ElementType,
+        shape: Shape,
+        operation: Operation,
+        inputs: &mut [Input<'_>],
+    ) -> Handle {
+        let mut origins: Vec<_> = inputs.iter().map(|input| input.handle()?.origin()).collect();
+        origins.extend(operation.captured_origins().map(Some));
+        let mut rule = Some(tape::rule_of(name, &operation, element, inputs));
+        let mut result = [self.add(name, element, shape, operation, inputs)];
+        tape::enter(name, origins, &mut result, &mut |_| rule.take().expect("a rule is made once"));
+        let [result] = result;
+        result
+    }
+
+    fn add(
         &'static self,
         name: &'static str,
         element: ElementType,
@@ -107,7 +144,7 @@ impl Scheduler {
         }
         let id = graph.add(name, element, &shape, State::Pending(operation), ids, capture);
         graph[id].handles = 1;
-        Handle { scheduler: self, node: Some(id), shape }
+        Handle { scheduler: self, node: Some(id), shape, origin: None }
     }
 
     pub(super) fn handles(&'static self, graph: &mut Graph, ids: Vec<NodeId>) -> Vec<Handle> {
@@ -116,7 +153,7 @@ impl Scheduler {
 
     pub(super) fn handle(&'static self, graph: &mut Graph, id: NodeId) -> Handle {
         graph[id].handles += 1;
-        Handle { scheduler: self, node: Some(id), shape: Shape::from(&*graph[id].shape) }
+        Handle { scheduler: self, node: Some(id), shape: Shape::from(&*graph[id].shape), origin: None }
     }
 }
 
@@ -141,9 +178,35 @@ impl Handle {
         &self.shape
     }
 
+    pub fn element(&self) -> ElementType {
+        self.scheduler.shared().graph[self.id()].element
+    }
+
+    pub fn form(&self) -> Form {
+        Form { scheduler: self.scheduler, element: self.element(), shape: self.shape.clone() }
+    }
+
+    #[inline]
+    pub fn is_traced(&self) -> bool {
+        self.origin.as_ref().is_some_and(Origin::is_open)
+    }
+
+    /// Its marks, if it is traced.
+    #[inline]
+    pub fn origin(&self) -> Option<Origin> {
+        self.origin.as_ref().filter(|origin| origin.is_open()).cloned()
+    }
+
+    #[inline]
+    pub fn traced_to(mut self, origin: Option<Origin>) -> Self {
+        self.origin = origin;
+        self
+    }
+
     /// Starts the kernels that compute the value, and gives another handle to it.
     pub fn evaluated(&self) -> Result<Self> {
-        Ok(self.scheduler.handle(&mut self.evaluate()?.shared.graph, self.id()))
+        let handle = self.scheduler.handle(&mut self.evaluate()?.shared.graph, self.id());
+        Ok(handle.traced_to(self.origin()))
     }
 
     /// The inputs of the operation with this name, if the value is one that has yet to be computed.
@@ -204,7 +267,8 @@ impl Handle {
 
 impl Clone for Handle {
     fn clone(&self) -> Self {
-        self.scheduler.handle(&mut self.scheduler.shared().graph, self.id())
+        let handle = self.scheduler.handle(&mut self.scheduler.shared().graph, self.id());
+        handle.traced_to(self.origin())
     }
 }
 

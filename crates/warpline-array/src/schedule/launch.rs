@@ -65,7 +65,7 @@ impl Prepared {
             }
         }
         for &member in &launch.sources.closures {
-            let function = graph[ids[member]].operation().and_then(Operation::function);
+            let function = graph[ids[member]].operation().and_then(Operation::function).map(Function::base);
             let Some(Function::User(closure, _)) = function else { unreachable!("it was planned as one") };
             self.closures.push(Arc::clone(closure));
         }

@@ -6,6 +6,7 @@
 mod evaluate;
 mod handle;
 mod launch;
+mod tape;
 mod writing;
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -14,6 +15,7 @@ use warpline_runtime::Device;
 
 pub use self::evaluate::without_fusion;
 pub(crate) use self::handle::{Handle, Input};
+pub(crate) use self::tape::{Entry, Form, Origin, Record, Rule, Saved, Step, Tape, enter, no_rule};
 pub(crate) use self::writing::Tenure;
 use crate::fusion::Fuser;
 use crate::graph::{Discarded, Graph, NodeId};

@@ -53,6 +53,8 @@ pub(crate) enum Step {
     Position(usize),
     Call {
         code: Code,
+        /// See [`Function::derivatives`](crate::graph::Function::derivatives).
+        derivatives: Vec<usize>,
         operands: Vec<StepId>,
     },
     Fetch {

@@ -33,7 +33,9 @@ impl Activities {
     pub fn new(function: &Function, parameters: &[bool]) -> Result<Self, NoDerivative> {
         let values = vec![Activity::Still; function.value_count()].into();
         let mut this = Self { values, memory: Activity::Still, has_changed: true };
-        for (&parameter, _) in function.parameters().iter().zip(parameters).filter(|(_, is_active)| **is_active) {
+        for (&parameter, _) in
+            function.parameters().iter().zip(parameters).filter(|(_, is_active)| **is_active)
+        {
             this.raise(parameter, Activity::Active);
         }
         while std::mem::take(&mut this.has_changed) {
@@ -43,7 +45,9 @@ impl Activities {
                     this.follow(function, instruction).map_err(refusal)?;
                 }
                 for edge in block.terminator.edges() {
-                    for (&parameter, &argument) in function.blocks[edge.block].parameters.iter().zip(&edge.arguments) {
+                    for (&parameter, &argument) in
+                        function.blocks[edge.block].parameters.iter().zip(&edge.arguments)
+                    {
                         this.raise(parameter, this.values[argument]);
                     }
                 }
@@ -76,18 +80,28 @@ impl Activities {
             _ if all == Still => Still,
             Op::Compare(_) | Op::Print(_) => Still,
             Op::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Trunc | UnaryOp::RoundEven) => Still,
-            Op::Binary(BinaryOp::CopySign) | Op::Offset | Op::ToGeneric(_) | Op::FromGeneric(_) => worst(&arguments[..1]),
+            Op::Binary(BinaryOp::CopySign) | Op::Offset | Op::ToGeneric(_) | Op::FromGeneric(_) => {
+                worst(&arguments[..1])
+            }
             Op::Select => worst(&arguments[1..]),
             Op::Convert(Conversion::FloatToSigned | Conversion::FloatToUnsigned) => Still,
             Op::Convert(Conversion::Bitcast) if is_float(&arguments[0]) => Bits,
-            Op::Convert(_) if all == Bits && is_float(&results[0]) => return Err("makes a float of a float's bits"),
+            Op::Convert(_) if all == Bits && is_float(&results[0]) => {
+                return Err("makes a float of a float's bits");
+            }
             Op::Unary(_) | Op::Binary(_) | Op::MulAdd | Op::Approximate(_) | Op::Convert(_) => {
                 // The distance between two addresses is the same in the shadow.
                 if all == Active && !is_float(&results[0]) { Still } else { all }
             }
             Op::Load(..) if worst(arguments) == Bits => return Err("indexes a table with a float's bits"),
             Op::Load(..) if is_float(&results[0]) => Active,
-            Op::Load(..) => if self.memory == Bits { Bits } else { Still },
+            Op::Load(..) => {
+                if self.memory == Bits {
+                    Bits
+                } else {
+                    Still
+                }
+            }
             Op::Store(..) => {
                 let stored = worst(&arguments[1..]);
                 if stored == Active && !is_float(&arguments[1]) {
@@ -99,10 +113,15 @@ impl Activities {
             Op::Call(_) if all == Bits => return Err("passes a float's bits to a recursive function"),
             Op::Call(_) => {
                 // It may write through an address.
-                if arguments.iter().any(|value| function.type_of(*value) == Type::I64) && function.slots.len() > 0 {
+                if arguments.iter().any(|value| function.type_of(*value) == Type::I64)
+                    && function.slots.len() > 0
+                {
                     self.store(Active);
                 }
-                results.iter().filter(|result| is_float(result)).for_each(|&result| self.raise(result, Active));
+                results
+                    .iter()
+                    .filter(|result| is_float(result))
+                    .for_each(|&result| self.raise(result, Active));
                 return Ok(());
             }
             _ => return Err("gives a float to inline PTX, to an atomic operation or to another thread"),

@@ -52,7 +52,11 @@ pub(super) fn bottom_up(
 }
 
 /// Adds a copy of a function in which only the calls of recursive functions are left, and of those to be kept.
-pub(super) fn flattened(module: &mut Module, root: FunctionId, is_kept: &dyn Fn(FunctionId) -> bool) -> FunctionId {
+pub(super) fn flattened(
+    module: &mut Module,
+    root: FunctionId,
+    is_kept: &dyn Fn(FunctionId) -> bool,
+) -> FunctionId {
     let count = module.functions.len();
     let mut copies: Table<FunctionId, Function> = vec![Function::new(""); count].into();
     let callees = vec![Callee::default(); count].into();

@@ -31,8 +31,8 @@ mod unused;
 
 pub use self::activity::NoDerivative;
 pub use self::registers::{Register, Registers};
-pub use self::tangent::{Differentiator, tangent_type};
 use self::simplify::{Invariants, Stage};
+pub use self::tangent::{Differentiator, tangent_type};
 use crate::flow::{Flow, Loops};
 use crate::{Function, Global, GlobalId, Table, Terminator, Verified};
 

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::activity::{Activities, NoDerivative};
 use super::{Pipeline, inline};
 use crate::{
-    Approximation, BinaryOp, Builder, Comparison, Conversion, Function, FunctionId, Inline, Instruction, Module, Op,
-    SlotId, Terminator, Type, UnaryOp, Value, Values,
+    Approximation, BinaryOp, Builder, Comparison, Conversion, Function, FunctionId, Inline, Instruction,
+    Module, Op, SlotId, Terminator, Type, UnaryOp, Value, Values,
 };
 
 /// Differentiates the functions of a module that may still be under construction.
@@ -46,7 +46,12 @@ impl Builder {
 impl Differentiator {
     /// A function that takes the tangents of the parameters that are active after this one's, and gives those of
     /// its float results after its results. It prints nothing.
-    pub fn tangent(&mut self, module: &mut Module, of: FunctionId, active: &[bool]) -> Result<FunctionId, NoDerivative> {
+    pub fn tangent(
+        &mut self,
+        module: &mut Module,
+        of: FunctionId,
+        active: &[bool],
+    ) -> Result<FunctionId, NoDerivative> {
         if let Some(&known) = self.tangents.get(&(of, active.to_vec())) {
             return Ok(known);
         }
@@ -56,7 +61,8 @@ impl Differentiator {
         Pipeline::new(&mut function, &module.globals).settle();
         let activities = Activities::new(&function, active)?;
         function.inline = Inline::Auto;
-        let (builder, tangents, shadows) = (Builder::new(function), FxHashMap::default(), FxHashMap::default());
+        let (builder, tangents, shadows) =
+            (Builder::new(function), FxHashMap::default(), FxHashMap::default());
         let mut writer = Writer { differentiator: self, module, builder, activities, tangents, shadows };
         writer.function()?;
         let function = writer.builder.function;
@@ -78,7 +84,8 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn function(&mut self) -> Result<(), NoDerivative> {
         let blocks = self.builder.function.blocks.keys();
-        let parameters: Vec<_> = self.builder.function.blocks.values().map(|block| block.parameters.clone()).collect();
+        let parameters: Vec<_> =
+            self.builder.function.blocks.values().map(|block| block.parameters.clone()).collect();
         for (block, parameters) in self.builder.function.blocks.keys().zip(&parameters) {
             for &parameter in parameters.iter().filter(|&&parameter| self.activities.is_active(parameter)) {
                 let tangent = self.builder.parameter(block, tangent_type(self.builder.type_of(parameter)));
@@ -107,7 +114,8 @@ impl Writer<'_> {
             self.builder.function.blocks[block].terminator = terminator;
         }
         let results = &mut self.builder.function.results;
-        let tangents: Vec<_> = results.iter().filter(|ty| ty.is_float()).map(|&ty| tangent_type(ty)).collect();
+        let tangents: Vec<_> =
+            results.iter().filter(|ty| ty.is_float()).map(|&ty| tangent_type(ty)).collect();
         results.extend(tangents);
         Ok(())
     }
@@ -133,7 +141,12 @@ impl Writer<'_> {
     }
 
     /// The sum of these values' tangents, each times its slope, which is worked out only if there is a tangent.
-    fn combination(&mut self, ty: Type, terms: &[Value], slope: &dyn Fn(&mut Builder, usize) -> Option<Value>) -> Value {
+    fn combination(
+        &mut self,
+        ty: Type,
+        terms: &[Value],
+        slope: &dyn Fn(&mut Builder, usize) -> Option<Value>,
+    ) -> Value {
         let mut sum = None;
         for (number, term) in terms.iter().enumerate() {
             let Some(&tangent) = self.tangents.get(term) else { continue };
@@ -170,7 +183,8 @@ impl Writer<'_> {
                 }
                 // Memory that was zeroed as integers may be read as floats.
                 let integers = arguments[stored.len()..].iter().map(|&value| self.builder.type_of(value));
-                stored.extend(integers.collect::<Vec<_>>().into_iter().map(|ty| self.builder.constant(ty, 0)));
+                stored
+                    .extend(integers.collect::<Vec<_>>().into_iter().map(|ty| self.builder.constant(ty, 0)));
                 self.builder.effect(op, &stored);
                 return Ok(());
             }
@@ -194,15 +208,19 @@ impl Writer<'_> {
         let slopes = self.builder.emit(Op::Call(rule), &[arguments, results].concat(), &types);
         let (terms, results) = (self.floats(arguments), self.floats(results));
         let tangent = |(&result, slopes): (&Value, &[Value])| {
-            self.combination(tangent_type(self.builder.type_of(result)), &terms, &|_, number| Some(slopes[number]))
+            self.combination(tangent_type(self.builder.type_of(result)), &terms, &|_, number| {
+                Some(slopes[number])
+            })
         };
         results.iter().zip(slopes.chunks(terms.len())).map(tangent).collect()
     }
 
     fn recursive_call(&mut self, callee: FunctionId, mut call: Instruction) -> Result<(), NoDerivative> {
-        let active: Vec<_> = call.arguments.iter().map(|argument| self.tangents.contains_key(argument)).collect();
+        let active: Vec<_> =
+            call.arguments.iter().map(|argument| self.tangents.contains_key(argument)).collect();
         call.op = Op::Call(self.differentiator.tangent(self.module, callee, &active)?);
-        let tangents: Vec<_> = call.arguments.iter().filter_map(|argument| self.tangents.get(argument)).copied().collect();
+        let tangents: Vec<_> =
+            call.arguments.iter().filter_map(|argument| self.tangents.get(argument)).copied().collect();
         call.arguments.extend(tangents);
         for result in self.floats(&call.results) {
             let tangent = self.builder.function.new_value(tangent_type(self.builder.type_of(result)));
@@ -240,19 +258,24 @@ impl Writer<'_> {
                 self.pure(Op::Select, &[is_first, arguments[0], arguments[1]], result)?
             }
             Op::Convert(_) | Op::Binary(Add) => self.combination(ty, arguments, &|_, _| None),
-            Op::Unary(UnaryOp::Negate) | Op::Binary(Sub) => self.combination(ty, arguments, &|builder, number| {
-                (number + 1 == arguments.len()).then(|| builder.float(ty, -1.0))
-            }),
+            Op::Unary(UnaryOp::Negate) | Op::Binary(Sub) => {
+                self.combination(ty, arguments, &|builder, number| {
+                    (number + 1 == arguments.len()).then(|| builder.float(ty, -1.0))
+                })
+            }
             Op::Binary(Mul) | Op::MulAdd => {
                 self.combination(ty, arguments, &|_, number| (number < 2).then(|| arguments[1 - number]))
             }
             Op::Binary(DivFloat) => {
-                let slope = |builder: &mut Builder, number| (number == 1).then(|| builder.unary(UnaryOp::Negate, result));
+                let slope = |builder: &mut Builder, number| {
+                    (number == 1).then(|| builder.unary(UnaryOp::Negate, result))
+                };
                 let numerator = self.combination(ty, arguments, &slope);
                 self.builder.binary(DivFloat, numerator, arguments[1])
             }
             Op::Unary(UnaryOp::Sqrt) | Op::Approximate(Approximation::Sqrt) => {
-                let (tangent, twice) = (self.or_zero(arguments[0])?, self.builder.binary(Add, result, result));
+                let (tangent, twice) =
+                    (self.or_zero(arguments[0])?, self.builder.binary(Add, result, result));
                 self.builder.binary(DivFloat, tangent, twice)
             }
             Op::Unary(UnaryOp::Abs) => self.combination(ty, arguments, &|builder, _| {
@@ -275,7 +298,9 @@ impl Writer<'_> {
 /// The slope at `x`, where the function is `y`.
 fn approximate_slope(builder: &mut Builder, function: Approximation, x: Value, y: Value) -> Value {
     use std::f64::consts::{LN_2, LOG2_E};
-    let approximate = |builder: &mut Builder, function, value| builder.value(Op::Approximate(function), &[value], Type::F32);
+    let approximate = |builder: &mut Builder, function, value| {
+        builder.value(Op::Approximate(function), &[value], Type::F32)
+    };
     let (factor, value) = match function {
         Approximation::Reciprocal | Approximation::Tanh => (-1.0, builder.binary(BinaryOp::Mul, y, y)),
         Approximation::Sqrt => (0.5, approximate(builder, Approximation::Reciprocal, y)),
@@ -285,6 +310,7 @@ fn approximate_slope(builder: &mut Builder, function: Approximation, x: Value, y
         Approximation::Sin => (1.0, approximate(builder, Approximation::Cos, x)),
         Approximation::Cos => (-1.0, approximate(builder, Approximation::Sin, x)),
     };
-    let [factor, addend] = [factor, if function == Approximation::Tanh { 1.0 } else { 0.0 }].map(|number| builder.float(Type::F32, number));
+    let [factor, addend] = [factor, if function == Approximation::Tanh { 1.0 } else { 0.0 }]
+        .map(|number| builder.float(Type::F32, number));
     builder.value(Op::MulAdd, &[factor, value, addend], Type::F32)
 }

@@ -46,7 +46,8 @@ impl Lowering {
             first = if number == wanted { flat.len() } else { first };
             flat.extend_from_slice(&argument.parts);
         }
-        let weights: Vec<_> = of_result.parts.iter().copied().filter(|&part| self.builder.type_of(part).is_float()).collect();
+        let weights: Vec<_> =
+            of_result.parts.iter().copied().filter(|&part| self.builder.type_of(part).is_float()).collect();
         let mut cotangent = self.zeroed(&types[wanted]);
         for (number, part) in cotangent.parts.iter_mut().enumerate() {
             let ty = self.builder.type_of(*part);
@@ -59,7 +60,13 @@ impl Lowering {
     }
 
     /// The sum of the slopes of a function's float results by one argument, each times its weight.
-    fn weighted_slopes(&mut self, function: FunctionId, arguments: &[ir::Value], by: usize, weights: &[ir::Value]) -> Lowered<ir::Value> {
+    fn weighted_slopes(
+        &mut self,
+        function: FunctionId,
+        arguments: &[ir::Value],
+        by: usize,
+        weights: &[ir::Value],
+    ) -> Lowered<ir::Value> {
         let active: Vec<_> = (0..arguments.len()).map(|number| number == by).collect();
         let tangent = match self.differentiator.tangent(&mut self.module, function, &active) {
             Ok(tangent) => tangent,
@@ -72,9 +79,16 @@ impl Lowering {
                 return Err(super::Stop::Refused(Box::new(super::Refusal { reason, location: place })));
             }
         };
-        let (types, ty) = (self.module.functions[tangent].results.clone(), ir::tangent_type(self.builder.type_of(arguments[by])));
+        let (types, ty) = (
+            self.module.functions[tangent].results.clone(),
+            ir::tangent_type(self.builder.type_of(arguments[by])),
+        );
         // A single weight goes in as the tangent, so a branch that ignores the argument gives exactly zero.
-        let seed = if let &[weight] = weights { self.builder.float_as(weight, ty) } else { self.builder.float(ty, 1.0) };
+        let seed = if let &[weight] = weights {
+            self.builder.float_as(weight, ty)
+        } else {
+            self.builder.float(ty, 1.0)
+        };
         let results = self.builder.emit(Op::Call(tangent), &[arguments, &[seed]].concat(), &types);
         let slopes = &results[results.len() - weights.len()..];
         if let &[weighted] = slopes {

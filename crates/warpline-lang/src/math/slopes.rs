@@ -52,7 +52,8 @@ unary! {
 /// By reflection, the recurrence, and then the asymptotic series (Abramowitz and Stegun, 6.3.7, 6.3.5 and 6.3.18).
 #[device]
 fn digamma<T: Float>(x: T) -> T {
-    let (mut z, mut sum) = if x <= T::ZERO { (T::ONE - x, -T::PI / (T::PI * x.fract()).tan()) } else { (x, T::ZERO) };
+    let (mut z, mut sum) =
+        if x <= T::ZERO { (T::ONE - x, -T::PI / (T::PI * x.fract()).tan()) } else { (x, T::ZERO) };
     while z < T::from_f32(12.0) {
         (z, sum) = (z + T::ONE, sum - z.recip());
     }
@@ -71,7 +72,11 @@ pub(crate) fn sin_cos<T: Float>(_: T, (sine, cosine): (T, T)) -> [T; 2] {
 
 #[device]
 pub(crate) fn powi<T: Float>(x: T, exponent: i32, _: T) -> T {
-    if exponent == 0 { T::ZERO } else { crate::Number::cast::<T>(exponent) * x.powi(exponent.saturating_sub(1)) }
+    if exponent == 0 {
+        T::ZERO
+    } else {
+        crate::Number::cast::<T>(exponent) * x.powi(exponent.saturating_sub(1))
+    }
 }
 
 /// Where the power is constant on a whole side, its slope is zero, and not zero times an infinity.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use warpline_lang::data::{Data, Element, Encoder};
 use warpline_lang::program::{self, MAX_LEN, TypeHandle};
 
-use super::{Closure, DeviceFn, Input, Output, Region, Sink, Source};
+use super::{Closure, DeviceFn, Input, Origin, Output, Region, Sink, Source};
 use crate::memory::Buffer;
 use crate::{Device, Result};
 
@@ -112,6 +112,24 @@ impl<'a> Argument<'a> {
             Kind::Value(..) | Kind::Constant(..) => (None, None),
         };
         own.into_iter().chain(closure.into_iter().flat_map(Closure::arrays).map(|array| array.device()))
+    }
+
+    /// Adds those of its arrays that a derivative goes through.
+    #[inline]
+    pub(super) fn gather_origins(&self, origins: &mut Vec<Origin>) {
+        match &self.0 {
+            Kind::Source(_, source) => origins.extend(source.origin()),
+            Kind::Sink(_, sink) => origins.extend(sink.origin()),
+            Kind::Function(closure) => origins.extend(closure.arrays().filter_map(|array| array.origin())),
+            Kind::Value(..) | Kind::Constant(..) => {}
+        }
+    }
+
+    /// See [`Sink::follow`].
+    pub(super) fn follow(&mut self, kernel: &str, origins: &[Origin]) {
+        if let Kind::Sink(_, sink) = &mut self.0 {
+            sink.follow(kernel, origins);
+        }
     }
 
     /// What is wrong with the array's shape, if anything.

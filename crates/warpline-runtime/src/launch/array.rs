@@ -1,5 +1,6 @@
 //! What a launch needs from an array, which is defined above this crate.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -30,6 +31,11 @@ pub trait Source: Send + Sync {
 
     /// Evaluates it. If `contiguous`, the elements must be adjacent and in row-major order.
     fn read(&self, contiguous: bool) -> Result<Region>;
+
+    /// Where it comes from, if a derivative is being taken by that.
+    fn origin(&self) -> Option<Origin> {
+        None
+    }
 }
 
 /// An array that a kernel can write.
@@ -42,7 +48,18 @@ pub trait Sink {
 
     /// Evaluates it, into memory that no other array shares and in which no two elements coincide.
     fn write(&mut self, contiguous: bool) -> Result<Region>;
+
+    /// As for a [`Source`].
+    fn origin(&self) -> Option<Origin> {
+        None
+    }
+
+    /// Learns that a kernel writes it, whose arrays have these origins.
+    fn follow(&mut self, _kernel: &str, _origins: &[Origin]) {}
 }
+
+/// What the arrays' crate knows of a value that a derivative goes through.
+pub type Origin = Box<dyn Any>;
 
 /// What can be passed for a kernel's `&[T]` or `View<T, N>` parameter.
 #[diagnostic::on_unimplemented(

@@ -15,7 +15,7 @@ use warpline_lang::definition::Callee;
 use warpline_lang::program::Settings;
 
 pub use self::argument::{Argument, Bindings};
-pub use self::array::{Input, Output, Region, Sink, Source};
+pub use self::array::{Input, Origin, Output, Region, Sink, Source};
 pub(crate) use self::child::launch_family;
 pub use self::child::{ChildLaunch, Parameter};
 pub use self::closure::{Capture, Captured, Closure, DeviceFn};
@@ -150,6 +150,11 @@ impl<'a> Launch<'a> {
         let (device, instance) = self.bind(request.rank(), &mut bindings)?;
         if request.is_empty() {
             return device.check();
+        }
+        let mut origins = Vec::new();
+        self.arguments.iter().for_each(|(_, argument)| argument.gather_origins(&mut origins));
+        if !origins.is_empty() {
+            self.arguments.iter_mut().for_each(|(_, argument)| argument.follow(self.kernel.name, &origins));
         }
         let kernel = device.instance(&instance)?;
         let geometry = request.geometry(&kernel, self.shared_bytes)?;

@@ -300,13 +300,23 @@ impl<'a> Launch<'a> {
 
     /// Evaluates the arrays, and writes their addresses into the values.
     fn bind(&mut self) -> Result<Vec<Bound>> {
-        let mut arrays = Vec::new();
+        let origin = |array: &ArrayRef<'_>| match array {
+            ArrayRef::Read(source) => source.origin(),
+            ArrayRef::Write(sink) => sink.origin(),
+        };
+        let fields = self.values.iter().flat_map(|value| &value.arrays);
+        let (origins, mut arrays) =
+            (fields.filter_map(|field| origin(&field.array)).collect::<Vec<_>>(), Vec::new());
         // Sinks first: one that shares its buffer with a source gets a buffer of its own.
         for access in [Access::Update, Access::Read] {
             for (position, value) in self.values.iter_mut().enumerate() {
                 for field in &mut value.arrays {
                     let region = match (&mut field.array, access) {
-                        (ArrayRef::Write(sink), Access::Update) => sink.write(true)?,
+                        (ArrayRef::Write(sink), Access::Update) => {
+                            let region = sink.write(true)?;
+                            sink.follow(&self.kernel.signature().name, &origins);
+                            region
+                        }
                         (ArrayRef::Read(source), Access::Read) => source.read(true)?,
                         _ => continue,
                     };

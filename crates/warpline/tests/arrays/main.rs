@@ -2,6 +2,7 @@
 
 mod assignment;
 mod capture;
+mod derivatives;
 mod devices;
 mod edge_cases;
 mod elements;

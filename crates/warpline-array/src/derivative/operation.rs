@@ -1,0 +1,155 @@
+//! Operations with a rule of their own.
+
+use warpline_runtime::Result;
+
+use super::arrays::{Arrays, handles, hollow, rebuilt};
+use super::vjp;
+use crate::schedule::{Handle, Rule, enter};
+
+/// A function of arrays together with its derivative. It is how a kernel, or any other code that Warpline cannot see
+/// into, gets one.
+///
+/// ```
+/// use warpline::derivative::{Operation, grad};
+/// use warpline::prelude::*;
+///
+/// #[kernel]
+/// fn cube(x: &[f32], y: &mut [f32]) {
+///     let i = grid::index();
+///     if i < y.len() {
+///         y[i] = x[i] * x[i] * x[i];
+///     }
+/// }
+///
+/// struct Cube;
+///
+/// impl Operation for Cube {
+///     type Input = Array<f32>;
+///     type Output = Array<f32>;
+///
+///     fn forward(&self, x: &Array<f32>) -> warpline::Result<Array<f32>> {
+///         let mut y = Array::zeros(x.shape(), x.device());
+///         cube(x, &mut y).launch(x.len())?;
+///         Ok(y)
+///     }
+///
+///     fn backward(&self, x: &Array<f32>, _: &Array<f32>, dy: &Array<f32>) -> warpline::Result<Array<f32>> {
+///         Ok(3.0 * x * x * dy)
+///     }
+/// }
+///
+/// let x = Array::from_slice(&[1.0, 2.0], [2], &Device::auto()?)?;
+/// assert_eq!(grad(&x, |x| Cube.apply(x).unwrap().sum()).to_vec()?, [3.0, 12.0]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+pub trait Operation: Sized + Send + Sync + 'static {
+    /// What it can be differentiated by.
+    type Input: Arrays + Send + Sync + 'static;
+    /// Its results.
+    type Output: Arrays + Send + Sync + 'static;
+
+    /// Computes it. To have the derivative too, call [`apply`](Self::apply).
+    fn forward(&self, input: &Self::Input) -> Result<Self::Output>;
+
+    /// The input's cotangents, from the output's. Each may have any shape that its array broadcasts to, and is then
+    /// summed. If this is made of operations that have derivatives, higher orders and [`jvp`](super::jvp) work too.
+    fn backward(
+        &self,
+        input: &Self::Input,
+        output: &Self::Output,
+        cotangent: &Self::Output,
+    ) -> Result<Self::Input>;
+
+    /// Computes it, and has any derivative that is being taken use [`backward`](Self::backward).
+    ///
+    /// # Errors
+    ///
+    /// Those of [`forward`](Self::forward).
+    fn apply(self, input: &Self::Input) -> Result<Self::Output> {
+        let output = self.forward(&untraced(input))?;
+        let backward = move |input: &_, output: &_, cotangent: &_| self.backward(input, output, cotangent);
+        Ok(ruled(std::any::type_name::<Self>(), input, &output, true, backward))
+    }
+}
+
+fn untraced<A: Arrays>(arrays: &A) -> A {
+    rebuilt(arrays, handles(arrays).into_iter().map(|handle| handle.traced_to(None)).collect())
+}
+
+/// The output, as what comes from the input by this rule. With `keeps_origins`, it also goes on coming from whatever
+/// it is traced to, as it is if its function used other traced arrays than the input's.
+fn ruled<I, O>(
+    name: &'static str,
+    input: &I,
+    output: &O,
+    keeps_origins: bool,
+    backward: impl Fn(&I, &O, &O) -> Result<I> + Send + Sync + 'static,
+) -> O
+where
+    I: Arrays + Send + Sync + 'static,
+    O: Arrays + Send + Sync + 'static,
+{
+    let (inputs, mut outputs, mut backward) = (handles(input), handles(output), Some(backward));
+    let others = if keeps_origins { &outputs[..] } else { &[] };
+    let origins = inputs.iter().chain(others).map(Handle::origin).collect();
+    enter(name, origins, &mut outputs, &mut |outputs| {
+        let (input, output) = (rebuilt(input, inputs.clone()), rebuilt(output, outputs.to_vec()));
+        let backward = backward.take().expect("a rule is made once");
+        Rule::Given(Box::new(move |cotangents| {
+            let mut given = handles(&backward(&input, &output, &rebuilt(&output, cotangents.to_vec()))?);
+            given.extend(cotangents.iter().filter(|_| keeps_origins).cloned());
+            Ok(given)
+        }))
+    });
+    rebuilt(output, outputs)
+}
+
+/// An output that was computed from the input, with this rule in place of what was recorded on the way. The rule
+/// takes the input, the output and its cotangent.
+pub fn with_rule<I, O>(
+    name: &'static str,
+    input: &I,
+    output: &O,
+    backward: impl Fn(&I, &O, &O) -> Result<I> + Send + Sync + 'static,
+) -> O
+where
+    I: Arrays + Send + Sync + 'static,
+    O: Arrays + Send + Sync + 'static,
+{
+    ruled(name, input, output, false, backward)
+}
+
+/// [`with_rule`] for a linear function, which keeps nothing for its rule.
+pub fn with_adjoint<I, O>(
+    name: &'static str,
+    input: &I,
+    output: &O,
+    adjoint: impl Fn(&O) -> Result<I> + Send + Sync + 'static,
+) -> O
+where
+    I: Arrays,
+    O: Arrays + Send + Sync + 'static,
+{
+    let (mut outputs, mut parts) = (handles(output), Some((hollow(output), adjoint)));
+    enter(name, handles(input).iter().map(Handle::origin).collect(), &mut outputs, &mut |_| {
+        let (model, adjoint) = parts.take().expect("a rule is made once");
+        Rule::Given(Box::new(move |cotangents| Ok(handles(&adjoint(&rebuilt(&model, cotangents.to_vec()))?))))
+    });
+    rebuilt(output, outputs)
+}
+
+/// Calls a function, and keeps only its input and its output for a derivative, which calls it again. That trades time
+/// for the memory of all that lies between.
+///
+/// The function must give the same both times, so pass it its random numbers. An array that it captures is
+/// differentiated by as usual, and saves no memory.
+pub fn recompute<I, O>(input: &I, function: impl Fn(&I) -> O + Send + Sync + 'static) -> O
+where
+    I: Arrays + Send + Sync + 'static,
+    O: Arrays + Send + Sync + 'static,
+{
+    let output = function(&untraced(input));
+    ruled("recompute", input, &output, true, move |input, _, cotangent| {
+        Ok(vjp(input, &function).1.apply(cotangent))
+    })
+}

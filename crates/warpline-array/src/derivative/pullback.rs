@@ -1,0 +1,144 @@
+//! Records a function on a tape of its own, and walks that backward.
+
+use std::sync::Arc;
+
+use warpline_runtime::Error;
+
+use super::rules;
+use crate::array::shape_error;
+use crate::layout;
+use crate::schedule::{Entry, Form, Handle, Origin, Record, Rule, Step, Tape, enter};
+
+/// The record of one call, from its variables to its results.
+#[derive(Clone)]
+pub(super) struct Pullback {
+    tape: Arc<Tape>,
+    record: Record,
+    /// They have the first slots.
+    variables: Vec<Origin>,
+    results: Vec<(Form, Option<usize>)>,
+}
+
+/// Closes a tape even if its function panics.
+struct Recording(Arc<Tape>);
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// A value that is an error, and whose own derivatives by whatever these depend on are that error too.
+fn failed(form: &Form, error: &Error, causes: Vec<Option<Origin>>) -> Handle {
+    let mut failed = [form.scheduler.failed(form.element, &form.shape, error.clone())];
+    enter("", causes, &mut failed, &mut |_| Rule::Missing(error.clone()));
+    let [failed] = failed;
+    failed
+}
+
+impl Pullback {
+    pub fn record(inputs: &[Handle], function: &mut dyn FnMut(Vec<Handle>) -> Vec<Handle>) -> Self {
+        let recording = Recording(Arc::default());
+        let tape = Arc::clone(&recording.0);
+        let variables: Vec<_> = inputs.iter().map(|input| tape.variable(input)).collect();
+        let origins = variables.iter().filter_map(Handle::origin).collect();
+        let results = function(variables);
+        let slot =
+            |result: &Handle| (result.form(), result.origin().and_then(|origin| origin.slot_on(&tape)));
+        Self { results: results.iter().map(slot).collect(), record: tape.close(), variables: origins, tape }
+    }
+
+    /// The cotangent of a function's one input.
+    pub fn through(input: &Handle, of_result: &Handle, function: &dyn Fn(&Handle) -> Handle) -> Handle {
+        let pullback = Self::record(std::slice::from_ref(input), &mut |inputs| vec![function(&inputs[0])]);
+        pullback.apply(std::slice::from_ref(of_result)).remove(0)
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = &Form> {
+        self.results.iter().map(|result| &result.0)
+    }
+
+    /// The variables' cotangents, from ones that have the results' forms. What a step kept is let go as soon as it has
+    /// been used.
+    pub fn apply(self, of_results: &[Handle]) -> Vec<Handle> {
+        let Self { tape, record: Record { entries, slots, gap }, variables, results } = self;
+        if let Some(error) = gap {
+            let causes = || variables.iter().cloned().map(Some).chain(of_results.iter().map(Handle::origin));
+            return variables
+                .iter()
+                .map(|variable| failed(variable.form(), &error, causes().collect()))
+                .collect();
+        }
+        let mut cotangents = vec![None; slots];
+        let add = |sum: &mut Option<Handle>, more: Handle| {
+            *sum = Some(sum.take().map_or(more.clone(), |sum| sum.plus(&more)))
+        };
+        for ((_, slot), cotangent) in results.iter().zip(of_results) {
+            slot.inspect(|&slot| add(&mut cotangents[slot], cotangent.clone()));
+        }
+        for Entry(step, first) in entries.into_iter().rev() {
+            let own = &mut cotangents[first..][..step.outputs.len()];
+            if own.iter().all(Option::is_none) {
+                continue;
+            }
+            let own: Vec<_> = own
+                .iter_mut()
+                .zip(&step.outputs)
+                .map(|(own, form)| own.take().unwrap_or_else(|| form.zeros()))
+                .collect();
+            let wanted = step.inputs.iter().enumerate().filter_map(|(position, origin)| {
+                let origin = origin.as_ref()?;
+                Some((position, origin.form(), origin.slot_on(&tape)?))
+            });
+            let given = given(&step, &own);
+            for (position, form, slot) in wanted {
+                let cotangent = match (&given, &step.rule) {
+                    (Err(error), _) => failed(
+                        form,
+                        error,
+                        step.inputs.iter().cloned().chain(own.iter().map(Handle::origin)).collect(),
+                    ),
+                    _ if form.len() == 0 || step.outputs.iter().all(|output| output.len() == 0) => continue,
+                    (_, Rule::Primitive(operation, inputs)) => {
+                        rules::cotangent(step.name, operation, inputs, position, form, &own[0])
+                    }
+                    (Ok(given), _) => given[position].clone(),
+                };
+                add(&mut cotangents[slot], cotangent.unbroadcast(&form.shape));
+            }
+        }
+        variables
+            .iter()
+            .zip(cotangents)
+            .map(|(variable, cotangent)| cotangent.unwrap_or_else(|| variable.form().zeros()))
+            .collect()
+    }
+}
+
+/// The cotangents from a step's rule, unless it is a primitive's.
+fn given(step: &Step, of_outputs: &[Handle]) -> Result<Vec<Handle>, Error> {
+    let cotangents = match &step.rule {
+        Rule::Primitive(..) => return Ok(Vec::new()),
+        Rule::Missing(error) => return Err(error.clone()),
+        Rule::Given(backward) => backward(of_outputs)?,
+    };
+    let refuse = |what: String| {
+        let help = "a cotangent is on its input's device, and has its shape or one that it broadcasts to";
+        Err(shape_error(format!("the rule of `{}` gave {what}", step.name), help))
+    };
+    if cotangents.len() != step.inputs.len() {
+        return refuse(format!("{} cotangents for {} inputs", cotangents.len(), step.inputs.len()));
+    }
+    for (number, (cotangent, origin)) in cotangents.iter().zip(&step.inputs).enumerate() {
+        let Some(Form { scheduler, shape, .. }) = origin.as_ref().map(Origin::form) else { continue };
+        let (own, device) = (&cotangent.shape()[..], cotangent.device());
+        if layout::broadcast(shape, own).as_deref() != Some(own) || *device != scheduler.device {
+            return refuse(format!(
+                "the shape {own:?} on {device} for input {number}, which has {:?} on {}",
+                &shape[..],
+                scheduler.device
+            ));
+        }
+    }
+    Ok(cotangents)
+}
