@@ -156,6 +156,7 @@ impl Over {
 }
 
 /// A transform that has been checked against its input.
+#[derive(Clone)]
 pub(crate) struct Request {
     pub name: &'static str,
     /// The shape that the input is cut or padded to.

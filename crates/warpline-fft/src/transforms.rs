@@ -2,6 +2,7 @@
 //!
 //! Scaling is on the spectrum's side, where it fuses with a filter or a magnitude.
 
+use warpline_array::derivative::with_adjoint;
 use warpline_array::extension::Field;
 use warpline_array::{Array, Padding};
 use warpline_lang::{Complex, Real, Scalar};
@@ -149,7 +150,11 @@ fn steps_for<T: Scalar>(array: &Array<T>, kind: Kind, request: &Request, real_by
 #[track_caller]
 fn complex<T: Real>(array: Array<Complex<T>>, kind: Kind, request: &Request) -> Array<Complex<T>> {
     let steps = steps_for(&array, kind, request, size_of::<T>());
-    through(array, &steps, request.name)
+    let input = array.is_traced().then(|| array.clone());
+    let opposite = if kind == Kind::Forward { Kind::Inverse } else { Kind::Forward };
+    linear(input, through(array, &steps, request.name), request, move |terms, request| {
+        complex(terms.clone(), opposite, request)
+    })
 }
 
 /// Takes an array through steps that are all complex.
@@ -169,8 +174,12 @@ fn from_real<T: Real>(signal: &Array<T>, request: &Request) -> Array<Complex<T>>
     } else {
         let steps = steps_for(&signal, Kind::RealForward, request, size_of::<T>());
         let (first, rest) = steps.split_first().expect("the halved axis takes a step");
+        let input = signal.is_traced().then(|| signal.clone());
         let half = node::from_real(request.name, &first.arrange(signal), first.pass.clone());
-        through(first.restore(half), rest, request.name)
+        linear(input, through(first.restore(half), rest, request.name), request, |terms, request| {
+            let request = Request { input: terms.shape().to_vec(), scale: 1.0, ..request.clone() };
+            to_real(&(terms / multiplicities(terms, &request)), &request)
+        })
     };
     scaled(spectrum, request.scale)
 }
@@ -183,6 +192,32 @@ fn to_real<T: Real>(spectrum: &Array<Complex<T>>, request: &Request) -> Array<T>
     }
     let steps = steps_for(&spectrum, Kind::RealInverse, request, size_of::<T>());
     let (last, rest) = steps.split_last().expect("the halved axis takes a step");
+    let input = spectrum.is_traced().then(|| spectrum.clone());
     let half = last.arrange(through(spectrum, rest, request.name));
-    last.restore(node::to_real(request.name, &half, last.pass.clone()))
+    let signal = last.restore(node::to_real(request.name, &half, last.pass.clone()));
+    linear(input, signal, request, |signal, request| {
+        let request = Request { input: request.signal.clone(), scale: 1.0, ..request.clone() };
+        let terms = from_real(signal, &request);
+        &terms * multiplicities(&terms, &request)
+    })
+}
+
+/// An output with this adjoint for its derivative, if there is an input that one is being taken by.
+fn linear<T: Scalar, U: Scalar>(
+    input: Option<Array<T>>,
+    output: Array<U>,
+    request: &Request,
+    adjoint: impl Fn(&Array<U>, &Request) -> Array<T> + Send + Sync + 'static,
+) -> Array<U> {
+    let Some(input) = input else { return output };
+    let request = request.clone();
+    with_adjoint(request.name, &input, &output, move |cotangent| Ok(adjoint(cotangent, &request)))
+}
+
+/// How many terms of the whole spectrum each of half a spectrum's stands for.
+fn multiplicities<T: Real>(half: &Array<Complex<T>>, request: &Request) -> Array<Complex<T>> {
+    let axis = request.halved.expect("the transform is real");
+    let shape = [&[half.shape()[axis]][..], &vec![1; half.ndim() - axis - 1]].concat();
+    let twice = Array::arange(0, shape[0], 1usize, half.device()).reshape(shape) * 2;
+    (twice % request.signal[axis]).equal(0).if_else(1u8, 2).cast()
 }

@@ -7,6 +7,7 @@ use warpline_runtime::Result;
 use crate::batch::Batch;
 use crate::failure::{Breakdown, Site};
 use crate::matrices::{RightSide, diagonals, is_not_finite, split_square, transposed};
+use crate::rules::as_cholesky;
 use crate::{cusolver, host};
 
 /// The lower triangular `L` with `A = L Lᴴ`, for Hermitian positive definite matrices. Only their lower triangles are
@@ -33,10 +34,8 @@ use crate::{cusolver, host};
 pub fn cholesky<T: Field>(a: &Array<T>) -> Result<Array<T>> {
     let site = Site::new("cholesky");
     split_square(site.name, a.shape());
-    Ok(transposed(
-        &lazy_strided(site.name, a.shape(), &[a], move |inputs| factor::<T>(site, &inputs.array(0)))
-            .eval()?,
-    ))
+    let upper = lazy_strided(site.name, a.shape(), &[a], move |inputs| factor::<T>(site, &inputs.array(0)));
+    Ok(as_cholesky(transposed(&upper.eval()?), a))
 }
 
 /// Gives the transposes of the factors.

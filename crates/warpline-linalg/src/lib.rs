@@ -2,7 +2,7 @@
 //!
 //! Each of `cholesky`, `lu`, `qr`, `svd` and `eigen` copies its matrices into a column-major `batch`, has `cusolver` or
 //! `host` overwrite that, and turns what went wrong into a `failure`. Only those two layers differ between devices, and
-//! neither is generic. `solve` and `least_squares` are array operations on the factors.
+//! neither is generic. `solve` and `least_squares` are array operations on the factors, and `rules` has derivatives.
 //!
 //! This crate is an implementation detail of `warpline`, which re-exports its user-facing parts.
 
@@ -19,6 +19,7 @@ mod least_squares;
 mod lu;
 mod matrices;
 mod qr;
+mod rules;
 mod solve;
 mod svd;
 

@@ -7,6 +7,7 @@ use warpline_runtime::Result;
 use crate::failure::Site;
 use crate::lu::{LogDeterminant, Lu};
 use crate::matrices::{RightSide, identities, join, split_square};
+use crate::rules::{as_determinant, as_log_determinant, as_solution};
 
 /// The `x` with `A x = b`.
 ///
@@ -44,9 +45,10 @@ pub fn solve<T: Field>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
 }
 
 fn solution<T: Field>(site: Site, a: &Array<T>, columns: &Array<T>) -> Array<T> {
-    lazy_strided(site.name, columns.shape(), &[a, columns], move |inputs| {
+    let x = lazy_strided(site.name, columns.shape(), &[a, columns], move |inputs| {
         Ok(Lu::<T>::regular(site, &inputs.array(0))?.substitute(&inputs.array(1)))
-    })
+    });
+    as_solution(x, a, columns)
 }
 
 /// The inverses. To multiply by one, [`solve`] is faster and more accurate.
@@ -83,7 +85,7 @@ fn inverse<T: Field>(site: Site, a: &Array<T>) -> Result<Array<T>> {
 #[track_caller]
 pub fn det<T: Field>(a: &Array<T>) -> Result<Array<T>> {
     split_square("det", a.shape());
-    Lu::finite(Site::new("det"), a)?.det().eval()
+    Ok(as_determinant(Lu::finite(Site::new("det"), &a.stop_gradient())?.det().eval()?, a))
 }
 
 /// The signs of the determinants, and the logarithms of their magnitudes.
@@ -99,9 +101,9 @@ pub fn det<T: Field>(a: &Array<T>) -> Result<Array<T>> {
 #[track_caller]
 pub fn slogdet<T: Field>(a: &Array<T>) -> Result<LogDeterminant<T>> {
     split_square("slogdet", a.shape());
-    let determinant = Lu::finite(Site::new("slogdet"), a)?.slogdet();
+    let determinant = Lu::finite(Site::new("slogdet"), &a.stop_gradient())?.slogdet();
     (&determinant.sign, &determinant.ln_abs).eval()?;
-    Ok(determinant)
+    Ok(as_log_determinant(determinant, a))
 }
 
 /// The product of so many of each matrix, or of its inverse if `exponent` is negative, by repeated squaring.

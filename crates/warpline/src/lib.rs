@@ -335,6 +335,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../../../docs/arrays.md")]
     mod arrays {}
+    #[doc = include_str!("../../../docs/derivatives.md")]
+    mod derivatives {}
     #[doc = include_str!("../../../docs/devices.md")]
     mod devices {}
     #[cfg(feature = "fft")]

@@ -13,7 +13,7 @@ use super::Array;
 use super::shape::expect_shape;
 use crate::graph::{ElementType, Function, Operation};
 use crate::layout::{self, Shape};
-use crate::schedule::{Handle, Input, Scheduler};
+use crate::schedule::{Form, Handle, Input, Scheduler};
 
 /// What can stand beside an array in an element-wise operation: an array of the same element type,
 /// owned or borrowed, or one value of that type.
@@ -161,7 +161,8 @@ pub(super) fn map(name: &'static str, element: ElementType, closure: Closure, ar
             for array in arrays {
                 shape = common_shape(name, &shape, array.shape());
             }
-            arrays[0].scheduler().failed(element, &shape, error)
+            let form = Form { scheduler: arrays[0].scheduler(), element, shape };
+            form.failed(&error, arrays.iter().map(|array| array.origin()).collect())
         }
     }
 }

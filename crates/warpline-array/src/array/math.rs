@@ -26,12 +26,23 @@ fn square<T: Arithmetic>(value: T) -> T {
 }
 
 #[device]
+#[derivative(level::twin::<T>)]
 fn sign<T: Number>(value: T) -> T {
     match value {
         _ if value > T::ZERO => T::ONE,
         _ if value < T::ZERO => T::ZERO - T::ONE,
         _ => value + T::ZERO,
     }
+}
+
+#[device]
+fn level<T: Number>(_: T, _: T) -> T {
+    T::ZERO
+}
+
+#[device]
+fn mod_floor_slopes<T: Number>(value: T, divisor: T, remainder: T) -> [T; 2] {
+    [T::ONE, (remainder - value) / divisor]
 }
 
 #[device]
@@ -47,6 +58,7 @@ fn is_overshot<T: Number>(remainder: T, divisor: T) -> bool {
 
 #[device]
 #[track_caller]
+#[derivative(mod_floor_slopes::twin::<T>)]
 fn mod_floor<T: Number>(value: T, divisor: T) -> T {
     let remainder = value % divisor;
     match remainder {

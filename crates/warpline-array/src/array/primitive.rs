@@ -12,7 +12,7 @@ use super::shape::expect_shape;
 use crate::extension::lazy;
 use crate::graph::{Edge, ElementType, Operation};
 use crate::layout::{Layout, Shape};
-use crate::schedule::{Handle, Input, Scheduler};
+use crate::schedule::{Form, Handle, Input, Scheduler};
 
 #[track_caller]
 fn derive(
@@ -46,7 +46,9 @@ impl<T: Element> Array<T> {
 
     /// An array on the same device that has this error in place of a value.
     pub(crate) fn failed<U: Element>(&self, shape: &[usize], error: Error) -> Array<U> {
-        Array::new(self.handle.scheduler().failed(ElementType::of::<U>(), shape, error))
+        let form =
+            Form { scheduler: self.handle.scheduler(), element: ElementType::of::<U>(), shape: shape.into() };
+        Array::new(form.failed(&error, vec![self.handle.origin()]))
     }
 
     /// The layout of the array's own positions.

@@ -155,7 +155,7 @@ impl<T: Element> Array<T> {
 
 impl<T: Arithmetic> Array<T> {
     /// The sum, before it is rounded to `T`.
-    pub(crate) fn total(&self, over: &Over) -> Array<T::__Total> {
+    pub(super) fn total(&self, over: &Over) -> Array<T::__Total> {
         let terms = self.cast::<T::__Total>();
         if let Some(sum) = sum_in_one_pass(&terms.handle, ElementType::of::<T::__Total>(), over) {
             return Array::new(sum);

@@ -9,7 +9,7 @@ use super::elementwise::{apply, input, library, user};
 use super::math::convert;
 use super::reduce::{extreme, operator, sum};
 use super::{Array, resolve_axis};
-use crate::derivative::{of_scan, with_adjoint, with_rule};
+use crate::derivative::{of_scan, with_adjoint, with_rule, without_rule};
 use crate::graph::{Edge, Operation, Operator, Rows, Scan};
 use crate::layout::Layout;
 use crate::strategy::Machine;
@@ -44,7 +44,7 @@ impl<T: Element> Array<T> {
     }
 
     fn scanned_with_rule(&self, name: &'static str, axis: usize, operator: Operator) -> Self {
-        let mut scanned: Self = self.stop_gradient().scanned(name, axis, operator.clone(), None);
+        let scanned: Self = self.stop_gradient().scanned(name, axis, operator.clone(), None);
         if operator.is_sum() {
             return with_adjoint(name, self, &scanned, move |of_sums| {
                 let reversed = of_sums.reverse(axis as isize);
@@ -53,9 +53,7 @@ impl<T: Element> Array<T> {
         }
         // What the closure captures has no rule, and that must not be forgotten.
         if scanned.is_traced() {
-            let origins = vec![self.handle.origin(), scanned.handle.origin()];
-            scanned.handle.overwrite("an array that the closure of `scan` captures", origins);
-            return scanned;
+            return without_rule("an array that the closure of `scan` captures", self, &scanned);
         }
         with_rule(name, self, &scanned, move |input, _, of_result| {
             Ok(Self::new(of_scan(&input.handle, axis, &operator, &of_result.handle)))

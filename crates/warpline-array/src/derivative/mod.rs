@@ -19,7 +19,7 @@ use warpline_lang::{Element, Float};
 pub use self::arrays::Arrays;
 use self::arrays::{handles, hollow, rebuilt};
 pub use self::check::check_gradient;
-pub use self::operation::{Operation, recompute, with_adjoint, with_rule};
+pub use self::operation::{Operation, recompute, with_adjoint, with_rule, without_rule};
 pub(crate) use self::rules::of_scan;
 use crate::Array;
 use crate::array::expect_one_device;

@@ -66,42 +66,26 @@ pub trait Operation: Sized + Send + Sync + 'static {
     ///
     /// Those of [`forward`](Self::forward).
     fn apply(self, input: &Self::Input) -> Result<Self::Output> {
-        let output = self.forward(&untraced(input))?;
-        let backward = move |input: &_, output: &_, cotangent: &_| self.backward(input, output, cotangent);
-        Ok(ruled(std::any::type_name::<Self>(), input, &output, true, backward))
+        let (name, output) = (std::any::type_name::<Self>(), self.forward(&untraced(input))?);
+        if is_traced(&output) {
+            return Ok(without_rule(
+                &format!("an array that `{name}` uses and is not given as its input"),
+                input,
+                &output,
+            ));
+        }
+        Ok(with_rule(name, input, &output, move |input, output, cotangent| {
+            self.backward(input, output, cotangent)
+        }))
     }
+}
+
+fn is_traced(arrays: &impl Arrays) -> bool {
+    handles(arrays).iter().any(Handle::is_traced)
 }
 
 fn untraced<A: Arrays>(arrays: &A) -> A {
     rebuilt(arrays, handles(arrays).into_iter().map(|handle| handle.traced_to(None)).collect())
-}
-
-/// The output, as what comes from the input by this rule. With `keeps_origins`, it also goes on coming from whatever
-/// it is traced to, as it is if its function used other traced arrays than the input's.
-fn ruled<I, O>(
-    name: &'static str,
-    input: &I,
-    output: &O,
-    keeps_origins: bool,
-    backward: impl Fn(&I, &O, &O) -> Result<I> + Send + Sync + 'static,
-) -> O
-where
-    I: Arrays + Send + Sync + 'static,
-    O: Arrays + Send + Sync + 'static,
-{
-    let (inputs, mut outputs, mut backward) = (handles(input), handles(output), Some(backward));
-    let others = if keeps_origins { &outputs[..] } else { &[] };
-    let origins = inputs.iter().chain(others).map(Handle::origin).collect();
-    enter(name, origins, &mut outputs, &mut |outputs| {
-        let (input, output) = (rebuilt(input, inputs.clone()), rebuilt(output, outputs.to_vec()));
-        let backward = backward.take().expect("a rule is made once");
-        Rule::Given(Box::new(move |cotangents| {
-            let mut given = handles(&backward(&input, &output, &rebuilt(&output, cotangents.to_vec()))?);
-            given.extend(cotangents.iter().filter(|_| keeps_origins).cloned());
-            Ok(given)
-        }))
-    });
-    rebuilt(output, outputs)
 }
 
 /// An output that was computed from the input, with this rule in place of what was recorded on the way. The rule
@@ -116,7 +100,24 @@ where
     I: Arrays + Send + Sync + 'static,
     O: Arrays + Send + Sync + 'static,
 {
-    ruled(name, input, output, false, backward)
+    let (inputs, mut outputs, mut backward) = (handles(input), handles(output), Some(backward));
+    enter(name, inputs.iter().map(Handle::origin).collect(), &mut outputs, &mut |outputs| {
+        let (input, output) = (rebuilt(input, inputs.clone()), rebuilt(output, outputs.to_vec()));
+        let backward = backward.take().expect("a rule is made once");
+        Rule::Given(Box::new(move |cotangents| {
+            Ok(handles(&backward(&input, &output, &rebuilt(&output, cotangents.to_vec()))?))
+        }))
+    });
+    rebuilt(output, outputs)
+}
+
+/// An output that has no derivative, neither by the input nor by whatever it is traced to.
+#[track_caller]
+pub fn without_rule<O: Arrays>(what: &str, input: &impl Arrays, output: &O) -> O {
+    let mut outputs = handles(output);
+    let origins: Vec<_> = handles(input).iter().chain(&outputs).map(Handle::origin).collect();
+    outputs.iter_mut().for_each(|output| output.overwrite(what, origins.clone()));
+    rebuilt(output, outputs)
 }
 
 /// [`with_rule`] for a linear function, which keeps nothing for its rule.
@@ -141,15 +142,18 @@ where
 /// Calls a function, and keeps only its input and its output for a derivative, which calls it again. That trades time
 /// for the memory of all that lies between.
 ///
-/// The function must give the same both times, so pass it its random numbers. An array that it captures is
-/// differentiated by as usual, and saves no memory.
+/// The function must give the same both times, so pass it its random numbers. If a derivative is being taken by an
+/// array that it captures, it is differentiated as usual, and saves no memory.
 pub fn recompute<I, O>(input: &I, function: impl Fn(&I) -> O + Send + Sync + 'static) -> O
 where
     I: Arrays + Send + Sync + 'static,
     O: Arrays + Send + Sync + 'static,
 {
     let output = function(&untraced(input));
-    ruled("recompute", input, &output, true, move |input, _, cotangent| {
+    if is_traced(&output) {
+        return function(input);
+    }
+    with_rule("recompute", input, &output, move |input, _, cotangent| {
         Ok(vjp(input, &function).1.apply(cotangent))
     })
 }

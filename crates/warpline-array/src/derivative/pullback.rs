@@ -7,7 +7,7 @@ use warpline_runtime::Error;
 use super::rules;
 use crate::array::shape_error;
 use crate::layout;
-use crate::schedule::{Entry, Form, Handle, Origin, Record, Rule, Step, Tape, enter};
+use crate::schedule::{Entry, Form, Handle, Origin, Record, Rule, Step, Tape};
 
 /// The record of one call, from its variables to its results.
 #[derive(Clone)]
@@ -26,14 +26,6 @@ impl Drop for Recording {
     fn drop(&mut self) {
         self.0.close();
     }
-}
-
-/// A value that is an error, and whose own derivatives by whatever these depend on are that error too.
-fn failed(form: &Form, error: &Error, causes: Vec<Option<Origin>>) -> Handle {
-    let mut failed = [form.scheduler.failed(form.element, &form.shape, error.clone())];
-    enter("", causes, &mut failed, &mut |_| Rule::Missing(error.clone()));
-    let [failed] = failed;
-    failed
 }
 
 impl Pullback {
@@ -66,7 +58,7 @@ impl Pullback {
             let causes = || variables.iter().cloned().map(Some).chain(of_results.iter().map(Handle::origin));
             return variables
                 .iter()
-                .map(|variable| failed(variable.form(), &error, causes().collect()))
+                .map(|variable| variable.form().failed(&error, causes().collect()))
                 .collect();
         }
         let mut cotangents = vec![None; slots];
@@ -93,8 +85,7 @@ impl Pullback {
             let given = given(&step, &own);
             for (position, form, slot) in wanted {
                 let cotangent = match (&given, &step.rule) {
-                    (Err(error), _) => failed(
-                        form,
+                    (Err(error), _) => form.failed(
                         error,
                         step.inputs.iter().cloned().chain(own.iter().map(Handle::origin)).collect(),
                     ),

@@ -8,7 +8,7 @@ use warpline_ir::{AtomicOp, BinaryOp, Op, Scope, Space, tangent_type};
 use warpline_lang::definition::{Callee, Definition, Intrinsic, Passing, Signature};
 use warpline_lang::lower::Value;
 use warpline_lang::ty::{Scalar, Ty};
-use warpline_lang::{bf16, f16};
+use warpline_lang::{Float, bf16, f16};
 
 use crate::array::elementwise::library;
 use crate::array::{Array, Over, reduce};
@@ -116,33 +116,45 @@ impl Handle {
 
     /// The sums of the elements that have the same position, in an array of this form.
     pub(super) fn added_at(&self, positions: &Self, form: &Form) -> Self {
-        form.zeros().derived(
-            "scatter_add",
-            &form.shape,
-            Operation::Scatter(Some(atomic_addition())),
-            &[positions, self],
-        )
+        self.in_single(&|values| {
+            let zeros = Form { element: values.element(), ..form.clone() }.zeros();
+            zeros.derived(
+                "scatter_add",
+                &form.shape,
+                Operation::Scatter(Some(atomic_addition())),
+                &[positions, values],
+            )
+        })
     }
 
     /// The sums over some axes, which are kept.
     pub(super) fn summed(&self, axes: Vec<usize>) -> Self {
-        let (element, over) = (self.element(), Over { name: "sum", axes, are_kept: true });
-        match element.handle.ty() {
-            _ if over.axes.is_empty() => self.clone(),
-            Ty::Scalar(Scalar::F16) => {
-                Array::<f16>::new(self.clone()).total(&over).cast::<f16>().into_handle()
-            }
-            Ty::Scalar(Scalar::BF16) => {
-                Array::<bf16>::new(self.clone()).total(&over).cast::<bf16>().into_handle()
-            }
-            _ => {
-                let operator = Operator {
-                    function: addition(),
-                    identity: Some(element.zero()),
-                    combination: Combination::Sum,
-                };
-                reduce(self, element, &over, operator)
-            }
+        if axes.is_empty() {
+            return self.clone();
+        }
+        let over = Over { name: "sum", axes, are_kept: true };
+        self.in_single(&|values| {
+            let (element, combination) = (values.element(), Combination::Sum);
+            reduce(
+                values,
+                element,
+                &over,
+                Operator { function: addition(), identity: Some(element.zero()), combination },
+            )
+        })
+    }
+
+    /// What `add_up` makes of the value, by way of `f32` if it has half precision.
+    fn in_single(&self, add_up: &dyn Fn(&Self) -> Self) -> Self {
+        fn widened<T: Float>(values: &Handle, add_up: &dyn Fn(&Handle) -> Handle) -> Handle {
+            Array::<f32>::new(add_up(Array::<T>::new(values.clone()).cast::<f32>().handle()))
+                .cast::<T>()
+                .into_handle()
+        }
+        match float_of(self.element()) {
+            Some(Scalar::F16) => widened::<f16>(self, add_up),
+            Some(Scalar::BF16) => widened::<bf16>(self, add_up),
+            _ => add_up(self),
         }
     }
 

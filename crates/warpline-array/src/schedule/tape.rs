@@ -137,6 +137,15 @@ impl ElementType {
     }
 }
 
+impl Form {
+    /// A value that is an error, and whose derivatives by whatever these depend on are that error too.
+    pub fn failed(&self, error: &Error, causes: Vec<Option<Origin>>) -> Handle {
+        let mut failed = self.scheduler.failed(self.element, &self.shape, error.clone());
+        enter("", causes, std::slice::from_mut(&mut failed), &mut |_| Rule::Missing(error.clone()));
+        failed
+    }
+}
+
 impl Operation {
     /// Those of the traced arrays that its closure has captured.
     pub(super) fn captured_origins(&self) -> impl Iterator<Item = Origin> {

@@ -18,7 +18,7 @@ pub(crate) const HELD_BYTES: usize = SHARED_BYTES / SCAN_THREADS;
 pub(crate) const COLUMN_CHILDREN: usize = 8;
 
 /// The largest element that [`Columns`] has room for.
-const MOST_COLUMN_BYTES: usize = 32;
+const MOST_COLUMN_BYTES: usize = 24;
 
 /// What a scan keeps of each point in shared memory, while its block looks back. It is the operand, or the load
 /// that it comes from if that is smaller, as in half precision.

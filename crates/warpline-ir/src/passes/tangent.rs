@@ -63,7 +63,15 @@ impl Differentiator {
         function.inline = Inline::Auto;
         let (builder, tangents, shadows) =
             (Builder::new(function), FxHashMap::default(), FxHashMap::default());
-        let mut writer = Writer { differentiator: self, module, builder, activities, tangents, shadows };
+        let mut writer = Writer {
+            differentiator: self,
+            module,
+            builder,
+            activities,
+            tangents,
+            shadows,
+            copies: FxHashMap::default(),
+        };
         writer.function()?;
         let function = writer.builder.function;
         module.functions[id] = function;
@@ -79,6 +87,8 @@ struct Writer<'a> {
     /// Those of the active values so far. Any other's is zero, and takes no part in the arithmetic.
     tangents: FxHashMap<Value, Value>,
     shadows: FxHashMap<SlotId, SlotId>,
+    /// What the shadow had for each integer that was loaded. A large value is copied as words, floats and all.
+    copies: FxHashMap<Value, Value>,
 }
 
 impl Writer<'_> {
@@ -177,23 +187,28 @@ impl Writer<'_> {
                     return self.refuse("stores a float outside its own variables");
                 };
                 let mut stored = vec![shadow];
-                for value in self.floats(&arguments[1..]) {
-                    let tangent = self.or_zero(value)?;
-                    stored.push(self.builder.float_as(tangent, self.builder.type_of(value)));
+                for &value in &arguments[1..] {
+                    let (ty, copy) = (self.builder.type_of(value), self.copies.get(&value).copied());
+                    stored.push(if ty.is_float() {
+                        let tangent = self.or_zero(value)?;
+                        self.builder.float_as(tangent, ty)
+                    } else {
+                        copy.unwrap_or_else(|| self.builder.constant(ty, 0))
+                    });
                 }
-                // Memory that was zeroed as integers may be read as floats.
-                let integers = arguments[stored.len()..].iter().map(|&value| self.builder.type_of(value));
-                stored
-                    .extend(integers.collect::<Vec<_>>().into_iter().map(|ty| self.builder.constant(ty, 0)));
                 self.builder.effect(op, &stored);
                 return Ok(());
             }
-            _ if !is_active => return Ok(()),
-            Op::Load(..) => {
+            Op::Load(..) if has_tangent => {
                 let (ty, shadow) = (self.builder.type_of(results[0]), self.or_zero(arguments[0])?);
                 let loaded = self.builder.emit(op, &[shadow], &vec![ty; results.len()]);
+                if !ty.is_float() {
+                    self.copies.extend(results.into_iter().zip(loaded));
+                    return Ok(());
+                }
                 loaded.into_iter().map(|value| self.builder.float_as(value, tangent_type(ty))).collect()
             }
+            _ if !is_active => return Ok(()),
             Op::Call(callee) => self.ruled_call(callee, &arguments, &results),
             _ => Values::from_slice(&[self.pure(op, &arguments, results[0])?]),
         };

@@ -118,6 +118,10 @@ fn root_slopes<T: Float + Num, const DEGREE: u32>(z: Complex<T>, root: Complex<T
 #[device]
 #[allow(dead_code)]
 fn powc_slopes<T: Float + Num>(z: Complex<T>, exponent: Complex<T>, power: Complex<T>) -> [T; 8] {
+    if z.re == T::ZERO && z.im == T::ZERO && exponent.re >= T::ONE {
+        let slope = if exponent.re == T::ONE { T::ONE } else { T::ZERO };
+        return [slope, T::ZERO, T::ZERO, T::ZERO, T::ZERO, slope, T::ZERO, T::ZERO];
+    }
     let logarithm = Complex { re: z.re.hypot(z.im).ln(), im: z.im.atan2(z.re) };
     let (a, b) = (exponent * power / z, power * logarithm);
     [a.re, -a.im, b.re, -b.im, a.im, a.re, b.im, b.re]

@@ -268,6 +268,43 @@ fn half_precision_is_summed_in_single() {
         (Array::<f16>::ones([4096, 2], &device()), Array::full([2], f16::from_bits(0x1f79), &device()));
     let gradient = grad(&bias, |bias| (&x * bias.exp()).cast::<f64>().sum().cast::<bf16>());
     assert_eq!(gradient.to_vec().unwrap(), [f16::from_f32(4096.0 * 0.0073f32.exp()); 2]);
+    let indices = Array::<u32>::zeros([4096], &device());
+    assert_eq!(
+        grad(&bias, |table| table.take(&indices).sum()).to_vec().unwrap(),
+        [4096.0, 0.0].map(f16::from_f32)
+    );
+}
+
+#[test]
+fn special_points_have_the_slopes_of_their_neighbourhood() {
+    let x = Array::from_slice(&[0.0, 4.0], [2], &device()).unwrap();
+    assert_eq!(grad(&x, |x| (x.sign() * 5.0 + x.mod_floor(2.0)).sum()).to_vec().unwrap(), [1.0, 1.0]);
+    let square = |x: &Doubles| x.cast::<Complex<f64>>().powf(Complex::new(2.0, 0.0)).sum().cast::<f64>();
+    assert_close(&grad(&x, square), &(&x * 2.0));
+}
+
+#[test]
+fn a_large_local_array_keeps_its_tangents_when_copied() {
+    check!(numbers(&[2], 0), weighed, |x| [x.map(device_fn!(|x: f64| {
+        let (mut first, at) = ([0.0; 300], (x * 7.0) as usize);
+        first[at] = x * x;
+        let mut second = first;
+        second[at + 1] += x;
+        second[at] * second[at + 1]
+    }))]);
+}
+
+#[test]
+fn a_failed_value_has_a_failed_gradient() {
+    let x = numbers(&[2], 0);
+    assert_eq!(grad(&x, |x| x.slice(s![..0]).max()).to_vec().unwrap_err().kind(), ErrorKind::Shape);
+}
+
+#[test]
+fn recomputing_keeps_the_mixed_derivatives_of_what_is_captured() {
+    let (x, w) = (numbers(&[2], 0), numbers(&[2], 1));
+    let inner = |x: &Doubles, w: Doubles| recompute(x, move |x| (x * &w).sum());
+    assert_eq!(grad(&x, |x| grad(&w, |w| inner(x, w.clone())).sum()).to_vec().unwrap(), [1.0; 2]);
 }
 
 #[test]

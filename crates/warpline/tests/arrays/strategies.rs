@@ -145,6 +145,18 @@ fn columns_are_scanned_through_a_tree_of_tiles() {
 }
 
 #[test]
+fn columns_of_large_elements_are_scanned() {
+    fn check<const N: usize>() {
+        let ones = Array::full([100, 2], [1u64; N], &device());
+        let sums =
+            ones.scan(0, device_fn!(|a: [u64; N], b: [u64; N]| [a[0] + b[N - 1]; N])).to_vec().unwrap();
+        assert!(sums.iter().enumerate().all(|(at, &sum)| sum == [at as u64 / 2 + 1; N]));
+    }
+    check::<3>();
+    check::<4>();
+}
+
+#[test]
 fn short_and_narrow_matrices_share_a_block() {
     for shape in [[3101, 13, 2], [2050, 20, 3], [2049, 35, 2]] {
         let (x, host) = matrix::<i32>(&shape, 1);

@@ -4,6 +4,8 @@ mod calls;
 mod contractions;
 #[cfg(feature = "curand")]
 mod curand;
+#[cfg(any(feature = "fft", feature = "linalg"))]
+mod derivatives;
 #[cfg(feature = "fft")]
 mod fft;
 #[cfg(feature = "linalg")]
