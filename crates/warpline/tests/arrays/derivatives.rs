@@ -297,7 +297,9 @@ fn a_large_local_array_keeps_its_tangents_when_copied() {
 #[test]
 fn a_failed_value_has_a_failed_gradient() {
     let x = numbers(&[2], 0);
-    assert_eq!(grad(&x, |x| x.slice(s![..0]).max()).to_vec().unwrap_err().kind(), ErrorKind::Shape);
+    let failed = &x.slice(s![..0]).max();
+    let gradient = grad(&x, |x| x.map(device_fn!(|x: f64| x * failed[0])).sum());
+    assert_eq!(gradient.to_vec().unwrap_err().kind(), ErrorKind::Shape);
 }
 
 #[test]
