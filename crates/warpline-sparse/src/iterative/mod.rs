@@ -6,6 +6,7 @@ mod gmres;
 mod operator;
 mod outcome;
 
+use warpline_array::derivative::without_rule;
 use warpline_array::extension::{Field, Precision, expect_one_device};
 use warpline_array::{Array, s};
 use warpline_runtime::backend::error;
@@ -218,6 +219,8 @@ impl<'a, T: Field> Iterative<'a, T> {
             [only] => only.reshape(shape),
             _ => Array::stack(solved, 0).reshape(sides.shape()).move_axis(-1, axis as isize),
         };
+        // The steps' lengths go through the host, so the record of the rest would give a wrong derivative.
+        all.x = without_rule(&format!("`{name}`"), b, &all.x);
         match failure {
             None => Ok(all),
             Some(error) => Err(Unsolved { error, last: Box::new(all) }),
