@@ -114,7 +114,7 @@ impl Activities {
             Op::Call(_) => {
                 // It may write through an address.
                 if arguments.iter().any(|value| function.type_of(*value) == Type::I64)
-                    && function.slots.len() > 0
+                    && !function.slots.is_empty()
                 {
                     self.store(Active);
                 }
