@@ -107,7 +107,7 @@ fn is_lost_in<T: Field, Double: Field>(a: &Array<T>, suspects: &Array<usize>) ->
     let count = batch.iter().product();
     let lu = Lu::unchecked(&a.reshape([count, len, len]).take_axis(suspects, 0).cast::<Double>())?;
     let none = Array::full([count, len], false, a.device());
-    Ok(none.scatter([suspects], &lu.is_within(LOST_IN_SINGLE)).reshape(join(batch, &[len])))
+    Ok(none.scatter([suspects], lu.is_within(LOST_IN_SINGLE)).reshape(join(batch, &[len])))
 }
 
 impl<T: Field> Lu<T> {

@@ -12,6 +12,8 @@ use crate::strategy::{Figure, Reduce, Rest, Step, StepId, Target};
 /// The bit of the coordinate along a row.
 const ALONG: u32 = 1 << 1;
 
+type PassBody<'b, 'e> = dyn FnMut(&mut Emitter<'e>, &[Cell], Value) -> Lowered<Value> + 'b;
+
 /// One thread's part in the reductions.
 struct Thread<'a> {
     reduce: &'a Reduce,
@@ -184,7 +186,7 @@ impl<'a> Thread<'a> {
         emitter: &mut Emitter<'e>,
         number: usize,
         state: &Value,
-        body: &mut dyn FnMut(&mut Emitter<'e>, &[Cell], Value) -> Lowered<Value>,
+        body: &mut PassBody<'_, 'e>,
     ) -> Lowered<Value> {
         let (reduce, len) = (self.reduce, emitter.figure(self.reduce.len));
         let last = (reduce.turns_back && number.is_multiple_of(2)).then(|| {

@@ -71,7 +71,9 @@ pub(crate) struct Tape {
 
 /// A value's slots on the tapes that it depends on. It keeps none of the value's memory.
 #[derive(Clone)]
-pub(crate) struct Origin(Arc<(Form, SmallVec<[(Arc<Tape>, usize); 1]>)>);
+pub(crate) struct Origin(Arc<(Form, Marks)>);
+
+type Marks = SmallVec<[(Arc<Tape>, usize); 1]>;
 
 impl Tape {
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -194,7 +196,7 @@ pub(crate) fn enter(
     outputs: &mut [Handle],
     rule: &mut dyn FnMut(&[Handle]) -> Rule,
 ) {
-    let mut firsts = SmallVec::<[(Arc<Tape>, usize); 1]>::new();
+    let mut firsts = Marks::new();
     for (tape, _) in inputs.iter().flatten().flat_map(Origin::open) {
         if !firsts.iter().any(|known| Arc::ptr_eq(&known.0, tape)) {
             firsts.push((Arc::clone(tape), tape.reserve(outputs.len())));

@@ -220,9 +220,7 @@ pub(super) fn choose(draft: &mut Draft, machine: Machine, figures: &mut Figures)
 
     let wanted_bytes = if is_single {
         16
-    } else if is_across {
-        64
-    } else if is_staged {
+    } else if is_across || is_staged {
         64
     } else {
         32

@@ -68,7 +68,7 @@ fn divide_by_largest<T: Field>(column: &mut [T]) -> usize {
     if largest > 0.0 && T::IS_REAL {
         // Only a true division makes equal rows cancel.
         let pivot = column[0];
-        column[1..].iter_mut().for_each(|element| *element = *element / pivot);
+        column[1..].iter_mut().for_each(|element| *element /= pivot);
     } else if largest > 0.0 {
         // The reciprocal of a subnormal number may overflow.
         let scale = if largest < f64::MIN_POSITIVE { 1.0 / f64::EPSILON } else { 1.0 };
