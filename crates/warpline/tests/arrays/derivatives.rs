@@ -37,7 +37,11 @@ fn weighed_complex(y: Complexes) -> Doubles {
 macro_rules! check {
     ($input:expr, $weigh:ident, |$x:pat_param| [$($body:expr),* $(,)?]) => {
         let input = $input;
-        $(#[allow(unused_variables)] check_gradient(&input, |$x| $weigh($body)).unwrap_or_else(|error| panic!("{}: {error}", stringify!($body)));)*
+        $(
+            #[allow(unused_variables)]
+            let checked = check_gradient(&input, |$x| $weigh($body));
+            checked.unwrap_or_else(|error| panic!("{}: {error}", stringify!($body)));
+        )*
     };
 }
 
