@@ -43,7 +43,7 @@ impl Inputs<'_> {
 
     fn handle(&self, position: usize, wanted: ElementType) -> Handle {
         let (element, shape) = &self.forms[position];
-        assert!(*element == wanted, "input {position} has another element type");
+        assert!(element.is_like(wanted), "input {position} has another element type");
         self.scheduler.adopt_stored(wanted, shape, self.stored(position))
     }
 

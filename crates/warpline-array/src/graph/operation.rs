@@ -13,8 +13,8 @@ use warpline_runtime::backend::{Buffer, Closure};
 use super::{NodeId, Stored};
 use crate::layout::Layout;
 
-/// The type of an array's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The type of an array's elements. It has no `==`, since one type can have a handle in each unit of compilation.
+#[derive(Clone, Copy, Debug, Hash)]
 pub(crate) struct ElementType {
     pub handle: TypeHandle,
     pub size: usize,
@@ -23,6 +23,11 @@ pub(crate) struct ElementType {
 impl ElementType {
     pub fn of<T: Element>() -> Self {
         Self { handle: TypeHandle::of::<T>(), size: size_of::<T>() }
+    }
+
+    /// Whether the two have the same description.
+    pub fn is_like(self, other: Self) -> bool {
+        self.handle == other.handle || self.handle.ty() == other.handle.ty()
     }
 }
 

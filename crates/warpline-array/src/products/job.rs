@@ -189,7 +189,7 @@ impl Job {
     }
 
     fn array<T: Element>(&self, memory: Memory) -> Array<T> {
-        assert!(ElementType::of::<T>() == self.element, "the factors have this type");
+        assert!(self.element.is_like(ElementType::of::<T>()), "the factors have this type");
         // SAFETY: the elements are those of an array of this type.
         unsafe { memory.into_array() }
     }
