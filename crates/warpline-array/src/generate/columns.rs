@@ -1,7 +1,7 @@
 //! The code of scans down the columns of a matrix.
 //!
-//! A block's tile goes through shared memory, so that neighbouring threads read and write neighbouring elements,
-//! and yet each scans a stretch of one column by itself.
+//! Each thread scans a stretch of one column, which waits in shared memory while the block looks back. If the tile is
+//! narrow, other threads load and store it, so that neighbours take neighbouring elements.
 
 use warpline_ir::{self as ir, BinaryOp, Op, Type};
 use warpline_lang::definition::Callee;
@@ -13,7 +13,7 @@ use super::scan::{finished, operands};
 use super::totals::{self, Totals};
 use super::values::room;
 use super::{cooperation, look_back};
-use crate::strategy::Columns;
+use crate::strategy::{Columns, Kept};
 
 /// How many of a stretch's elements are read from shared memory at once.
 const BATCH: usize = 8;
@@ -59,29 +59,59 @@ impl Column<'_> {
         offsets.iter().map(place).collect()
     }
 
-    /// Goes through a stretch from a running total, and gives that after it. It may put each in its element's place.
+    /// Loads what is kept of these rows, and puts that in shared memory.
+    fn keep(&self, emitter: &mut Emitter<'_>, rows: &[ir::Value], step: ir::Value) -> Lowered<Vec<Value>> {
+        let (Kept { step: kept, element }, cells) = (self.columns.kept, self.cells(emitter, rows, step));
+        let values = emitter.values(&[kept], &cells)?[0].concat();
+        for (place, value) in self.places(emitter, rows, step, &element.ty()).iter().zip(&values) {
+            emitter.lowering.store(place, value);
+        }
+        Ok(values)
+    }
+
+    fn write(&self, emitter: &mut Emitter<'_>, cell: &Cell, result: Value) -> Lowered<()> {
+        let result = finished(emitter, result, self.finishes[1])?;
+        emitter.write(0, cell, &[result])
+    }
+
+    /// Goes through a stretch from a running total, and gives that after it. The last time, it puts each result in its
+    /// element's place, or in the output if the tile is wide.
     fn run(
         &self,
         emitter: &mut Emitter<'_>,
         totals: &Totals,
         stretch @ [_, step, _]: [ir::Value; 3],
         before: &Value,
-        replaces: bool,
+        is_last: bool,
     ) -> Lowered<Value> {
-        emitter.sweep_by(BATCH, stretch, before, &mut |emitter, rows, mut total| {
-            let places = self.places(emitter, rows, step, &self.columns.kept.element.ty());
-            let all: Vec<_> = places.iter().map(|place| emitter.lowering.load(place)).collect();
-            for ((cell, kept), place) in self.cells(emitter, rows, step).iter().zip(all).zip(places) {
-                let operand = operands(emitter, self.columns.kept, cell, vec![kept])?;
-                let own = totals.of(emitter.lowering, &operand);
-                total = totals.combine(emitter.lowering, &total, &own)?;
-                if replaces {
-                    let result = finished(emitter, totals.results(&total).remove(0), self.finishes[0])?;
-                    emitter.lowering.store(&Place::new(result.ty.clone(), place.address), &result);
+        let loads = self.columns.is_wide && !is_last;
+        emitter.sweep_by(
+            if loads { self.columns.cells } else { BATCH },
+            stretch,
+            before,
+            &mut |emitter, rows, mut total| {
+                let places = self.places(emitter, rows, step, &self.columns.kept.element.ty());
+                let all = match loads {
+                    true => self.keep(emitter, rows, step)?,
+                    false => places.iter().map(|place| emitter.lowering.load(place)).collect(),
+                };
+                for ((cell, kept), place) in self.cells(emitter, rows, step).iter().zip(all).zip(places) {
+                    let operand = operands(emitter, self.columns.kept, cell, vec![kept])?;
+                    let own = totals.of(emitter.lowering, &operand);
+                    total = totals.combine(emitter.lowering, &total, &own)?;
+                    if is_last {
+                        let result = finished(emitter, totals.results(&total).remove(0), self.finishes[0])?;
+                        match self.columns.is_wide {
+                            true => self.write(emitter, cell, result)?,
+                            false => {
+                                emitter.lowering.store(&Place::new(result.ty.clone(), place.address), &result)
+                            }
+                        }
+                    }
                 }
-            }
-            Ok(total)
-        })
+                Ok(total)
+            },
+        )
     }
 }
 
@@ -119,15 +149,12 @@ pub(super) fn columns(emitter: &mut Emitter<'_>, columns: &Columns) -> Lowered<(
     let column = Column { columns, slot, top: emitter.advanced(number, row, columns.count), room, finishes };
 
     let in_turn = [turn, turns, rows];
-    emitter.sweep_by(columns.cells, in_turn, &Value::unit(), &mut |emitter, rows, state| {
-        let cells = column.cells(emitter, rows, turns);
-        let values = emitter.values(&[columns.kept.step], &cells)?.remove(0);
-        for (place, value) in column.places(emitter, rows, turns, &kept).iter().zip(values) {
-            emitter.lowering.store(place, &value[0]);
-        }
-        Ok(state)
-    })?;
-    emitter.lowering.builder.effect(Op::Barrier, &[]);
+    if !columns.is_wide {
+        emitter.sweep_by(columns.cells, in_turn, &Value::unit(), &mut |emitter, rows, state| {
+            column.keep(emitter, rows, turns).map(|_| state)
+        })?;
+        emitter.lowering.builder.effect(Op::Barrier, &[]);
+    }
 
     let member_start = emitter.advanced(zero, member, columns.len);
     let start = emitter.advanced(member_start, lane, columns.each);
@@ -153,7 +180,12 @@ pub(super) fn columns(emitter: &mut Emitter<'_>, columns: &Columns) -> Lowered<(
     let arguments = [scanned.remove(1), identity, sizes, place, totals.combining(), get, put, wait, publish];
     let above = emitter.lowering.call(look_back::up_column_callee(), &arguments)?;
     let before = totals.combine(emitter.lowering, &above, &scanned[0])?;
-    column.run(emitter, &totals, stretch, &before, true)?;
+    let finish =
+        &mut |emitter: &mut Emitter<'_>| column.run(emitter, &totals, stretch, &before, true).map(drop);
+    emitter.when(has_column, finish)?;
+    if columns.is_wide {
+        return Ok(());
+    }
     emitter.lowering.builder.effect(Op::Barrier, &[]);
 
     emitter.when(has_column, &mut |emitter| {
@@ -161,8 +193,7 @@ pub(super) fn columns(emitter: &mut Emitter<'_>, columns: &Columns) -> Lowered<(
             let places = column.places(emitter, rows, turns, &result);
             let totals: Vec<_> = places.iter().map(|place| emitter.lowering.load(place)).collect();
             for (cell, total) in column.cells(emitter, rows, turns).iter().zip(totals) {
-                let result = finished(emitter, total, column.finishes[1])?;
-                emitter.write(0, cell, &[result])?;
+                column.write(emitter, cell, total)?;
             }
             Ok(state)
         });

@@ -243,7 +243,7 @@ impl Chooser {
                 ..SHORT_ROW => 1,
                 _ if len < 4 * SHORT_ROW && !is_staged && !len.is_multiple_of(64) => 1,
                 _ if is_ordered => len.div_ceil(STRETCH),
-                _ => (len / 64).max(16),
+                _ => (len / 128).max(16),
             };
             lanes = match piece {
                 Some(piece) if is_ragged => piece,

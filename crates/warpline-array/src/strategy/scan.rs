@@ -88,6 +88,8 @@ pub(crate) struct Columns {
     /// The points of a lane. It is odd, which keeps the lanes in different banks of shared memory.
     pub each: Figure,
     pub most_each: usize,
+    /// Whether a warp's slots are adjacent enough for each lane to load and store its own stretch.
+    pub is_wide: bool,
     /// How many of them it loads at once.
     pub cells: usize,
     /// The nodes in the tree of a column's totals.
@@ -118,9 +120,9 @@ pub(crate) struct Select {
 
 impl Machine {
     /// Whether [`Columns`] is the way to scan down the columns of so many matrices, with elements of this size. A
-    /// thread does better to take a whole column if they are short, or very many and side by side.
+    /// thread does better to take a whole column if they are side by side, and short for their number.
     pub fn scans_columns_in_tiles(self, [matrices, len, count]: [usize; 3], size: usize) -> bool {
-        let is_few = matrices * count < self.threads() / 2 && len > 64;
+        let is_few = len > if matrices * count < self.threads() / 2 { 64 } else { 512 };
         let is_narrow = count * size < 64 && len >= 12;
         (is_few || is_narrow) && (1..=MOST_COLUMN_BYTES).contains(&size)
     }
@@ -234,6 +236,7 @@ pub(super) fn columns(
         rows: figures.given(matrices * len),
         each: figures.given(each),
         most_each,
+        is_wide: slots >= 32,
         cells: (cells_for(32, &majors, 1).max(8) >> draft.cost.min(2)).max(1),
         nodes: figures.given(nodes),
     };
