@@ -21,7 +21,28 @@ pub(super) fn quotient<T: Real>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
     Complex { re: (re + im * ratio) / scale, im: (im - re * ratio) / scale }
 }
 
+/// The slopes of a function's parts by those of its argument, from its complex derivative. The shortcuts below do not
+/// have them.
 #[device]
+#[allow(dead_code)]
+fn slopes<T: Real>(Complex { re, im }: Complex<T>) -> [T; 4] {
+    [re, -im, im, re]
+}
+
+#[device]
+#[allow(dead_code)]
+fn tanh_slopes<T: Real>(_: Complex<T>, tanh: Complex<T>) -> [T; 4] {
+    slopes(Complex { re: T::ONE, im: T::ZERO } - tanh * tanh)
+}
+
+#[device]
+#[allow(dead_code)]
+fn root_slopes<T: Real>(_: T, _: T, root: Complex<T>) -> [T; 4] {
+    slopes(quotient(Complex { re: T::from_f32(0.5), im: T::ZERO }, root))
+}
+
+#[device]
+#[derivative(tanh_slopes::twin::<T>)]
 pub(super) fn tanh<T: Real>(z: Complex<T>) -> Complex<T> {
     // Beyond this the real part rounds to one, and below it the square of its `sinh` is finite.
     if z.re.abs() > T::from_f32(22.0) {
@@ -47,6 +68,7 @@ pub(super) fn tan<T: Real>(z: Complex<T>) -> Complex<T> {
 
 /// The square root, with each part accurate by itself.
 #[device]
+#[derivative(root_slopes::twin::<T>)]
 fn root<T: Real>(re: T, im: T) -> Complex<T> {
     let half = T::from_f32(0.5);
     let large = ((half * re).abs() + (half * re).hypot(half * im)).sqrt();

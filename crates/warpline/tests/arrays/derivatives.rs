@@ -115,6 +115,8 @@ fn complex_functions_have_theirs_on_the_axes_too() {
             z * w - z / w + z.conj() + z.abs().cast::<Complex<f64>>(),
             z.sqrt() + z.cbrt() * w + z.exp() + z.ln() + z.powf(w),
             z.tanh() + z.sin() * w + z.asin() + z.powi(3),
+            z.tan() + z.acos() * w + z.asinh() + (z + Complex::new(1.5, 0.0)).acosh(),
+            z.atan() + z.atanh() * w + z.cos() + z.sinh() + z.cosh() + z.powi(-2),
             z.cumprod(0) + z.product() + z.mean(),
         ]
     );
