@@ -54,7 +54,8 @@ fn other_routines_give_errors_and_not_zeros() {
     use warpline::sparse::SparseMatrix;
     let a = random::<f64>(&[3, 3], 1).gram().eval().unwrap();
     let sparse = SparseMatrix::from_dense(&a).unwrap();
-    let functions: [&dyn Fn(&Array<f64>) -> Array<f64>; 6] = [
+    type Function<'a> = &'a dyn Fn(&Array<f64>) -> Array<f64>;
+    let functions: [Function<'_>; 6] = [
         &|a| svdvals(a).unwrap(),
         &|a| eigvalsh(a).unwrap(),
         &|a| qr(a).unwrap().r,
