@@ -1,6 +1,6 @@
 //! Derivatives of functions of arrays.
 //!
-//! A [`pullback`] records a function on a tape, and applies [`rules`] to that from its end. Each operation has just
+//! A `pullback` records a function on a tape, and applies `rules` to that from its end. Each operation has just
 //! that one rule: forward mode is the pullback of a pullback, which is linear. An element-wise function's rule comes
 //! from its IR.
 

@@ -1,6 +1,6 @@
 //! What the numerical libraries, here and in Warpline's other crates, build their operations from.
 //!
-//! An operation checks its shapes and makes a [`lazy`] node. When that is needed, it takes its inputs'
+//! An operation checks its shapes and makes a `lazy` node. When that is needed, it takes its inputs'
 //! [`Memory`], and hands their [`Place`]s to a library in a [`Call`]. None of this has a stable interface.
 
 mod field;
