@@ -3,7 +3,8 @@
 //! `array` is the typed interface. Its operations add untyped nodes to a `graph`. When a value is
 //! needed, `schedule` runs the tasks that `fusion` makes of the pending nodes beneath it. For each kernel,
 //! `strategy` shares out the points of a `space` among threads, and `generate` writes the IR. `products` and
-//! the other crates' numerical libraries are nodes that run code of their own, made with `extension`.
+//! the other crates' numerical libraries are nodes that run code of their own, made with `extension`. `derivative` differentiates
+//! a function of arrays, and `record` replays one.
 //!
 //! This crate is an implementation detail of `warpline`, which re-exports its user-facing parts.
 
@@ -23,6 +24,7 @@ mod order;
 mod print;
 mod products;
 mod random;
+mod record;
 mod schedule;
 mod space;
 mod strategy;
@@ -37,6 +39,7 @@ pub use fusion::Explanation;
 pub use layout::INFER;
 pub use products::{Activation, Triangle, einsum, einsum_in_order, einsum_order, try_einsum, with_tf32};
 pub use random::{Generator, Sampler, Samplers};
+pub use record::{Recorded, Stepper};
 pub use schedule::without_fusion;
 #[doc(hidden)]
 pub use warpline_runtime::__private;

@@ -41,11 +41,15 @@ types! {
     CUjit_option = c_uint;
     CUjitInputType = c_uint;
     CUstreamCaptureMode = c_uint;
+    CUstreamCaptureStatus = c_uint;
+    CUgraphEdgeData = [u8; 8];
+    cuuint64_t = u64;
 }
 
 constants! {
     pub const CU_DEVICE_CPU: CUdevice = -1;
     pub const CU_STREAM_NON_BLOCKING: c_uint = 1;
+    pub const CU_STREAM_SET_CAPTURE_DEPENDENCIES: c_uint = 1;
     pub const CU_EVENT_DEFAULT: c_uint = 0;
     pub const CU_EVENT_DISABLE_TIMING: c_uint = 2;
     pub const CU_MEMHOSTALLOC_PORTABLE: c_uint = 1;
@@ -203,6 +207,13 @@ functions! {
     cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph) = "cuStreamEndCapture", since(10, 0);
     cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode)
         = "cuThreadExchangeStreamCaptureMode", since(10, 1);
+    cuStreamGetCaptureInfo(
+        stream: CUstream, status: *mut CUstreamCaptureStatus, id: *mut cuuint64_t, graph: *mut CUgraph,
+        nodes: *mut *const CUgraphNode, edges: *mut *const CUgraphEdgeData, count: *mut usize,
+    ) = "cuStreamGetCaptureInfo_v3", since(12, 3);
+    cuStreamUpdateCaptureDependencies(
+        stream: CUstream, nodes: *mut CUgraphNode, edges: *const CUgraphEdgeData, count: usize, flags: c_uint,
+    ) = "cuStreamUpdateCaptureDependencies_v2", since(12, 3);
     cuGraphDestroy(graph: CUgraph) = "cuGraphDestroy", since(10, 0);
     cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: c_ulonglong)
         = "cuGraphInstantiateWithFlags", since(11, 4);

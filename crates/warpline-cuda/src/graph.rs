@@ -3,10 +3,10 @@
 use std::ffi::c_uint;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 use std::sync::{Mutex, PoisonError};
 
-use crate::api::{Api, Handle};
+use crate::api::{Api, CU_STREAM_SET_CAPTURE_DEPENDENCIES, CUgraphNode, Handle};
 use crate::loading::declare::{Outcome, enumeration};
 use crate::{Context, Result, Stream};
 
@@ -39,7 +39,40 @@ impl Stream {
     }
 }
 
+/// The last nodes of some captured work, which later work can be made to follow.
+#[derive(Debug)]
+pub struct Frontier<'a>(Vec<CUgraphNode>, PhantomData<&'a ()>);
+
 impl Capture<'_> {
+    /// What the next work would follow. It needs CUDA 12.3.
+    pub fn frontier(&self) -> Result<Frontier<'_>> {
+        let (mut status, mut nodes, mut edges, mut count) = (0, null(), null(), 0);
+        // SAFETY: the stream is alive, and each output is valid or optional.
+        self.stream.context().call(|api| unsafe {
+            let (stream, id, graph) = (self.stream.raw(), null_mut(), null_mut());
+            api.cuStreamGetCaptureInfo(stream, &mut status, id, graph, &mut nodes, &mut edges, &mut count)
+        })?;
+        // SAFETY: the driver's list lasts until the next call on the stream.
+        let nodes = if nodes.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(nodes, count) } };
+        Ok(Frontier(nodes.to_vec(), PhantomData))
+    }
+
+    /// Has the next work follow only these, and run beside the rest. It needs CUDA 12.3.
+    ///
+    /// # Safety
+    /// The frontiers must be this capture's, and nothing that may then run at once may race.
+    pub unsafe fn follow(&self, frontiers: &[&Frontier<'_>]) -> Result<()> {
+        let mut nodes: Vec<_> = frontiers.iter().flat_map(|frontier| frontier.0.iter().copied()).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        let list = if nodes.is_empty() { null_mut() } else { nodes.as_mut_ptr() };
+        // SAFETY: the nodes are of the graph that is being captured.
+        self.stream.context().call(|api| unsafe {
+            let (stream, flags) = (self.stream.raw(), CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+            api.cuStreamUpdateCaptureDependencies(stream, list, null(), nodes.len(), flags)
+        })
+    }
+
     /// Ends the capture. The stream works as before, even if this fails.
     pub fn finish(self) -> Result<Graph> {
         ManuallyDrop::new(self).end()

@@ -60,7 +60,7 @@ pub use device::{Device, Uuid};
 pub use driver::Driver;
 pub use error::{Error, ErrorKind, Result};
 pub use function::{Function, FunctionAttributes, Occupancy};
-pub use graph::{Capture, CaptureMode, ExecutableGraph, Graph};
+pub use graph::{Capture, CaptureMode, ExecutableGraph, Frontier, Graph};
 pub use jit::{Compiled, InputKind, JitOptions, LinkInput};
 pub use launch::LaunchConfig;
 pub use libraries::{Library, LibraryKind, LibraryVersion};

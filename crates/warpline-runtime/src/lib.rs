@@ -49,7 +49,9 @@ pub mod backend {
     pub use crate::compile::{CacheFile, Compiled, cache_files, reflect};
     pub use crate::device::{Attachment, Call, ShapeHints, hold_off_captures};
     pub use crate::error::{error, from_cuda};
-    pub use crate::graph::{CaptureId, current_capture, is_capturing, without_capture};
+    pub use crate::graph::{
+        CaptureId, capture_strictly, current_capture, failure_words, is_capturing, without_capture,
+    };
     pub use crate::launch::{
         Bindings, Capture, Captured, Closure, Input, Origin, Output, Region, Sink, Source,
     };

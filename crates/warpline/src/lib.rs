@@ -29,7 +29,7 @@ pub use warpline_array::{
     Array, ArrayMut, Axes, Coordinates, Ellipsis, Explanation, Field, INFER, Keep, NewAxis, Operand, Padding,
     Selector, Together, Zip, s, without_fusion,
 };
-pub use warpline_array::{NpzReader, NpzWriter};
+pub use warpline_array::{NpzReader, NpzWriter, Recorded, Stepper};
 pub use warpline_lang::{
     Arithmetic, Complex, Data, DeviceType, Element, Float, Inexact, Integer, Number, Real, Scalar, Vector,
     VectorElement, View, ViewMut, atomic, bf16, block, f16, grid, math, tensor, thread, warp,
@@ -260,6 +260,15 @@ pub mod derivative {
     pub use warpline_array::derivative::{
         Arrays, Operation, Pullback, check_gradient, grad, jacobian, jvp, recompute, value_and_grad, vjp,
     };
+}
+
+/// Neural networks: layers, losses, optimisers, data and training.
+///
+/// It needs the cargo feature `nn`, which is on by default. Start with [`Module`](trait@nn::Module) and
+/// [`Trainer`](nn::Trainer).
+#[cfg(feature = "nn")]
+pub mod nn {
+    pub use warpline_nn::nn::*;
 }
 
 /// Random numbers: whole arrays from a [`Generator`](random::Generator), and single ones inside kernels.

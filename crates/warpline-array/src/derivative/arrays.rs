@@ -5,10 +5,11 @@ use warpline_lang::Element;
 use crate::Array;
 use crate::schedule::Handle;
 
-/// An array, or a tuple, array, `Vec` or `Option` of such values. A derivative has the same structure and shapes.
+/// An array, a network's module, or a tuple, array, `Vec` or `Option` of such values.
+/// A derivative has the same structure and shapes.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not made of arrays",
-    note = "use an `Array`, or a tuple, array, `Vec` or `Option` of arrays; `clone` costs nothing"
+    note = "use an `Array`, a struct with `#[derive(Module)]`, or a tuple, array, `Vec` or `Option` of arrays; `clone` costs nothing"
 )]
 pub trait Arrays: Sized {
     /// The same structure, with what `replace` gives for each array in turn.
@@ -16,38 +17,134 @@ pub trait Arrays: Sized {
     fn __rebuild(&self, replace: &mut Replace<'_>) -> Self;
 }
 
+/// Says which other places in a structure hold the same parameter.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tie {
+    /// What the places have in common.
+    pub family: [u64; 2],
+    /// What tells them apart. Where one occurs twice, the structure has two copies of the family.
+    pub seat: u64,
+}
+
+/// What the tied parameters that have been met so far stand for.
+#[doc(hidden)]
+pub struct Ties<V> {
+    seen: Vec<Tie>,
+    /// By family, and by which copy of it.
+    values: Vec<([u64; 2], usize, V)>,
+}
+
+impl<V> Default for Ties<V> {
+    fn default() -> Self {
+        Self { seen: Vec::new(), values: Vec::new() }
+    }
+}
+
+impl<V: Clone> Ties<V> {
+    /// The value for the next place, which `first` makes unless an earlier place holds the same parameter.
+    pub fn resolve(&mut self, tie: Option<Tie>, first: impl FnOnce() -> V) -> V {
+        let Some(tie) = tie else { return first() };
+        let copy = self.seen.iter().filter(|&&seen| seen == tie).count();
+        self.seen.push(tie);
+        if let Some(known) = self.values.iter().find(|known| (known.0, known.1) == (tie.family, copy)) {
+            return known.2.clone();
+        }
+        let value = first();
+        self.values.push((tie.family, copy, value.clone()));
+        value
+    }
+}
+
 /// Gives an array of the same element type for each.
 #[doc(hidden)]
-pub struct Replace<'a>(&'a mut dyn FnMut(&Handle) -> Handle);
+pub struct Replace<'a> {
+    replace: &'a mut dyn FnMut(&Handle) -> Handle,
+    takes_constants: bool,
+    ties: Ties<Handle>,
+    /// The lengths of the collections that have been met.
+    lengths: Vec<usize>,
+}
 
-pub(super) fn handles(arrays: &impl Arrays) -> Vec<Handle> {
+impl<'a> Replace<'a> {
+    fn new(takes_constants: bool, replace: &'a mut dyn FnMut(&Handle) -> Handle) -> Self {
+        Self { replace, takes_constants, ties: Ties::default(), lengths: Vec::new() }
+    }
+
+    /// Whether it also wants the arrays that derivatives take for constants.
+    pub fn takes_constants(&self) -> bool {
+        self.takes_constants
+    }
+
+    /// What stands for an array.
+    pub fn array<T: Element>(&mut self, array: &Array<T>, is_variable: bool, tie: Option<Tie>) -> Array<T> {
+        Array::new(self.handle(array.handle(), is_variable, tie))
+    }
+
+    fn handle(&mut self, handle: &Handle, is_variable: bool, tie: Option<Tie>) -> Handle {
+        let is_taken = is_variable || self.takes_constants;
+        self.ties.resolve(tie, || if is_taken { (self.replace)(handle) } else { handle.clone() })
+    }
+}
+
+/// A structure's arrays, each tied one once, and the lengths of its collections.
+fn collect(arrays: &impl Arrays, takes_constants: bool) -> (Vec<Handle>, Vec<usize>) {
     let mut handles = Vec::new();
-    arrays.__rebuild(&mut Replace(&mut |handle| {
+    let mut keep = |handle: &Handle| {
         handles.push(handle.clone());
         handle.clone()
-    }));
-    handles
+    };
+    let mut replace = Replace::new(takes_constants, &mut keep);
+    arrays.__rebuild(&mut replace);
+    let lengths = replace.lengths;
+    (handles, lengths)
 }
 
-/// A structure like this one, of these arrays.
-pub(super) fn rebuilt<A: Arrays>(model: &A, handles: Vec<Handle>) -> A {
+fn rebuild<A: Arrays>(model: &A, takes_constants: bool, handles: Vec<Handle>) -> A {
     let mut handles = handles.into_iter();
-    model.__rebuild(&mut Replace(&mut |_| handles.next().expect("there is one for each array")))
+    model.__rebuild(&mut Replace::new(takes_constants, &mut |_| {
+        handles.next().expect("there is one for each array")
+    }))
 }
 
-/// A structure like this one that keeps no memory.
-pub(super) fn hollow<A: Arrays>(model: &A) -> A {
-    model.__rebuild(&mut Replace(&mut |handle| handle.form().zeros()))
+/// The arrays that a derivative can be taken by.
+pub(super) fn handles(arrays: &impl Arrays) -> Vec<Handle> {
+    collect(arrays, false).0
+}
+
+/// A structure like this one, with these in place of its [`handles`].
+pub(super) fn rebuilt<A: Arrays>(model: &A, handles: Vec<Handle>) -> A {
+    rebuild(model, false, handles)
+}
+
+/// All of a structure's arrays, and the lengths of its collections.
+pub(crate) fn all_handles(arrays: &impl Arrays) -> (Vec<Handle>, Vec<usize>) {
+    collect(arrays, true)
+}
+
+/// A structure like this one, with these in place of [`all_handles`].
+pub(crate) fn all_rebuilt<A: Arrays>(model: &A, handles: Vec<Handle>) -> A {
+    rebuild(model, true, handles)
+}
+
+/// A structure like this one that is all zeros, and keeps no memory.
+pub(crate) fn hollow<A: Arrays>(model: &A) -> A {
+    model.__rebuild(&mut Replace::new(true, &mut |handle| handle.form().zeros()))
 }
 
 impl<T: Element> Arrays for Array<T> {
     fn __rebuild(&self, replace: &mut Replace<'_>) -> Self {
-        Self::new(replace.0(self.handle()))
+        replace.array(self, true, None)
     }
+}
+
+impl Arrays for () {
+    fn __rebuild(&self, _: &mut Replace<'_>) -> Self {}
 }
 
 impl<A: Arrays> Arrays for Vec<A> {
     fn __rebuild(&self, replace: &mut Replace<'_>) -> Self {
+        replace.lengths.push(self.len());
         self.iter().map(|member| member.__rebuild(replace)).collect()
     }
 }
@@ -60,6 +157,7 @@ impl<A: Arrays, const N: usize> Arrays for [A; N] {
 
 impl<A: Arrays> Arrays for Option<A> {
     fn __rebuild(&self, replace: &mut Replace<'_>) -> Self {
+        replace.lengths.push(self.iter().len());
         self.as_ref().map(|member| member.__rebuild(replace))
     }
 }
@@ -77,4 +175,4 @@ macro_rules! tuples {
         tuples!($($rest)*);
     };
 }
-tuples!(A B C D E F G H);
+tuples!(A B C D E F G H I J K L M N O P Q R S T U V W X);

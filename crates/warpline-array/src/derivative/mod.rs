@@ -16,8 +16,9 @@ use std::marker::PhantomData;
 
 use warpline_lang::{Element, Float};
 
-pub use self::arrays::Arrays;
-use self::arrays::{handles, hollow, rebuilt};
+pub use self::arrays::{Arrays, Replace, Tie, Ties};
+pub(crate) use self::arrays::{all_handles, all_rebuilt, hollow};
+use self::arrays::{handles, rebuilt};
 pub use self::check::check_gradient;
 pub use self::operation::{Operation, recompute, with_adjoint, with_rule, without_rule};
 pub(crate) use self::rules::of_scan;

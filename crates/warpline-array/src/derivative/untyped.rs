@@ -57,7 +57,7 @@ fn atomic_addition() -> Callee {
 }
 
 impl Form {
-    pub(super) fn zeros(&self) -> Handle {
+    pub(crate) fn zeros(&self) -> Handle {
         self.scheduler.record(
             "zeros",
             self.element,
@@ -67,14 +67,14 @@ impl Form {
         )
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.shape.iter().product()
     }
 }
 
 impl Handle {
     /// An operation that keeps the type of element.
-    pub(super) fn derived(
+    pub(crate) fn derived(
         &self,
         name: &'static str,
         shape: &[usize],

@@ -20,7 +20,7 @@ pub trait AnyArray {
     fn untyped(&self) -> Untyped<'_>;
 }
 
-pub struct Untyped<'a>(&'a Handle, ElementType);
+pub struct Untyped<'a>(pub(super) &'a Handle, ElementType);
 
 impl<T: Element> AnyArray for Array<T> {
     fn untyped(&self) -> Untyped<'_> {

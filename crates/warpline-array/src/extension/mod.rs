@@ -6,6 +6,7 @@
 mod field;
 mod lazy;
 mod memory;
+mod several;
 
 pub use warpline_cuda::foreign::Precision;
 use warpline_lang::Element;
@@ -15,9 +16,13 @@ use warpline_runtime::{Device, Error};
 pub use self::field::{Field, conjugate};
 pub use self::lazy::{AnyArray, Inputs, lazy, lazy_strided};
 pub use self::memory::{Memory, Place};
+pub use self::several::{Outputs, Several};
 pub use crate::array::{expect_one_device, resolve_axes, resolve_axis, shape_error};
 use crate::graph::ElementType;
+pub use crate::products::allows_tf32;
+pub use crate::record::{Replays, evaluate_all, shared};
 use crate::schedule::Scheduler;
+pub use crate::schedule::as_one_graph;
 use crate::{Array, Axes};
 
 /// An array that takes memory when it is evaluated, and leaves that as it was.
@@ -45,6 +50,11 @@ pub fn positions(shape: impl AsRef<[usize]>, device: &Device) -> Array<usize> {
 /// The axes as the user gave them.
 pub fn axes_list(axes: &impl Axes) -> &[isize] {
     axes.list()
+}
+
+/// The axes from the slowest in memory to the fastest, if the array comes element-wise from a view that has permuted them.
+pub fn permuted_order<T>(array: &Array<T>) -> Option<Vec<usize>> {
+    array.handle().permuted_order()
 }
 
 /// The shape that both of these broadcast to, by NumPy's rule.

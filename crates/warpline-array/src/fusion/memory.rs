@@ -58,6 +58,27 @@ impl Planner<'_> {
         }
     }
 
+    /// Has each new value written over the old one that it succeeds, where all that reads that can come first.
+    pub fn arrange_successions(&mut self) {
+        for &(new, old) in &self.snapshot.successions {
+            let Some(number) = self.needs[new].home else { continue };
+            let (group, readers) = (&self.groups[number], self.readers(old));
+            let output =
+                group.outputs.iter().position(|output| output.member == new).expect("it is its home");
+            // A capture takes memory that is written before it is read for one that has no value until the launch.
+            let is_free = matches!(group.kind, Kind::Elements)
+                && group.rows.is_none()
+                && self.needs[old].aliases.is_empty()
+                && (self.snapshot.request.capture.is_none() || readers.contains(&number))
+                && self.reads_in_place(number, output, old)
+                && readers.iter().all(|&reader| reader == number || !self.precedes(number, reader));
+            if is_free {
+                self.groups[number].earlier.extend(readers.into_iter().filter(|&reader| reader != number));
+                self.groups[number].outputs[output].reuses = Some(old);
+            }
+        }
+    }
+
     /// The groups in an order in which they can run. Each comes as late as it can, so few results wait at once.
     pub fn order(&self) -> Vec<usize> {
         let (mut order, mut is_seen) = (Vec::new(), vec![false; self.groups.len()]);
@@ -84,6 +105,9 @@ impl Planner<'_> {
             }
             for output in 0..group.outputs.len() {
                 let group = &self.groups[number];
+                if group.outputs[output].reuses.is_some() {
+                    continue;
+                }
                 let result = self.node(group.outputs[output].member);
                 let is_fit = |&member: &MemberId| {
                     (self.node(member).element.size, self.node(member).len)

@@ -13,7 +13,7 @@ mod planner;
 mod profile;
 mod snapshot;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 use warpline_runtime::backend::{Compiled, error};
@@ -38,6 +38,8 @@ const MOST_KEY_WORDS: usize = 1 << 18;
 pub(crate) struct Kernel {
     pub blueprint: Blueprint,
     pub compiled: OnceLock<Arc<Compiled>>,
+    /// Held while it is compiled.
+    pub compiling: Mutex<()>,
 }
 
 /// One step of a schedule, which gives some members their values.
@@ -143,6 +145,7 @@ impl Fuser {
                 }
                 continue;
             }
+            planner.arrange_successions();
             let order = planner.order();
             planner.reuse_inputs(&order);
             let tasks = order.iter().map(|&group| task(&planner, &planner.groups[group], &mut self.kernels));
@@ -191,7 +194,11 @@ fn task(
                 return None;
             }
             let kernel = kernels.get(&blueprint).copied().unwrap_or_else(|| {
-                let kernel = &*Box::leak(Box::new(Kernel { blueprint, compiled: OnceLock::new() }));
+                let kernel = &*Box::leak(Box::new(Kernel {
+                    blueprint,
+                    compiled: OnceLock::new(),
+                    compiling: Mutex::new(()),
+                }));
                 kernels.insert(&kernel.blueprint, kernel);
                 kernel
             });

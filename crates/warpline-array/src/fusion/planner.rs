@@ -427,9 +427,10 @@ impl<'a> Planner<'a> {
     /// A place in another member's group for storing this one, in a pass that is made anyway.
     fn join(&mut self, member: MemberId, operation: &Operation, reason: Reason) -> Option<Site> {
         let (len, profile) = (self.node(member).len, self.profiles[member].clone());
+        let is_survey = matches!(self.snapshot.request.purpose, Purpose::Survey | Purpose::Overwrite);
         // Outputs of one kernel fail together, which must not cost the user an array that had no part in it.
         let may_share = match reason {
-            Reason::Wanted => self.snapshot.request.purpose == Purpose::Read,
+            Reason::Wanted => is_survey || self.snapshot.request.purpose == Purpose::Read,
             Reason::Redundant | Reason::UnlikeRows | Reason::NeededWhole => !self.needs[member].survives,
             _ => false,
         };
@@ -437,7 +438,18 @@ impl<'a> Planner<'a> {
             return None;
         }
         let readers = self.readers(member);
-        for number in (0..self.groups.len()).rev().take(MOST_CANDIDATES) {
+        let newest = (0..self.groups.len()).rev();
+        let candidates: Vec<_> = if is_survey && reason == Reason::Wanted {
+            let own = self.nearest_shared(member);
+            let is_kin = |output: &Output| {
+                self.node(output.member).len == len
+                    && self.nearest_shared(output.member).iter().any(|shared| own.contains(shared))
+            };
+            newest.filter(|&number| self.groups[number].outputs.iter().any(is_kin)).collect()
+        } else {
+            newest.collect()
+        };
+        for number in candidates.into_iter().take(MOST_CANDIDATES) {
             let group = &self.groups[number];
             let own = self.needs[member].sites.iter().find(|site| site.0 == number).copied();
             let uses = readers.iter().filter(|&&reader| reader == number).count();
@@ -475,6 +487,22 @@ impl<'a> Planner<'a> {
         None
     }
 
+    /// A member, and the first values beneath it that have other uses too, and are no smaller.
+    fn nearest_shared(&self, member: MemberId) -> Vec<MemberId> {
+        let (mut shared, mut frontier) = (vec![member], self.profiles[member].inputs.clone());
+        while let Some(input) = frontier.pop() {
+            let node = self.node(input);
+            match node.operation() {
+                _ if node.len < self.node(member).len => {}
+                Some(operation) if node.uses == 1 && operation.is_elementwise() => {
+                    frontier.extend(&self.profiles[input].inputs)
+                }
+                _ => shared.push(input),
+            }
+        }
+        shared
+    }
+
     /// The member whose memory a view can share, and its layout there.
     fn alias(&self, member: MemberId) -> Option<(MemberId, Layout)> {
         let (node, needs) = (self.node(member), &self.needs[member]);
@@ -484,14 +512,18 @@ impl<'a> Planner<'a> {
             return None;
         }
         let (mut source, mut layouts) = (member, Vec::<&Layout>::new());
+        let mut has_other_uses = false;
         while let Some(Operation::View(layout)) = self.node(source).operation() {
             layouts.push(layout);
             source = self.profiles[source].inputs[0];
+            has_other_uses |= self.node(source).uses > 1;
         }
         let beneath = self.node(source);
         // Otherwise it is better to compute only what the view shows.
         let is_stored_anyway = beneath.operation().is_none_or(|operation| !operation.is_elementwise())
             || (self.snapshot.members[source].is_kept && node.len > beneath.len / 2)
+            || (has_other_uses && !needs.whole.is_empty() && node.len == beneath.len)
+            || (!self.needs[source].aliases.is_empty() && node.len == beneath.len)
             || beneath.len < node.len;
         if source == member || !is_stored_anyway {
             return None;

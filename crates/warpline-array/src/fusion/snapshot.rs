@@ -19,6 +19,10 @@ pub(crate) enum Purpose {
     Detach,
     /// The chain is too long. What else is in use along it is stored too, or it would be computed again.
     Shorten,
+    /// Their values are wanted, but there are many, so only those that have something in common share a pass.
+    Survey,
+    /// The same for the first half of the roots, each of which may take the memory of its like in the second.
+    Overwrite,
 }
 
 /// The circumstances of an evaluation.
@@ -57,6 +61,8 @@ pub(crate) struct Member {
 #[derive(Default)]
 pub(crate) struct Snapshot {
     pub members: Vec<Member>,
+    /// Each new value, and the stored one whose memory it may take.
+    pub successions: Vec<(usize, usize)>,
     pub request: Request,
     pub ticket: Ticket,
     /// Snapshots with equal keys can share a schedule. It has shapes, but no addresses and no scalars.
@@ -148,6 +154,13 @@ impl Snapshot {
         for &root in roots {
             let number = self.visit(graph, root)?;
             self.members[number].is_root = true;
+        }
+        self.successions.clear();
+        if request.purpose == Purpose::Overwrite {
+            let (new, old) = roots.split_at(roots.len() / 2);
+            let member = |&root: &NodeId| graph[root].reached.1;
+            self.successions.extend(new.iter().map(member).zip(old.iter().map(member)));
+            self.successions.hash(&mut self.key);
         }
         for member in &mut self.members {
             let node = &graph[member.id];

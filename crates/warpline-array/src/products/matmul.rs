@@ -44,7 +44,8 @@ pub fn with_tf32<R>(work: impl FnOnce() -> R) -> R {
     with_switch(&ALLOWS_TF32, true, work)
 }
 
-pub(super) fn allows_tf32() -> bool {
+/// Whether this thread is within [`with_tf32`].
+pub fn allows_tf32() -> bool {
     ALLOWS_TF32.get()
 }
 

@@ -21,9 +21,10 @@ use self::normal::{double_pair, single_pair};
 use self::philox::{Sequence, join};
 use self::sampler::{expect_probability, expect_rate};
 use self::uniform::{between, narrow_fraction, true_words, wide_fraction};
-use crate::Array;
 use crate::array::elementwise::{apply, expect_one_device, input, library};
-use crate::array::resolve_axis;
+use crate::array::{or_panic, resolve_axis};
+use crate::derivative::{Arrays, Replace};
+use crate::{Array, Zip};
 
 /// Draws random arrays, with the same bits on every device. It is Philox4x32-10, which is not for secrets.
 ///
@@ -42,7 +43,25 @@ use crate::array::resolve_axis;
 pub struct Generator {
     /// Each draw takes one whole sequence, so the state does not depend on the sizes of the draws.
     next: Sequence,
+    /// In a recorded function, the state is an array, and `next` only counts the draws since that.
+    base: Option<Array<Sequence>>,
     device: Device,
+}
+
+/// A generator in the state of a [`Stepper`](crate::Stepper) draws new numbers at each step.
+impl Arrays for Generator {
+    fn __rebuild(&self, replace: &mut Replace<'_>) -> Self {
+        if !replace.takes_constants() {
+            return self.clone();
+        }
+        let count = self.next.number;
+        let state = match &self.base {
+            None => Array::full([], self.next, &self.device),
+            Some(base) if count == 0 => base.clone(),
+            Some(base) => base.map(device_fn!(|base: Sequence| base.after(count))),
+        };
+        Self::from_array(replace.array(&state, false, None))
+    }
 }
 
 impl Generator {
@@ -53,16 +72,22 @@ impl Generator {
 
     /// Goes on from a saved [`state`](Self::state), on any device.
     pub fn from_state([key, number]: [u64; 2], device: &Device) -> Self {
-        Self { next: Sequence { key, number }, device: device.clone() }
+        Self { next: Sequence { key, number }, base: None, device: device.clone() }
+    }
+
+    fn from_array(base: Array<Sequence>) -> Self {
+        Self { next: Sequence { key: 0, number: 0 }, device: base.device().clone(), base: Some(base) }
     }
 
     /// All that later draws depend on, for [`from_state`](Self::from_state).
     ///
     /// # Errors
     ///
-    /// None while the state is on the host, as it always is in this version.
+    /// The generator of a recorded function has its state on the device, and reading that can fail.
     pub fn state(&self) -> Result<[u64; 2]> {
-        Ok([self.next.key, self.next.number])
+        let next =
+            self.base.as_ref().map_or(Ok(self.next), |base| Ok(base.item()?.after(self.next.number)))?;
+        Ok([next.key, next.number])
     }
 
     /// The device of its arrays.
@@ -73,13 +98,27 @@ impl Generator {
     /// Another generator, independent of this one and of all others that are split from either.
     #[must_use]
     pub fn split(&mut self) -> Self {
-        Self { next: self.advance().branch(), device: self.device.clone() }
+        let taken = self.advance();
+        match &self.base {
+            None => Self { next: taken.branch(), base: None, device: self.device.clone() },
+            Some(base) => {
+                Self::from_array(base.map(device_fn!(|base: Sequence| base.after(taken.number).branch())))
+            }
+        }
     }
 
     /// New random numbers for the threads of a kernel.
+    ///
+    /// # Panics
+    ///
+    /// If the [`state`](Self::state) cannot be read, as within a recorded function. There, pass the kernel an array of
+    /// random numbers.
     #[must_use]
+    #[track_caller]
     pub fn samplers(&mut self) -> Samplers {
-        Samplers { first: self.advance().branch() }
+        let [key, number] = or_panic(self.state());
+        self.advance();
+        Samplers { first: Sequence { key, number }.branch() }
     }
 
     fn advance(&mut self) -> Sequence {
@@ -91,15 +130,20 @@ impl Generator {
     /// A draw's first blocks. The state enters an array only here and in `sampler_for_each`.
     #[track_caller]
     fn blocks(&mut self, count: usize) -> Array<[u32; 4]> {
-        let sequence = self.advance();
-        Array::<usize>::positions([count], &self.device).map(device_fn!(|i: usize| sequence.block(i as u64)))
+        let (sequence, positions) = (self.advance(), Array::<usize>::positions([count], &self.device));
+        match &self.base {
+            None => positions.map(device_fn!(|i: usize| sequence.block(i as u64))),
+            Some(base) => (base, &positions)
+                .map(device_fn!(|base: Sequence, i: usize| base.after(sequence.number).block(i as u64))),
+        }
     }
 
     /// For a distribution that needs a block or more for each element.
     #[track_caller]
     fn sampler_for_each(&mut self, shape: &[usize]) -> Array<Sampler> {
-        let samplers = self.samplers();
-        Array::<usize>::positions(shape, &self.device).map(device_fn!(|i: usize| samplers.get(i)))
+        let (own, positions) = (self.split(), Array::<usize>::positions(shape, &self.device));
+        let first = own.base.unwrap_or_else(|| Array::full([], own.next, &self.device));
+        (&first, &positions).map(device_fn!(|first: Sequence, i: usize| Samplers { first }.get(i)))
     }
 
     /// An array in which each block gives `N` neighbours. The fuser computes it once for them all.

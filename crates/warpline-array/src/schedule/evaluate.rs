@@ -2,19 +2,23 @@
 
 use std::cell::Cell;
 use std::sync::PoisonError;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use smallvec::SmallVec;
 use warpline_lang::program::Program;
 use warpline_runtime::backend::{current_capture, error, without_capture};
 use warpline_runtime::{ErrorKind, Result};
 
-use super::launch::Prepared;
+use super::launch::{Prepared, compile};
 use super::{Handle, Locked, Scheduler, Shared};
-use crate::fusion::{Explanation, Obstacle, Purpose, Request, Task, Work};
+use crate::fusion::{Explanation, Kernel, Obstacle, Purpose, Request, Task, Work};
 use crate::generate;
 use crate::graph::{NodeId, State, Stored, Ticket};
 use crate::strategy::Machine;
 use crate::switch::with_switch;
+
+/// That of a main thread on Linux.
+const COMPILER_STACK_BYTES: usize = 8 << 20;
 
 thread_local! {
     static FUSES: Cell<bool> = const { Cell::new(true) };
@@ -34,6 +38,14 @@ thread_local! {
 /// ```
 pub fn without_fusion<R>(work: impl FnOnce() -> R) -> R {
     with_switch(&FUSES, false, work)
+}
+
+#[inline]
+fn uncompiled(tasks: &[Task]) -> impl Iterator<Item = &'static Kernel> {
+    tasks.iter().filter_map(|task| match &task.work {
+        Work::Launch(launch) if launch.kernel.compiled.get().is_none() => Some(launch.kernel),
+        _ => None,
+    })
 }
 
 /// Keeps an evaluation's nodes from other threads for as long as it lives, so that a panic leaves none waiting.
@@ -85,6 +97,9 @@ impl Scheduler {
                 return Ok(locked);
             }
             locked = match fuser.schedule(graph, roots, request, self.machine) {
+                Ok(tasks) if uncompiled(&tasks).nth(1).is_some() => {
+                    return self.run_while_compiling(&tasks, locked);
+                }
                 Ok(tasks) => return self.run(&tasks, locked),
                 Err(Obstacle::Failed(error)) => return Err(error),
                 Err(Obstacle::Running) => self.wait(locked),
@@ -99,6 +114,32 @@ impl Scheduler {
                 }
             };
         }
+    }
+
+    /// [`run`](Self::run), with other threads compiling the kernels ahead of it. It meets any failure of theirs itself.
+    #[cold]
+    fn run_while_compiling(&'static self, tasks: &[Task], locked: Locked) -> Result<Locked> {
+        let mut kernels = Vec::<&Kernel>::new();
+        for kernel in uncompiled(tasks) {
+            if !kernels.iter().any(|&known| std::ptr::eq(known, kernel)) {
+                kernels.push(kernel);
+            }
+        }
+        let (next, cores) =
+            (AtomicUsize::new(1), std::thread::available_parallelism().map_or(1, usize::from));
+        let help = || {
+            while let Some(kernel) = kernels.get(next.fetch_add(1, Ordering::Relaxed)) {
+                drop(compile(kernel, &self.device));
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 1..cores.min(kernels.len()) {
+                drop(std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, help));
+            }
+            let outcome = self.run(tasks, locked);
+            next.store(kernels.len(), Ordering::Relaxed);
+            outcome
+        })
     }
 
     /// Runs the schedule of the last snapshot. The graph is whole after each task, whichever fails.
@@ -163,6 +204,27 @@ impl Scheduler {
     /// Starts the kernels that compute several values, sharing passes between them.
     pub fn evaluate_together(&'static self, roots: &[&Handle]) -> Result<()> {
         self.evaluate(&roots.iter().map(|root| root.id()).collect::<Vec<_>>(), Purpose::Read).map(drop)
+    }
+
+    /// Starts the kernels that compute many values, of which few have anything in common.
+    pub fn evaluate_all(&'static self, roots: &[&Handle]) -> Result<()> {
+        self.evaluate(&roots.iter().map(|root| root.id()).collect::<Vec<_>>(), Purpose::Survey).map(drop)
+    }
+
+    /// Writes each pending value, in one pass where it can, into the memory of a stored one of its form. That must be
+    /// row-major, and nothing but these values may need what it holds.
+    pub fn overwrite(&'static self, successions: &[(Handle, &Handle)]) -> Result<()> {
+        let (new, old) =
+            (successions.iter().map(|pair| pair.0.id()), successions.iter().map(|pair| pair.1.id()));
+        drop(self.evaluate(&new.chain(old).collect::<Vec<_>>(), Purpose::Overwrite)?);
+        successions.iter().try_for_each(|(new, old)| {
+            let (from, to, form) = (new.stored()?.buffer, old.stored()?.buffer, old.form());
+            if std::ptr::eq(&*from, &*to) {
+                Ok(())
+            } else {
+                to.copy_from(0, &from, 0, form.len() * form.element.size)
+            }
+        })
     }
 }
 

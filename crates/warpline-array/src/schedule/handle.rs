@@ -1,5 +1,6 @@
 //! Handles: counted references to nodes, and recording the operations that make new ones.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use warpline_runtime::backend::{Buffer, current_capture};
@@ -10,10 +11,23 @@ use super::{Locked, Scheduler, Shared};
 use crate::fusion::Purpose;
 use crate::graph::{ElementType, Graph, Node, NodeId, Operation, State, Stored, Words};
 use crate::layout::Shape;
+use crate::switch::with_switch;
 
 /// The longest chain of pending operations. It bounds the nodes that a value which is never read holds
 /// on to, and the stack that walking them takes.
 const MOST_DEPTH: usize = 64;
+
+/// The same within [`as_one_graph`], where only the stack sets a limit.
+const MOST_DEPTH_IN_ONE_GRAPH: usize = 1024;
+
+thread_local! {
+    static IS_ONE_GRAPH: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs work whose results are about to be evaluated, so that nothing of it need be computed early to bound memory.
+pub fn as_one_graph<R>(work: impl FnOnce() -> R) -> R {
+    with_switch(&IS_ONE_GRAPH, true, work)
+}
 
 /// A pending value is computed early if that frees more than this, and several times its own size.
 const MOST_HELD_BYTES: usize = 256 << 20;
@@ -119,7 +133,9 @@ impl Scheduler {
         let mut shared = self.shared();
         for input in inputs.iter().filter_map(Input::handle) {
             let node = &shared.graph[input.id()];
-            if node.depth >= MOST_DEPTH || (node.held_bytes > MOST_HELD_BYTES && node.is_pending()) {
+            if (node.depth >= MOST_DEPTH || (node.held_bytes > MOST_HELD_BYTES && node.is_pending()))
+                && (node.depth >= MOST_DEPTH_IN_ONE_GRAPH || !IS_ONE_GRAPH.get())
+            {
                 drop(shared);
                 input.keep_bounded();
                 shared = self.shared();
@@ -207,6 +223,19 @@ impl Handle {
     pub fn evaluated(&self) -> Result<Self> {
         let handle = self.scheduler.handle(&mut self.evaluate()?.shared.graph, self.id());
         Ok(handle.traced_to(self.origin()))
+    }
+
+    /// Whether the two are handles to one node.
+    pub fn is_same(&self, other: &Self) -> bool {
+        std::ptr::eq(self.scheduler, other.scheduler) && self.id() == other.id()
+    }
+
+    /// The value of each element, if it is a constant that has yet to be stored.
+    pub fn constant(&self) -> Option<Words> {
+        match self.scheduler.shared().graph[self.id()].operation() {
+            Some(Operation::Constant(words)) => Some(words.clone()),
+            _ => None,
+        }
     }
 
     /// The inputs of the operation with this name, if the value is one that has yet to be computed.

@@ -1,12 +1,12 @@
 //! Carries out one task: takes what it needs from the graph, and then runs it without the lock.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use smallvec::{SmallVec, smallvec};
 use warpline_runtime::backend::{Bindings, Buffer, Closure, Compiled, Outputs};
 use warpline_runtime::{Device, Result};
 
-use crate::fusion::{Argument, Launch, Task, Work};
+use crate::fusion::{Argument, Kernel, Launch, Task, Work};
 use crate::generate;
 use crate::graph::{Function, Graph, NodeId, Operation, Routine, RoutineInput, Stored};
 
@@ -92,14 +92,7 @@ impl Prepared {
     #[inline]
     fn launch(&mut self, launch: &Launch, task: &Task, device: &Device) -> Result<Values> {
         let (Launch { kernel, dimensions, .. }, bindings) = (launch, &mut self.bindings);
-        let compiled = match kernel.compiled.get() {
-            Some(compiled) => compiled,
-            // If two threads compile it at once, the first wins.
-            None => {
-                let compiled = Compiled::build(device, || generate::program(&kernel.blueprint))?;
-                kernel.compiled.get_or_init(|| compiled)
-            }
-        };
+        let compiled = kernel.compiled.get().map_or_else(|| compile(kernel, device), Ok)?;
         let (mut values, mut reused) = (Values::new(), self.reused.drain(..));
         for output in &task.outputs {
             let buffer = match output.reuses.and_then(|_| reused.next()) {
@@ -128,6 +121,16 @@ impl Prepared {
         drop(writes);
         Ok(values)
     }
+}
+
+#[cold]
+pub(super) fn compile(kernel: &'static Kernel, device: &Device) -> Result<&'static Arc<Compiled>> {
+    let _alone = kernel.compiling.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(compiled) = kernel.compiled.get() {
+        return Ok(compiled);
+    }
+    let compiled = Compiled::build(device, || generate::program(&kernel.blueprint))?;
+    Ok(kernel.compiled.get_or_init(|| compiled))
 }
 
 fn allocate(device: &Device, bytes: usize) -> Result<Arc<Buffer>> {

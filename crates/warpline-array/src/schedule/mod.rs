@@ -14,6 +14,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use warpline_runtime::Device;
 
 pub use self::evaluate::without_fusion;
+pub use self::handle::as_one_graph;
 pub(crate) use self::handle::{Handle, Input};
 pub(crate) use self::tape::{Entry, Form, Origin, Record, Rule, Saved, Step, Tape, enter, no_rule};
 pub(crate) use self::writing::Tenure;

@@ -115,6 +115,8 @@ impl Owned {
 }
 
 impl Handle for CublasLt {
+    const MAY_OVERLAP: bool = true;
+
     fn create(_: &Stream) -> Result<Self> {
         // SAFETY: the output is valid.
         Owned::new(|raw| unsafe { cublasLtCreate(raw) }, cublasLtDestroy).map(Self)

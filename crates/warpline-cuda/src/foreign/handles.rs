@@ -7,6 +7,9 @@ use crate::{Result, Stream};
 
 /// A library's state for one stream. It is dropped with the stream, with the context current.
 pub trait Handle: Any + Send + Sized {
+    /// Whether its calls share no memory but the buffers that they name, so that a graph may run them at once.
+    const MAY_OVERLAP: bool = false;
+
     /// One that queues its work on this stream, whose context is current.
     fn create(stream: &Stream) -> Result<Self>;
 }

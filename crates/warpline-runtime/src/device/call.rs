@@ -38,6 +38,7 @@ type Preparation = fn(&cuda::Stream) -> cuda::Result<()>;
 pub(crate) struct Repeatable<F: ?Sized = dyn Fn(&cuda::Stream) -> cuda::Result<()> + Send + Sync> {
     /// Creates the handle, which cannot be done while the stream is being captured.
     pub prepare: Preparation,
+    pub may_overlap: bool,
     pub queue: F,
 }
 
@@ -78,7 +79,11 @@ impl<'a> Call<'a> {
     ) -> Result<()> {
         let mut queue = move |stream: &cuda::Stream| stream.with_handle(|handle| call(handle, stream));
         if graph::is_capturing(self.device) {
-            return self.record(Arc::new(Repeatable { prepare: prepare::<H>, queue }));
+            return self.record(Arc::new(Repeatable {
+                prepare: prepare::<H>,
+                may_overlap: H::MAY_OVERLAP,
+                queue,
+            }));
         }
         self.issue(&mut queue)
     }

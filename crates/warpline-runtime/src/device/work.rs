@@ -50,6 +50,11 @@ pub(crate) enum Work<Words> {
         from: u64,
         bytes: usize,
     },
+    /// In a GPU's graph, a copy of the claim words of its first so many mailboxes.
+    Claims {
+        to: u64,
+        mailboxes: usize,
+    },
 }
 
 impl<Words: AsRef<[u64]>> Work<Words> {
@@ -72,6 +77,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
             Self::Library(ref call) => Work::Library(call.clone()),
             Self::Fill { to, byte, bytes } => Work::Fill { to, byte, bytes },
             Self::Copy { to, from, bytes } => Work::Copy { to, from, bytes },
+            Self::Claims { to, mailboxes } => Work::Claims { to, mailboxes },
         }
     }
 
@@ -104,6 +110,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 Self::Library(ref call) => (call.queue)(stream),
                 Self::Fill { to, byte, bytes } => stream.fill_u8(to, byte, bytes),
                 Self::Copy { to, from, bytes } => stream.copy_on_device(to, from, bytes),
+                Self::Claims { .. } => unreachable!("only a graph knows its mailboxes"),
             }
         }
     }
@@ -128,7 +135,7 @@ impl<Words: AsRef<[u64]>> Work<Words> {
                 #[cfg(feature = "ptx")]
                 Self::Foreign { .. } => unreachable!("only a driver loads such a kernel"),
                 Self::Native(ref work) => work()?,
-                Self::Library(_) => unreachable!("only a GPU has NVIDIA's libraries"),
+                Self::Library(_) | Self::Claims { .. } => unreachable!("it is recorded only for a GPU"),
                 Self::Fill { to, byte, bytes } => {
                     pointer(to).write_bytes(byte, bytes);
                     device.heap().inspect(|heap| heap.write(to, bytes as u64));

@@ -2,19 +2,21 @@
 //!
 //! A capture never reaches the driver. It is our own list of launches, fills and copies, so allocating,
 //! compiling and other threads' work cannot spoil it. The driver's graph is built from that list
-//! afterwards, on a private stream.
+//! afterwards, on a private stream, with each step waiting only for those that its `order` demands.
 
+mod order;
 mod recording;
 mod replay;
 
 use std::fmt;
+use std::hash::Hasher;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use self::recording::Recording;
-pub use self::recording::{CaptureId, current_capture, is_capturing, without_capture};
-pub(crate) use self::recording::{record, refuse_in_capture};
+pub use self::recording::{CaptureId, current_capture, failure_words, is_capturing, without_capture};
+pub(crate) use self::recording::{record, refuse_in_capture, spare_block};
 use self::replay::Executable;
 pub(crate) use self::replay::Replay;
 use crate::memory::{Access, Use};
@@ -43,14 +45,32 @@ impl Device {
     pub fn capture(&self, work: impl FnOnce() -> Result<()>) -> Result<Graph> {
         self.check()?;
         refuse_in_capture(self, "starting another capture")?;
-        let mut recording = Recording::of(self, work)?;
-        let steps = &mut recording.steps;
-        let executable = self.gpu().map(|gpu| Executable::new(self, gpu, Arc::from(std::mem::take(steps))));
-        Ok(Graph { executable: executable.transpose()?, recording })
+        Graph::new(Recording::of(self, work)?)
     }
 }
 
+/// The graph of a function whose calls are to be replaced by launches, and a fingerprint of its work. Unlike
+/// [`Device::capture`], it fails even if `work` has ignored that something was refused.
+pub fn capture_strictly(device: &Device, work: &mut dyn FnMut() -> Result<()>) -> Result<(Graph, u64)> {
+    device.check()?;
+    refuse_in_capture(device, "starting another capture")?;
+    let mut outcome = Ok(());
+    let mut recording = Recording::of(device, || {
+        outcome = work();
+        Ok(())
+    })?;
+    recording.refusal.take().map_or(outcome, Err)?;
+    let fingerprint = recording.fingerprint.finish();
+    Ok((Graph::new(recording)?, fingerprint))
+}
+
 impl Graph {
+    fn new(mut recording: Recording) -> Result<Self> {
+        let Recording { device, steps, touches, .. } = &mut recording;
+        let build = |gpu| Executable::new(device, gpu, Arc::from(std::mem::take(steps)), touches);
+        Ok(Self { executable: device.gpu().map(build).transpose()?, recording })
+    }
+
     /// Queues the recorded work on the current stream.
     ///
     /// It is ordered with other work on its arrays, and reports a panic, as the launch of a kernel does.

@@ -2,15 +2,23 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
+use std::hash::{Hash, Hasher};
 use std::num::NonZeroU64;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHasher};
+use warpline_ptx::mailbox::SLOTS;
 
+use super::order::Touches;
 use crate::device::Work;
-use crate::memory::{Access, Buffer, Lease, Use};
+use crate::memory::{Access, Block, Buffer, Lease, Use};
 use crate::stream::Outputs;
 use crate::{Device, Error, ErrorKind, Result};
+
+/// What a GPU's graph may take for its own values before it uses a block twice. A second use must wait for the first,
+/// which only pays once the values no longer fit the cache.
+const UNSHARED_BYTES: usize = 24 << 20;
 
 /// Tells one call of [`Device::capture`] from every other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,10 +28,20 @@ pub(super) struct Recording {
     id: CaptureId,
     pub device: Device,
     pub steps: Vec<Work<Vec<u64>>>,
+    /// For each step, the blocks that it uses.
+    pub touches: Vec<Touches>,
     /// Each block that the steps use, with what they do to it in all.
     pub blocks: Vec<(Lease, Access)>,
     /// Where in `blocks` each address is.
     positions: FxHashMap<u64, usize>,
+    /// For each block, the last step that used it.
+    last_uses: Vec<usize>,
+    /// Those of the blocks whose first value the graph makes.
+    made_bytes: usize,
+    /// Of the steps, but not of where the values that they make happen to lie.
+    pub fingerprint: FxHasher,
+    /// The first thing that was refused.
+    pub refusal: Option<Error>,
 }
 
 thread_local! {
@@ -62,6 +80,11 @@ impl Recording {
             steps: Vec::new(),
             blocks: Vec::new(),
             positions: FxHashMap::default(),
+            touches: Vec::new(),
+            last_uses: Vec::new(),
+            made_bytes: 0,
+            fingerprint: FxHasher::default(),
+            refusal: None,
         };
         let ending = || Error::new(ErrorKind::Capture, "a thread that is ending cannot capture a graph");
         edit(|recordings| recordings.push(empty)).ok_or_else(ending)?;
@@ -78,14 +101,17 @@ impl Recording {
             .is_some_and(|&position| self.blocks[position].1 != Access::Read)
     }
 
-    fn note(&mut self, (lease, access): Use<'_>, outputs: Outputs) {
+    /// Notes a use by the next step, and gives the block's position.
+    fn note(&mut self, (lease, access): Use<'_>, outputs: Outputs) -> usize {
         let position = match self.positions.entry(lease.address) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
                 let is_made =
                     access != Access::Read && lease.usage.lock().promise(outputs == Outputs::Computed);
-                new.insert(self.blocks.len());
-                return self.blocks.push((lease.share(), if is_made { Access::Replace } else { access }));
+                self.made_bytes += if is_made { lease.bytes } else { 0 };
+                self.blocks.push((lease.share(), if is_made { Access::Replace } else { access }));
+                self.last_uses.push(0);
+                *new.insert(self.blocks.len() - 1)
             }
         };
         if let (known @ Access::Read, Access::Update | Access::Replace) =
@@ -93,7 +119,92 @@ impl Recording {
         {
             *known = Access::Update;
         }
+        self.last_uses[position] = self.steps.len();
+        position
     }
+
+    fn add(&mut self, work: &Work<&[u64]>, uses: &[Use<'_>], outputs: Outputs) {
+        let touches: Touches =
+            uses.iter().map(|&block| (self.note(block, outputs), block.1 != Access::Read)).collect();
+        let hasher = &mut self.fingerprint;
+        let words: &[u64] = match *work {
+            Work::Launch { ref kernel, geometry, words }
+            | Work::Checked { ref kernel, geometry, words, .. } => {
+                (Arc::as_ptr(kernel), geometry.grid, geometry.block).hash(hasher);
+                words
+            }
+            #[cfg(feature = "ptx")]
+            Work::Foreign { words, .. } => words,
+            Work::Fill { byte, bytes, .. } => &[byte.into(), bytes as u64],
+            Work::Copy { bytes, .. } => &[bytes as u64],
+            Work::Native(_) | Work::Library(_) | Work::Claims { .. } => &[],
+        };
+        let blocks = || touches.iter().map(|&(position, _)| &self.blocks[position]);
+        let is_address = |word: u64| {
+            let address = if self.device.is_sanitizer() { warpline_cpu::host_address(word) } else { word };
+            let holds = |lease: &Lease| address.wrapping_sub(lease.address) <= lease.bytes as u64;
+            blocks().any(|(lease, _)| holds(lease))
+        };
+        words.iter().for_each(|&word| hasher.write_u64(if is_address(word) { 0 } else { word }));
+        blocks().filter(|block| block.1 != Access::Replace).for_each(|block| block.0.address.hash(hasher));
+        std::mem::discriminant(work).hash(hasher);
+        self.touches.push(touches);
+        self.steps.push(work.to_owned());
+    }
+
+    /// The smallest block that fits and holds a value of the graph's which nothing needs any more.
+    fn spare(&self, bytes: usize) -> Option<Arc<Block>> {
+        let is_gpu = self.device.is_gpu();
+        // The sanitizer knows a block by its latest buffer alone.
+        if self.device.is_sanitizer() || (is_gpu && self.made_bytes + bytes <= UNSHARED_BYTES) {
+            return None;
+        }
+        let fits = |&position: &usize| {
+            let (lease, access) = &self.blocks[position];
+            *access == Access::Replace
+                && (lease.bytes / 4..=lease.bytes).contains(&bytes)
+                && !lease.is_shared()
+        };
+        // On a GPU the longest idle is the least likely to be waited for, and on the CPU the latest is in the cache.
+        let age = |position: usize| if is_gpu { self.last_uses[position] } else { !self.last_uses[position] };
+        let best =
+            (0..self.blocks.len()).filter(fits).min_by_key(|&at| (self.blocks[at].0.bytes, age(at)))?;
+        self.blocks[best].0.spare()
+    }
+}
+
+/// Calls `change` with the recording of this thread's work on a device, if there is one.
+fn with_recording<R>(device: &Device, change: impl FnOnce(&mut Recording) -> Option<R>) -> Option<R> {
+    let find = |recordings: &mut Vec<Recording>| {
+        change(recordings.iter_mut().find(|recording| recording.device == *device)?)
+    };
+    if IS_RECORDING.get() { edit(find).flatten() } else { None }
+}
+
+/// Memory for a new buffer that the capture in progress already holds. That plans a graph's memory as the pool would
+/// have if the work had run.
+#[inline]
+pub(crate) fn spare_block(device: &Device, bytes: usize) -> Option<Arc<Block>> {
+    with_recording(device, |recording| recording.spare(bytes))
+}
+
+/// While a GPU's graph is captured: 32-bit words that are all zero unless a kernel of the graph has failed, before this
+/// point or in a launch whose failure has yet to be reported. `None` if nothing so far can fail.
+///
+/// A GPU goes on after a failure, so this lets later kernels keep from storing what came of it.
+pub fn failure_words(device: &Device) -> Result<Option<Arc<Buffer>>> {
+    let count = |recording: &mut Recording| {
+        Some(recording.steps.iter().filter(|step| step.reporter().is_some()).count())
+    };
+    let Some(reporters @ 1..) = with_recording(device, count).filter(|_| device.is_gpu()) else {
+        return Ok(None);
+    };
+    let mailboxes = reporters.div_ceil(SLOTS);
+    // SAFETY: the step writes all of it.
+    let words = unsafe { Buffer::uninitialized(device, 4 * SLOTS * mailboxes) }?;
+    let work = Work::Claims { to: words.address(), mailboxes };
+    record(device, &work, &[(&words.lease, Access::Replace)], Outputs::Computed);
+    Ok(Some(words))
 }
 
 /// Whether this thread's work on the device is being recorded, and not run.
@@ -104,10 +215,7 @@ pub fn is_capturing(device: &Device) -> bool {
 
 /// The capture that is recording this thread's work on the device.
 pub fn current_capture(device: &Device) -> Option<CaptureId> {
-    let find = |recordings: &mut Vec<Recording>| {
-        recordings.iter().find(|recording| recording.device == *device).map(|recording| recording.id)
-    };
-    if IS_RECORDING.get() { edit(find).flatten() } else { None }
+    with_recording(device, |recording| Some(recording.id))
 }
 
 /// Calls `work` with this thread's captures set aside, so that what it queues runs now, and only once.
@@ -119,11 +227,9 @@ pub fn without_capture<R>(work: impl FnOnce() -> R) -> R {
 
 #[cold]
 pub(crate) fn record(device: &Device, work: &Work<&[u64]>, uses: &[Use<'_>], outputs: Outputs) {
-    edit(|recordings| {
-        for recording in recordings.iter_mut().filter(|recording| recording.device == *device) {
-            recording.steps.push(work.to_owned());
-            uses.iter().for_each(|&block| recording.note(block, outputs));
-        }
+    with_recording(device, |recording| {
+        recording.add(work, uses, outputs);
+        Some(())
     });
 }
 
@@ -132,10 +238,16 @@ pub(crate) fn refuse_in_capture(device: &Device, what: &str) -> Result<()> {
     if !is_capturing(device) {
         return Ok(());
     }
-    Err(Error::new(
-        ErrorKind::Capture,
-        format!("{what} is not possible while a graph is being captured on {device}"),
-    )
-    .note("why", "a capture records kernels and copies within the device, and runs nothing")
-    .note("help", "do this before `capture`, or after the graph's `launch`"))
+    let refuse = |headline: String| Error::new(ErrorKind::Capture, headline);
+    with_recording(device, |recording| {
+        let headline = format!("{what} is not possible in a function that is recorded for {device}");
+        let help =
+            "give the function its data as input and read its output afterwards, or run it without recording";
+        let why = "the function is called once, and only its work on the device is replayed";
+        recording.refusal.get_or_insert(refuse(headline).note("why", why).note("help", help));
+        Some(())
+    });
+    Err(refuse(format!("{what} is not possible while a graph is being captured on {device}"))
+        .note("why", "a capture records kernels and copies within the device, and runs nothing")
+        .note("help", "do this before `capture`, or after the graph's `launch`"))
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use warpline_cuda::{self as cuda, CaptureMode};
 use warpline_ptx::mailbox::SLOTS;
 
+use super::order::{Sharing, Touches, predecessors};
 use crate::compile::Compiled;
 use crate::device::{Gpu, WHOLE_CONTEXT, Work};
 use crate::lock::Lock;
@@ -17,12 +18,17 @@ use crate::{Device, Error, Result};
 /// Drivers before this cannot capture a cooperative launch.
 const FIRST_WITH_FULL_CAPTURE: cuda::Version = cuda::Version::new(11, 0);
 
+/// Drivers before this cannot be told what a captured step waits for.
+const FIRST_WITH_BRANCHES: cuda::Version = cuda::Version::new(12, 3);
+
 type Steps = Arc<[Work<Vec<u64>>]>;
 
 pub(super) struct Executable {
     steps: Steps,
     /// For each step, its mailbox and ticket if it takes them.
     channels: Vec<Option<[u64; 2]>>,
+    /// Where each mailbox has its claim words.
+    claims: Vec<u64>,
     /// `None` if the driver has no graphs. The steps are then queued one by one.
     native: Option<cuda::ExecutableGraph>,
     /// `None` if no step can fail or print.
@@ -58,11 +64,16 @@ pub(crate) struct Replay {
 }
 
 impl Executable {
-    pub fn new(device: &Device, gpu: &Gpu, steps: Steps) -> Result<Self> {
-        Self::build(device, &gpu.context, steps).map_err(Error::driver)
+    pub fn new(device: &Device, gpu: &Gpu, steps: Steps, touches: &[Touches]) -> Result<Self> {
+        Self::build(device, &gpu.context, steps, touches).map_err(Error::driver)
     }
 
-    fn build(device: &Device, context: &cuda::Context, steps: Steps) -> cuda::Result<Self> {
+    fn build(
+        device: &Device,
+        context: &cuda::Context,
+        steps: Steps,
+        touches: &[Touches],
+    ) -> cuda::Result<Self> {
         let stream = Arc::new(cuda::Stream::new(context)?);
         let (mut mailboxes, mut reporters, mut channels) = (Vec::new(), Vec::new(), vec![None; steps.len()]);
         let mut prints = false;
@@ -81,11 +92,12 @@ impl Executable {
         }
 
         let end = Arc::new(End { event: cuda::Event::new(context)?, verdict: Lock::default() });
+        let claims = mailboxes.iter().map(Mailbox::claims).collect();
         let mut executable =
-            Self { steps: steps.clone(), channels, native: None, watcher: None, end, stream };
+            Self { steps: steps.clone(), channels, claims, native: None, watcher: None, end, stream };
         let stream = executable.stream.clone();
         if context.device().driver().version() >= FIRST_WITH_FULL_CAPTURE && !steps.is_empty() {
-            executable.native = match device.with_room(|| executable.instantiate(&stream)) {
+            executable.native = match device.with_room(|| executable.instantiate(&stream, touches)) {
                 Err(error) if error.kind() == cuda::ErrorKind::MissingSymbol => None,
                 // Foreign code on another thread waited for the whole GPU just then. A library has no status
                 // for that.
@@ -93,7 +105,7 @@ impl Executable {
                     if error.status() == Some(cuda::Status::STREAM_CAPTURE_INVALIDATED)
                         || error.cause().is_some() =>
                 {
-                    Some(executable.instantiate(&stream)?)
+                    Some(executable.instantiate(&stream, touches)?)
                 }
                 native => Some(native?),
             };
@@ -103,20 +115,46 @@ impl Executable {
         Ok(executable)
     }
 
-    fn instantiate(&self, stream: &cuda::Stream) -> cuda::Result<cuda::ExecutableGraph> {
+    fn instantiate(&self, stream: &cuda::Stream, touches: &[Touches]) -> cuda::Result<cuda::ExecutableGraph> {
         let _guard = WHOLE_CONTEXT.lock();
         let capture = stream.begin_capture(CaptureMode::Relaxed)?;
-        // SAFETY: the stream is being captured, so nothing runs.
-        unsafe { self.queue_steps(stream)? };
+        if stream.context().device().driver().version() < FIRST_WITH_BRANCHES
+            || std::env::var_os("WARPLINE_CHAIN").is_some()
+        {
+            // SAFETY: the stream is being captured, so nothing runs.
+            unsafe { self.queue_steps(stream)? };
+            return capture.finish()?.instantiate();
+        }
+        let steps: Vec<_> = self.steps.iter().map(Sharing::of).zip(touches).collect();
+        let mut frontiers = Vec::new();
+        for (position, earlier) in predecessors(&steps).into_iter().enumerate() {
+            // SAFETY: as above, and a step waits for all that shares memory with it.
+            unsafe {
+                capture.follow(&earlier.iter().map(|&step| &frontiers[step]).collect::<Vec<_>>())?;
+                self.queue_step(stream, position)?;
+            }
+            frontiers.push(capture.frontier()?);
+        }
+        // A capture can only end with all its branches joined.
+        // SAFETY: nothing more is queued.
+        unsafe { capture.follow(&frontiers.iter().collect::<Vec<_>>())? };
         capture.finish()?.instantiate()
+    }
+
+    unsafe fn queue_step(&self, stream: &cuda::Stream, position: usize) -> cuda::Result<()> {
+        // SAFETY: the contract is that of `launch`. The buffer for the claims was made for so many mailboxes.
+        unsafe {
+            let Work::Claims { to, mailboxes } = self.steps[position] else {
+                return self.steps[position].queue(stream, self.channels[position]);
+            };
+            let mut copies = self.claims[..mailboxes].iter().zip((to..).step_by(4 * SLOTS));
+            copies.try_for_each(|(&from, to)| stream.copy_on_device(to, from, 4 * SLOTS))
+        }
     }
 
     unsafe fn queue_steps(&self, stream: &cuda::Stream) -> cuda::Result<()> {
         // SAFETY: the contract is that of `launch`.
-        self.steps
-            .iter()
-            .zip(&self.channels)
-            .try_for_each(|(step, &channel)| unsafe { step.queue(stream, channel) })
+        (0..self.steps.len()).try_for_each(|position| unsafe { self.queue_step(stream, position) })
     }
 
     /// # Safety

@@ -242,6 +242,12 @@ impl Lease {
         Self::new(&self.device, Arc::clone(&self.block))
     }
 
+    /// The block, for a new buffer, if it is the pool's and this is the only hold on it.
+    pub fn spare(&self) -> Option<Arc<Block>> {
+        let is_pooled = matches!(*self.allocation, Allocation::Host(_) | Allocation::Device(_));
+        (is_pooled && !self.is_shared()).then(|| Arc::clone(&self.block))
+    }
+
     pub fn is_shared(&self) -> bool {
         let is_shared = Arc::strong_count(&self.block) > 1;
         // What a graph that is gone did to the block comes before what the caller does next.

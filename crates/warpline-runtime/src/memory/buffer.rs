@@ -35,6 +35,9 @@ impl Buffer {
     /// It holds whatever the memory held before, which must not reach the user as a value.
     pub unsafe fn uninitialized(device: &Device, bytes: usize) -> Result<Arc<Self>> {
         device.check()?;
+        if let Some(block) = graph::spare_block(device, bytes) {
+            return Ok(Self::new(device, block, bytes));
+        }
         let queue = device.gpu().map(|gpu| stream::current_queue(device, gpu)).transpose()?;
         let block = device.pool().allocate(device, bytes, queue)?;
         Ok(Self::new(device, block, bytes))

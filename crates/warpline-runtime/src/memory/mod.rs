@@ -8,7 +8,7 @@ mod pinned;
 mod pool;
 mod transfer;
 
-pub(crate) use block::{Access, Lease, Use};
+pub(crate) use block::{Access, Block, Lease, Use};
 pub use buffer::Buffer;
 pub use pinned::Pinned;
 pub use pool::MemoryStatistics;

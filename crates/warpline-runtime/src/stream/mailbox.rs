@@ -63,6 +63,11 @@ impl Mailbox {
         Ok([self.memory.address(), ticket.into()])
     }
 
+    /// Where its claim words are. They are zero until a kernel fails.
+    pub fn claims(&self) -> u64 {
+        self.memory.address() + HEADER_BYTES as u64
+    }
+
     fn write_header(&self, stream: &cuda::Stream) -> cuda::Result<()> {
         let (prints, print_bytes) =
             self.prints.as_ref().map_or((0, 0), |prints| (prints.address(), prints.bytes()));

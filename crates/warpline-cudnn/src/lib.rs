@@ -1,0 +1,1 @@
+//! Loads and wraps NVIDIA's cuDNN 9.

@@ -1,0 +1,122 @@
+//! The fully connected layer.
+
+use warpline_array::derivative::with_rule;
+use warpline_array::extension::allows_tf32;
+use warpline_array::{Activation, Array, Generator, with_tf32};
+use warpline_lang::{Float, bf16};
+
+use crate::layer::Layer;
+use crate::module::{Module, Param};
+use crate::pass::Pass;
+
+/// `y = x Wᵀ + b`, on the last axis of an input of shape `[.., inputs]`.
+///
+/// ```
+/// use warpline::nn::prelude::*;
+/// use warpline::prelude::*;
+///
+/// let mut random = Generator::new(7, &Device::auto()?);
+/// let layer = Dense::new(784, 10, &mut random);
+/// assert_eq!(layer.forward(&random.normal::<f32>([32, 784]), &Pass::test()).shape(), [32, 10]);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+#[doc(alias = "Linear")]
+#[derive(Clone, Debug, Module)]
+#[non_exhaustive]
+pub struct Dense<T: Float = f32> {
+    /// `[outputs, inputs]`
+    pub weight: Param<T>,
+    /// `[outputs]`
+    pub bias: Option<Param<T>>,
+}
+
+impl<T: Float> Dense<T> {
+    /// A layer on the generator's device, with values that are uniform within `±1/√inputs`, as PyTorch's are.
+    pub fn new(inputs: usize, outputs: usize, random: &mut Generator) -> Self {
+        let bound = (inputs.max(1) as f64).sqrt().recip();
+        let mut draw = |shape: &[usize]| {
+            Param::new(random.uniform::<T>(shape) * T::from_f64(2.0 * bound) - T::from_f64(bound))
+        };
+        Self { weight: draw(&[outputs, inputs]), bias: Some(draw(&[outputs])) }
+    }
+
+    /// A layer with these parameters.
+    pub fn from_parameters(weight: Param<T>, bias: Option<Param<T>>) -> Self {
+        Self { weight, bias }
+    }
+
+    /// The same with no bias.
+    #[must_use]
+    pub fn without_bias(self) -> Self {
+        Self { bias: None, ..self }
+    }
+}
+
+impl<T: Float> Layer<Array<T>> for Dense<T> {
+    type Output = Array<T>;
+
+    #[track_caller]
+    fn forward(&self, input: &Array<T>, pass: &Pass) -> Array<T> {
+        linear(input, &self.weight, self.bias.as_deref(), pass)
+    }
+}
+
+/// What a [`Dense`] layer with these parameters gives, in the pass's precision.
+///
+/// # Panics
+///
+/// If the shapes do not fit.
+#[must_use]
+#[track_caller]
+pub fn linear<T: Float>(
+    input: &Array<T>,
+    weight: &Array<T>,
+    bias: Option<&Array<T>>,
+    pass: &Pass,
+) -> Array<T> {
+    let (rows, shape) = shapes(input.shape(), weight.shape(), bias.map(Array::shape));
+    let (input, weight, bias) = (input.reshape(rows), weight.clone(), bias.cloned());
+    let output = if pass.precision().narrows::<T>() {
+        affine::<bf16>(&(input.cast(), weight.cast(), bias.map(|bias| bias.cast()))).cast()
+    } else {
+        pass.precision().allow(|| affine(&(input, weight, bias)))
+    };
+    output.reshape(shape)
+}
+
+/// The input's shape as a matrix, and the output's shape.
+#[track_caller]
+fn shapes(input: &[usize], weight: &[usize], bias: Option<&[usize]>) -> ([usize; 2], Vec<usize>) {
+    let &[outputs, inputs] = weight else {
+        panic!("a dense layer's weight is a matrix, not of shape {weight:?}")
+    };
+    assert!(
+        input.last() == Some(&inputs),
+        "a dense layer with a weight of shape {weight:?} takes {inputs} values on the last axis, and got the shape {input:?}\n  \
+         help: to give it images, put `Flatten` before it"
+    );
+    if let Some(bias) = bias {
+        assert!(
+            bias == [outputs],
+            "a dense layer with a weight of shape {weight:?} cannot have a bias of shape {bias:?}"
+        );
+    }
+    let batch = &input[..input.len() - 1];
+    ([batch.iter().product(), inputs], [batch, &[outputs]].concat())
+}
+
+type Operands<T> = (Array<T>, Array<T>, Option<Array<T>>);
+
+/// Its rule gives the weight's gradient in the weight's own layout, which that of a product with a transpose would not.
+#[track_caller]
+fn affine<T: Float>(operands: &Operands<T>) -> Array<T> {
+    let ((input, weight, bias), allows_tf32) = (operands, allows_tf32());
+    let bias = bias.as_ref().map(Array::stop_gradient);
+    let output =
+        input.stop_gradient().matmul_fused(&weight.stop_gradient().t(), bias.as_ref(), Activation::Identity);
+    with_rule("Dense", operands, &output, move |(input, weight, bias), _, of_output| {
+        let of_bias = bias.as_ref().map(|_| of_output.sum_axis(0));
+        let all = || (of_output.matmul(weight), of_output.t().matmul(input), of_bias);
+        Ok(if allows_tf32 { with_tf32(all) } else { all() })
+    })
+}

@@ -1,0 +1,42 @@
+//! Neural networks.
+//!
+//! A `module` is a struct of parameters, and each of the `layers` is one with a forward function, which a `pass` tells
+//! how to run. An `optimizer` updates a module from its gradient, and a trainer in `training` replays all of a step.
+//!
+//! This crate is an implementation detail of `warpline`, which re-exports it as `warpline::nn`.
+
+// The macros' output names `::warpline`.
+extern crate self as warpline;
+
+mod layer;
+mod layers;
+mod module;
+mod optimizer;
+mod pass;
+mod training;
+
+use warpline_lang::Float;
+use warpline_runtime::__private;
+
+/// What `warpline` re-exports.
+pub mod nn {
+    pub use crate::layer::Layer;
+    pub use crate::layers::*;
+    pub use crate::module::{Cast, Module, Param, State};
+    pub use crate::optimizer::*;
+    pub use crate::pass::{Pass, Precision};
+    pub use crate::training::*;
+
+    /// What most programs with networks need.
+    pub mod prelude {
+        pub use super::{Adam, Dense, Layer, Module, Optimizer, Param, Pass, Precision, Trainer};
+    }
+
+    /// What the derive macro's output refers to.
+    #[doc(hidden)]
+    pub mod __private {
+        pub use warpline_array::derivative::{Arrays, Replace};
+
+        pub use crate::module::{Part, Visitor, rebuild};
+    }
+}

@@ -1,0 +1,185 @@
+//! The training step: forward, backward and update, recorded once for each shape of batch.
+
+use std::fmt;
+
+use warpline_array::derivative::{Arrays, value_and_grad};
+use warpline_array::extension::{Replays, evaluate_all, shared};
+use warpline_array::{Array, Generator};
+use warpline_lang::Float;
+use warpline_runtime::{Device, Result};
+
+use crate::module::{Module, entries};
+use crate::optimizer::{Moments, Optimizer};
+use crate::pass::{Pass, Precision};
+
+/// All that a step changes on the device.
+pub(super) type Progress<M> = (M, Moments, Generator);
+
+/// Trains a model. It records forward, backward and update once for each shape of batch, and replays them as one graph.
+///
+/// ```
+/// use warpline::nn::prelude::*;
+/// use warpline::prelude::*;
+///
+/// type Batch = (Array<f32>, Array<f32>);
+///
+/// let mut random = Generator::new(7, &Device::auto()?);
+/// let x = random.normal([64, 3]);
+/// let batch = (x.clone(), x.sum_axis(Keep(1)));
+/// let loss = |model: &Dense, (x, y): &Batch, pass: &Pass| (model.forward(x, pass) - y).square().mean();
+/// let mut trainer = Trainer::new(Dense::new(3, 1, &mut random), Adam::new(0.1), loss);
+/// for _ in 0..200 {
+///     trainer.step(&batch)?;
+/// }
+/// assert!(trainer.step(&batch)?.item()? < 1e-4);
+/// # Ok::<(), warpline::Error>(())
+/// ```
+///
+/// The batch, the learning rate, the step count and the pass's random numbers change from step to step. The loss function
+/// is not called again, so nothing else in it may: the rules are those of `warpline::Recorded`.
+pub struct Trainer<M, O, F> {
+    pub(super) progress: Replays<Progress<M>>,
+    pub(super) optimizer: O,
+    loss: F,
+    pub(super) device: Device,
+    pub(super) steps: u64,
+    precision: Precision,
+    records: bool,
+    /// Whether the model or the optimiser may have changed since the moments were made for them.
+    pub(super) is_edited: bool,
+}
+
+fn device_of(model: &impl Module) -> Device {
+    entries(model).first().map_or_else(Device::cpu, |entry| entry.tensor.device().clone())
+}
+
+impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
+    /// A trainer on the model's device. The loss function takes the model, a batch and a pass, and gives one number. A
+    /// batch is an array, or a tuple, array, `Vec` or `Option` of them.
+    pub fn new<B: Arrays, T: Float>(model: M, optimizer: O, loss: F) -> Self
+    where
+        F: Fn(&M, &B, &Pass) -> Array<T>,
+    {
+        let device = device_of(&model);
+        let (moments, random) = (Moments::new(&optimizer, &model), Generator::new(0, &device));
+        let progress = Replays::new((model, moments, random));
+        Self {
+            progress,
+            optimizer,
+            loss,
+            device,
+            steps: 0,
+            precision: Precision::Full,
+            records: true,
+            is_edited: false,
+        }
+    }
+
+    /// The same with another seed than 0 for the passes' random numbers.
+    #[must_use]
+    pub fn with_seed(mut self, seed: u64) -> Self {
+        let (_, _, random) = self.progress.state_mut();
+        *random = Generator::new(seed, &random.device().clone());
+        self
+    }
+
+    /// The same with another precision for the passes.
+    #[must_use]
+    pub fn with_precision(mut self, precision: Precision) -> Self {
+        self.progress.state_mut();
+        Self { precision, ..self }
+    }
+
+    /// The same, calling the loss function at each step. It may then read values, and its shapes may depend on them.
+    #[must_use]
+    pub fn without_recording(self) -> Self {
+        Self { records: false, ..self }
+    }
+
+    /// Queues one step, and gives the batch's loss from before it, without waiting for that.
+    ///
+    /// # Errors
+    ///
+    /// If the loss function cannot be recorded, or as for [`Array::eval`]. A panic on a GPU, as for a label that is out of
+    /// range, comes with a later step or read; a recorded trainer leaves its model as it was until then.
+    ///
+    /// # Panics
+    ///
+    /// If the loss function does, or gives more than one number.
+    pub fn step<B: Arrays, T: Float>(&mut self, batch: &B) -> Result<Array<T>>
+    where
+        F: Fn(&M, &B, &Pass) -> Array<T>,
+    {
+        self.settle()?;
+        let Self { progress, optimizer, loss, precision, .. } = self;
+        let step = |(model, moments, random): &Progress<M>, (batch, rate): &(B, Array<f64>)| {
+            let pass = Pass::drawing_from(random.clone()).with_precision(*precision);
+            let found = precision.allow(|| value_and_grad(model, |model| loss(model, batch, &pass)));
+            // All that can fail comes before any update.
+            let found = (found, pass.noted());
+            evaluate_all(&found)?;
+            let ((value, gradient), _) = found;
+            let (mut model, moments) = moments.step(optimizer, model, &gradient, rate);
+            pass.apply(&mut model);
+            Ok(((model, moments, pass.draw(|random| random.clone()).expect("it trains")), value))
+        };
+        let rate = Array::full([], optimizer.learning_rate(self.steps), &self.device);
+        let value = progress.step(&(shared(batch), rate), &step, self.records)?;
+        self.steps += 1;
+        Ok(value)
+    }
+
+    /// Fits the moments and the generator to a model or an optimiser that has been changed.
+    pub(super) fn settle(&mut self) -> Result<()> {
+        if self.is_edited {
+            let (model, moments, random) = self.progress.state_mut();
+            self.device = device_of(model);
+            *moments = moments.fitted(&self.optimizer, model);
+            *random = Generator::from_state(random.state()?, &self.device);
+            self.is_edited = false;
+        }
+        Ok(())
+    }
+
+    /// The model as it is now. A clone of it keeps its values; if one lives at the next step, that is recorded again.
+    pub fn model(&self) -> &M {
+        &self.progress.state().0
+    }
+
+    /// The model, for freezing parts of it, loading it or moving it. The optimiser's state follows, and the next step is
+    /// recorded again.
+    pub fn model_mut(&mut self) -> &mut M {
+        self.is_edited = true;
+        &mut self.progress.state_mut().0
+    }
+
+    /// The trained model.
+    pub fn into_model(self) -> M {
+        self.progress.into_state().0
+    }
+
+    /// The optimiser.
+    pub fn optimizer(&self) -> &O {
+        &self.optimizer
+    }
+
+    /// The optimiser, for changing its settings. The next step is recorded again.
+    pub fn optimizer_mut(&mut self) -> &mut O {
+        self.is_edited = true;
+        &mut self.optimizer
+    }
+
+    /// How many steps it has taken.
+    pub fn steps(&self) -> u64 {
+        self.steps
+    }
+}
+
+impl<M, O: fmt::Debug, F> fmt::Debug for Trainer<M, O, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Trainer")
+            .field("optimizer", &self.optimizer)
+            .field("steps", &self.steps)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,117 @@
+//! Recorded functions and steps, against the same functions called directly.
+
+use std::cell::Cell;
+
+use warpline::prelude::*;
+use warpline::{ErrorKind, Recorded, Result, Stepper};
+
+type Pair = (Array<f32>, Array<f32>);
+
+#[test]
+fn each_shape_is_recorded_once_and_earlier_outputs_keep_their_values() -> Result<()> {
+    let (device, calls) = (Device::auto()?, Cell::new(0));
+    let mut recorded = Recorded::new(|x: &Array<f32>| {
+        calls.set(calls.get() + 1);
+        Ok((x.cumsum(0) * 2.0, x.clone()))
+    });
+    let inputs: Vec<_> = (0..12).map(|call| Array::full([call % 3], call as f32, &device)).collect();
+    let outputs = inputs.iter().map(|x| recorded.call(x)).collect::<Result<Vec<Pair>>>()?;
+    for (x, (sums, same)) in inputs.iter().zip(outputs) {
+        assert_eq!((sums.to_vec()?, same.to_vec()?), ((x.cumsum(0) * 2.0).to_vec()?, x.to_vec()?));
+    }
+    assert_eq!(calls.get(), 6, "three shapes, each recorded and checked once");
+    Ok(())
+}
+
+#[test]
+fn a_state_advances_as_if_copied_however_its_arrays_read_each_other() -> Result<()> {
+    let steps: [fn(&Pair) -> Pair; 6] = [
+        |(a, b)| (b.clone(), a.clone()),
+        |(a, b)| (a + b, a - b),
+        |(a, b)| (a.roll(1, 0) + b, b.reverse(0) * 0.5 + a),
+        |(a, b)| (a.clone(), b + a.sum()),
+        |(a, b)| (a.cumsum(0) * 0.01, b / b.norm()),
+        |(a, _)| (a + 1.0, a + 1.0),
+    ];
+    let mut random = Generator::new(3, &Device::auto()?);
+    for (number, step) in steps.into_iter().enumerate() {
+        let mut plain: Pair = (random.uniform([300]), random.uniform([300]));
+        let mut stepper =
+            Stepper::new(plain.clone(), |state: &Pair, (): &()| Ok((step(state), state.0.clone())));
+        let mut kept = Vec::new();
+        for round in 0..6 {
+            kept.push((stepper.step(&())?, plain.0.clone()));
+            plain = step(&plain);
+            (&plain.0, &plain.1).eval()?;
+            match round {
+                2 => kept.push((stepper.state().1.clone(), plain.1.clone())),
+                3 => kept.push((stepper.state().1.reverse(0), plain.1.reverse(0))),
+                _ => {}
+            }
+        }
+        let last = stepper.into_state();
+        for (found, wanted) in kept.into_iter().chain([(last.0, plain.0), (last.1, plain.1)]) {
+            assert_eq!(found.to_vec()?, wanted.to_vec()?, "step function {number}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_generator_in_the_state_draws_what_it_would_on_the_host() -> Result<()> {
+    let draw = |random: &mut Generator| random.uniform::<f32>([5]) + random.split().poisson::<f32>([5], 3.0);
+    let mut host = Generator::new(5, &Device::auto()?);
+    let mut stepper = Stepper::new(host.clone(), |random: &Generator, (): &()| {
+        let mut random = random.clone();
+        let numbers = draw(&mut random);
+        Ok((random, numbers))
+    });
+    for _ in 0..4 {
+        assert_eq!(stepper.step(&())?.to_vec()?, draw(&mut host).to_vec()?);
+    }
+    assert_eq!(stepper.state().state()?, host.state()?);
+    Ok(())
+}
+
+#[test]
+fn host_code_that_a_replay_would_get_wrong_is_an_error() -> Result<()> {
+    let x = Array::<f32>::ones([3], &Device::auto()?);
+    let mut reads = Recorded::new(|x: &Array<f32>| Ok(x * x.sum().item().unwrap_or(1.0)));
+    let error = reads.call(&x).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Capture);
+    assert!(error.to_string().contains("in a function that is recorded"), "{error}");
+
+    let scale = Cell::new(1.0);
+    let mut drifts = Recorded::new(|x: &Array<f32>| Ok(x * scale.get()));
+    drifts.call(&x)?;
+    scale.set(2.0);
+    assert!(drifts.call(&x).unwrap_err().to_string().contains("a host value that has changed"));
+
+    let mut grows = Stepper::new(x, |x: &Array<f32>, (): &()| Ok((x.tile([2]), ())));
+    assert!(grows.step(&()).unwrap_err().to_string().contains("from the shape [3] to [6]"));
+    Ok(())
+}
+
+#[test]
+fn a_step_that_panics_on_the_device_leaves_the_state_as_it_was() -> Result<()> {
+    let device = Device::auto()?;
+    let mut stepper = Stepper::new(Array::<f32>::ones([4], &device), |x: &Array<f32>, index: &Array<u32>| {
+        let picked = x.take(index);
+        Ok((x + &picked, picked))
+    });
+    let mut step = |index: u32| stepper.step(&Array::from_slice(&[index], [1], &device)?)?.item();
+    assert_eq!([step(0)?, step(1)?, step(2)?], [1.0, 2.0, 4.0]);
+    assert_eq!(step(4).unwrap_err().kind(), ErrorKind::Panic);
+    assert_eq!(step(3)?, 8.0);
+    Ok(())
+}
+
+#[test]
+fn a_recorded_function_has_its_derivative() -> Result<()> {
+    let x = Array::from_slice(&[1.0f32, 2.0], [2], &Device::auto()?)?;
+    let mut squares = Recorded::new(|x: &Array<f32>| Ok(x * x));
+    assert_eq!(grad(&x, |x| squares.call(x).unwrap().sum()).to_vec()?, [2.0, 4.0]);
+    let captured = grad(&x, |w| Recorded::new(|x: &Array<f32>| Ok(x * w)).call(&x).unwrap().sum());
+    assert_eq!(captured.to_vec()?, [1.0, 2.0]);
+    Ok(())
+}
