@@ -88,7 +88,7 @@ impl Several {
         let take = move |_: &Inputs<'_>| {
             Ok(slot.buffer.lock().unwrap_or_else(PoisonError::into_inner).take().expect("it has been set"))
         };
-        let mut output = record(self.name, element, shape, &[&self.work], Intake::Contiguous, Box::new(take));
+        let mut output = record(self.name, element, shape, &[&self.work], Intake::Results, Box::new(take));
         output.overwrite(self.name, self.origins.clone());
         output
     }

@@ -153,6 +153,8 @@ pub(crate) enum Intake {
     Contiguous,
     /// A view of stored elements is not copied.
     Strided,
+    /// The input is work with several results, which must not run while they are being declared.
+    Results,
 }
 
 /// How to compute a node from its inputs.

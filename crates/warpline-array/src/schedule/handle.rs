@@ -9,7 +9,7 @@ use warpline_runtime::{Device, Error, Result};
 use super::tape::{self, Form, Origin};
 use super::{Locked, Scheduler, Shared};
 use crate::fusion::Purpose;
-use crate::graph::{ElementType, Graph, Node, NodeId, Operation, State, Stored, Words};
+use crate::graph::{ElementType, Graph, Intake, Node, NodeId, Operation, State, Stored, Words};
 use crate::layout::Shape;
 use crate::switch::with_switch;
 
@@ -131,7 +131,8 @@ impl Scheduler {
     ) -> Handle {
         let capture = current_capture(&self.device);
         let mut shared = self.shared();
-        for input in inputs.iter().filter_map(Input::handle) {
+        let may_run = !matches!(operation, Operation::Routine(_, Intake::Results));
+        for input in inputs.iter().filter_map(Input::handle).filter(|_| may_run) {
             let node = &shared.graph[input.id()];
             if (node.depth >= MOST_DEPTH || (node.held_bytes > MOST_HELD_BYTES && node.is_pending()))
                 && (node.depth >= MOST_DEPTH_IN_ONE_GRAPH || !IS_ONE_GRAPH.get())

@@ -6,6 +6,7 @@ use warpline_array::derivative::{Arrays, value_and_grad};
 use warpline_array::extension::{Replays, evaluate_all, shared};
 use warpline_array::{Array, Generator};
 use warpline_lang::Float;
+use warpline_runtime::backend::is_capturing;
 use warpline_runtime::{Device, Result};
 
 use crate::module::{Module, entries};
@@ -91,6 +92,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     }
 
     /// The same, calling the loss function at each step. It may then read values, and its shapes may depend on them.
+    /// Each step waits for its gradient.
     #[must_use]
     pub fn without_recording(self) -> Self {
         Self { records: false, ..self }
@@ -101,7 +103,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     /// # Errors
     ///
     /// If the loss function cannot be recorded, or as for [`Array::eval`]. A panic on a GPU, as for a label that is out of
-    /// range, comes with a later step or read; a recorded trainer leaves its model as it was until then.
+    /// range, comes with a later step or read; the steps from that one until then leave the model as it was.
     ///
     /// # Panics
     ///
@@ -120,6 +122,10 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
             evaluate_all(&found)?;
             let ((value, gradient), _) = found;
             let (mut model, moments) = moments.step(optimizer, model, &gradient, rate);
+            // What is computed from a failure has no value, and only a recording can guard against that on the device.
+            if !is_capturing(value.device()) {
+                value.item()?;
+            }
             pass.apply(&mut model);
             Ok(((model, moments, pass.draw(|random| random.clone()).expect("it trains")), value))
         };
