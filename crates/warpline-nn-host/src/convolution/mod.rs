@@ -1,0 +1,5 @@
+//! Convolutions and their two adjoints.
+
+mod geometry;
+
+pub use self::geometry::{Geometry, Operand};

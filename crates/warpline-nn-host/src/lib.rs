@@ -1,0 +1,6 @@
+//! The native loops that neural networks run on the CPU.
+//!
+//! Nothing here is generic outward, so it is compiled once, and optimised in every profile. It works on slices, and the
+//! caller lends it threads. This crate is an implementation detail of `warpline`.
+
+pub mod convolution;
