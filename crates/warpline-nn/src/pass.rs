@@ -125,6 +125,22 @@ impl Pass {
         *module = with_entries(module, entries);
     }
 
+    /// What makes passes that all run alike: with new random numbers, and from the states as they are now.
+    pub(crate) fn template(&self) -> impl Fn() -> Self + Send + Sync + use<> {
+        let (random, precision, updates) =
+            (self.draw(Generator::split), self.precision, locked(&self.updates).clone());
+        move || Self {
+            random: random.clone().map(Mutex::new),
+            precision,
+            updates: Mutex::new(updates.clone()),
+        }
+    }
+
+    /// Takes over the updates of a pass from the [`template`](Self::template).
+    pub(crate) fn absorb(&self, other: &Self) {
+        *locked(&self.updates) = std::mem::take(&mut locked(&other.updates));
+    }
+
     /// The values that have been noted and not applied.
     pub(crate) fn noted(&self) -> Vec<Tensor> {
         locked(&self.updates).iter().map(|update| update.1.clone()).collect()

@@ -79,16 +79,35 @@ impl Planner<'_> {
         }
     }
 
-    /// The groups in an order in which they can run. Each comes as late as it can, so few results wait at once.
+    /// The groups in an order in which they can run, and in which few results wait at once. Each comes as late as it
+    /// can, so of a group's inputs the one at the end of the longest chain is first. Of the roots, that one is last: a
+    /// backward pass then finishes with each layer before it goes on to the next.
     pub fn order(&self) -> Vec<usize> {
+        let mut depths = vec![0; self.groups.len()];
+        for group in self.order_by(&depths) {
+            depths[group] =
+                self.groups[group].earlier.iter().map(|&earlier| depths[earlier] + 1).max().unwrap_or(0);
+        }
+        self.order_by(&depths)
+    }
+
+    fn order_by(&self, depths: &[u64]) -> Vec<usize> {
         let (mut order, mut is_seen) = (Vec::new(), vec![false; self.groups.len()]);
-        let mut stack: Vec<_> = (0..self.groups.len()).rev().map(|group| (group, false)).collect();
+        let mut is_root = vec![true; self.groups.len()];
+        for (number, group) in self.groups.iter().enumerate() {
+            group.earlier.iter().for_each(|&earlier| is_root[earlier] &= earlier == number);
+        }
+        let mut stack: Vec<_> =
+            (0..self.groups.len()).filter(|&at| is_root[at]).map(|at| (at, false)).collect();
+        warpline_ir::sort_by_key(&mut stack, |&(group, _)| [!depths[group], !(group as u64)]);
         while let Some((group, is_ready)) = stack.pop() {
             if is_ready {
                 order.push(group);
             } else if !std::mem::replace(&mut is_seen[group], true) {
+                let mut earlier = self.groups[group].earlier.clone();
+                warpline_ir::sort_by_key(&mut earlier, |&earlier| [depths[earlier], earlier as u64]);
                 stack.push((group, true));
-                stack.extend(self.groups[group].earlier.iter().map(|&earlier| (earlier, false)));
+                stack.extend(earlier.into_iter().map(|earlier| (earlier, false)));
             }
         }
         order

@@ -103,7 +103,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     /// # Errors
     ///
     /// If the loss function cannot be recorded, or as for [`Array::eval`]. A panic on a GPU, as for a label that is out of
-    /// range, comes with a later step or read; the steps from that one until then leave the model as it was.
+    /// range, comes with a later step or read; that step, and perhaps a few after it, leave the model as it was.
     ///
     /// # Panics
     ///

@@ -107,6 +107,13 @@ fn a_step_that_panics_on_the_device_leaves_the_state_as_it_was() -> Result<()> {
 }
 
 #[test]
+fn a_function_of_thousands_of_operations_is_recorded() -> Result<()> {
+    let mut long = Recorded::new(|x: &Array<u32>| Ok((0..3000).fold(x.clone(), |x, _| x + 1)));
+    assert_eq!(long.call(&Array::ones([], &Device::auto()?))?.item()?, 3001);
+    Ok(())
+}
+
+#[test]
 fn a_recorded_function_has_its_derivative() -> Result<()> {
     let x = Array::from_slice(&[1.0f32, 2.0], [2], &Device::auto()?)?;
     let mut squares = Recorded::new(|x: &Array<f32>| Ok(x * x));
