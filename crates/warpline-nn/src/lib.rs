@@ -8,6 +8,7 @@
 // The macros' output names `::warpline`.
 extern crate self as warpline;
 
+mod files;
 mod layer;
 mod layers;
 mod module;
@@ -20,6 +21,7 @@ use warpline_runtime::__private;
 
 /// What `warpline` re-exports.
 pub mod nn {
+    pub use crate::files::{LoadOptions, Loaded, SafetensorsReader};
     pub use crate::layer::Layer;
     pub use crate::layers::*;
     pub use crate::module::{Cast, Module, Param, State};

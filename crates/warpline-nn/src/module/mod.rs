@@ -7,6 +7,8 @@ mod parts;
 mod tensor;
 mod visitor;
 
+use std::path::Path;
+
 use warpline_array::Array;
 use warpline_array::derivative::Arrays;
 use warpline_lang::Float;
@@ -31,6 +33,7 @@ pub(crate) use self::tensor::Tensor;
 #[allow(unused_imports)]
 pub(crate) use self::visitor::{Entry, Listing, Role, entries, listing, with_entries};
 pub use self::visitor::{Part, Visitor, rebuild};
+use crate::files::{LoadOptions, Loaded, SafetensorsReader, load_entries, save_entries};
 
 /// A struct of parameters, from [`#[derive(Module)]`](macro@Module), or a tuple, array, `Vec` or `Option` of modules.
 ///
@@ -144,6 +147,42 @@ pub trait Module: Part + Arrays {
         Self: Cast<U>,
     {
         self.__cast()
+    }
+
+    /// Writes its arrays to a safetensors file, which replaces any other whole or not at all.
+    ///
+    /// PyTorch's `load_state_dict` takes them. A tied parameter is stored once, as `safetensors.torch.load_model` expects.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be written, if an array cannot be computed, or if the format lacks its element type.
+    fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        save_entries(path.as_ref(), &entries(self), &[])
+    }
+
+    /// Gives its arrays the values in a safetensors file: one from [`save`](Self::save), from
+    /// [`Trainer::save`](crate::nn::Trainer::save), or of a PyTorch state dict.
+    ///
+    /// Each array keeps its device and its type, which may be a wider float than the file's. A tied parameter may be stored
+    /// under any of its names. PyTorch's `num_batches_tracked` is passed over.
+    ///
+    /// # Errors
+    ///
+    /// If the file is damaged, lacks a tensor, has one too many, or has one of another shape or type. The module is then as
+    /// it was.
+    fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.load_with(path, &LoadOptions::new()).map(drop)
+    }
+
+    /// [`load`](Self::load) for a file that has other names, types or tensors than the module.
+    ///
+    /// # Errors
+    ///
+    /// As for [`load`](Self::load), but for what the options allow.
+    fn load_with(&mut self, path: impl AsRef<Path>, options: &LoadOptions<'_>) -> Result<Loaded> {
+        let (entries, loaded) = load_entries(&SafetensorsReader::open(path)?, entries(self), options)?;
+        *self = with_entries(self, entries);
+        Ok(loaded)
     }
 }
 

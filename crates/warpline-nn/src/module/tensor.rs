@@ -1,11 +1,13 @@
 //! Arrays of any element type, for code that goes through all of a module's.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 
 use warpline_array::Array;
 use warpline_array::derivative::{Arrays, Replace};
 use warpline_lang::{Element, Float, bf16, f16};
 use warpline_runtime::{Device, Result};
+
+use crate::files::{array_from_bytes, visit_bytes};
 
 /// An array whose element type is known only at run time.
 pub(crate) struct Tensor(Box<dyn Erased>);
@@ -17,6 +19,9 @@ trait Erased: Any + Send + Sync {
     fn cloned(&self) -> Tensor;
     fn moved(&self, device: &Device) -> Result<Tensor>;
     fn rebuilt(&self, replace: &mut Replace<'_>) -> Tensor;
+    fn element_id(&self) -> TypeId;
+    fn visit_bytes(&self, visit: &mut dyn FnMut(&[u8])) -> Result<()>;
+    fn with_bytes(&self, bytes: &mut [u8]) -> Result<Tensor>;
 }
 
 impl<T: Element> Erased for Array<T> {
@@ -48,6 +53,18 @@ impl<T: Element> Erased for Array<T> {
     fn rebuilt(&self, replace: &mut Replace<'_>) -> Tensor {
         Tensor::new(self.__rebuild(replace))
     }
+
+    fn element_id(&self) -> TypeId {
+        TypeId::of::<T>()
+    }
+
+    fn visit_bytes(&self, visit: &mut dyn FnMut(&[u8])) -> Result<()> {
+        visit_bytes(self, visit)
+    }
+
+    fn with_bytes(&self, bytes: &mut [u8]) -> Result<Tensor> {
+        array_from_bytes::<T>(bytes, self.shape(), self.device()).map(Tensor::new)
+    }
 }
 
 impl Tensor {
@@ -70,6 +87,20 @@ impl Tensor {
     /// The name of the elements' type, and its size.
     pub fn element(&self) -> (&'static str, usize) {
         self.0.element()
+    }
+
+    pub fn element_id(&self) -> TypeId {
+        self.0.element_id()
+    }
+
+    /// Shows a function the elements' bytes, if their type is one that a file can hold.
+    pub fn visit_bytes(&self, visit: &mut dyn FnMut(&[u8])) -> Result<()> {
+        self.0.visit_bytes(visit)
+    }
+
+    /// One of the same type, shape and device, from such bytes.
+    pub fn with_bytes(&self, bytes: &mut [u8]) -> Result<Self> {
+        self.0.with_bytes(bytes)
     }
 
     pub fn to_device(&self, device: &Device) -> Result<Self> {
