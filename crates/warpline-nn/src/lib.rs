@@ -8,6 +8,7 @@
 // The macros' output names `::warpline`.
 extern crate self as warpline;
 
+mod convolution;
 mod files;
 mod layer;
 mod layers;
@@ -21,6 +22,7 @@ use warpline_runtime::__private;
 
 /// What `warpline` re-exports.
 pub mod nn {
+    pub use crate::convolution::*;
     pub use crate::files::{LoadOptions, Loaded, SafetensorsReader};
     pub use crate::layer::Layer;
     pub use crate::layers::*;
@@ -32,6 +34,7 @@ pub mod nn {
     /// What most programs with networks need.
     pub mod prelude {
         pub use super::{Adam, Dense, Layer, Module, Optimizer, Param, Pass, Precision, Trainer};
+        pub use super::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
     }
 
     /// What the derive macro's output refers to.
