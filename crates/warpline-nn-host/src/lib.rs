@@ -4,3 +4,4 @@
 //! caller lends it threads. This crate is an implementation detail of `warpline`.
 
 pub mod convolution;
+pub mod spatial;

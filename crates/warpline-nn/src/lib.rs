@@ -15,6 +15,7 @@ mod layers;
 mod module;
 mod optimizer;
 mod pass;
+mod spatial;
 mod training;
 
 use warpline_lang::Float;
@@ -34,6 +35,10 @@ pub mod nn {
     /// What most programs with networks need.
     pub mod prelude {
         pub use super::{Adam, Dense, Layer, Module, Optimizer, Param, Pass, Precision, Trainer};
+        pub use super::{
+            BatchNorm, Dropout, Flatten, GlobalMeanPool, GroupNorm, Identity, Lambda, MaxPool2d, MeanPool2d,
+            Parallel, Skip,
+        };
         pub use super::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
     }
 

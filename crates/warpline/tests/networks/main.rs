@@ -1,7 +1,9 @@
 //! Neural networks through the public interface, on whichever device `WARPLINE_DEVICE` names.
 
 mod cases;
+mod connections;
 mod convolution;
 mod dense;
 mod modules;
 mod recording;
+mod spatial;
