@@ -16,6 +16,7 @@ mod module;
 mod optimizer;
 mod pass;
 mod spatial;
+mod recurrent;
 mod training;
 
 use warpline_lang::Float;
@@ -30,6 +31,7 @@ pub mod nn {
     pub use crate::module::{Cast, Module, Param, State};
     pub use crate::optimizer::*;
     pub use crate::pass::{Pass, Precision};
+    pub use crate::recurrent::{Gru, GruCell, Lstm, LstmCell, RecurrentWeights, Rnn, RnnCell};
     pub use crate::training::*;
 
     /// What most programs with networks need.
@@ -40,6 +42,7 @@ pub mod nn {
             Parallel, Skip,
         };
         pub use super::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
+        pub use super::{Gru, Lstm, Rnn};
     }
 
     /// What the derive macro's output refers to.
@@ -48,5 +51,6 @@ pub mod nn {
         pub use warpline_array::derivative::{Arrays, Replace};
 
         pub use crate::module::{Part, Visitor, rebuild};
+        pub use crate::recurrent::{RecurrentPath, with_recurrent_path};
     }
 }

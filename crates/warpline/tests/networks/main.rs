@@ -7,3 +7,4 @@ mod dense;
 mod modules;
 mod recording;
 mod spatial;
+mod recurrent;
