@@ -3,7 +3,7 @@
 mod cast;
 mod options;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Result, parse_quote};
@@ -27,8 +27,8 @@ fn expand(input: &DeriveInput) -> Result<TokenStream> {
         data.fields.iter().zip(data.fields.members()).map(Member::new).collect::<Result<Vec<_>>>()?;
     let (name, private) = (&input.ident, quote!(#krate::nn::__private));
     let values = members.iter().map(|Member { member, ty, name }| match name {
-        Some(name) => quote_spanned!(ty.span()=> #member: visitor.part(#name, &self.#member)),
-        None => quote_spanned!(ty.span()=> #member: ::core::clone::Clone::clone(&self.#member)),
+        Some(name) => quote_spanned!(Span::call_site().located_at(ty.span())=> #member: visitor.part(#name, &self.#member)),
+        None => quote_spanned!(Span::call_site().located_at(ty.span())=> #member: ::core::clone::Clone::clone(&self.#member)),
     });
     let mut generics = input.generics.clone();
     for Member { ty, name, .. } in

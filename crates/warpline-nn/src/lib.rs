@@ -8,15 +8,17 @@
 // The macros' output names `::warpline`.
 extern crate self as warpline;
 
+mod activation;
 mod convolution;
 mod files;
 mod layer;
 mod layers;
+mod loss;
 mod module;
 mod optimizer;
 mod pass;
-mod spatial;
 mod recurrent;
+mod spatial;
 mod training;
 
 use warpline_lang::Float;
@@ -24,10 +26,12 @@ use warpline_runtime::__private;
 
 /// What `warpline` re-exports.
 pub mod nn {
+    pub use crate::activation::*;
     pub use crate::convolution::*;
     pub use crate::files::{LoadOptions, Loaded, SafetensorsReader};
     pub use crate::layer::Layer;
     pub use crate::layers::*;
+    pub use crate::loss::*;
     pub use crate::module::{Cast, Module, Param, State};
     pub use crate::optimizer::*;
     pub use crate::pass::{Pass, Precision};
@@ -36,6 +40,7 @@ pub mod nn {
 
     /// What most programs with networks need.
     pub mod prelude {
+        pub use super::{Activations, Gelu, LogSoftmax, Relu, Sigmoid, Silu, Softmax, Tanh, cross_entropy};
         pub use super::{Adam, Dense, Layer, Module, Optimizer, Param, Pass, Precision, Trainer};
         pub use super::{
             BatchNorm, Dropout, Flatten, GlobalMeanPool, GroupNorm, Identity, Lambda, MaxPool2d, MeanPool2d,
