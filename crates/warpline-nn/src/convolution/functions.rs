@@ -1,11 +1,12 @@
 //! Convolutions as the user sees them: channels first, with a bias, in a pass's precision.
 
+use warpline_array::Array;
 use warpline_array::extension::allows_tf32;
-use warpline_array::{Array, Padding};
 use warpline_lang::{Float, bf16};
 use warpline_nn_host::convolution::Operand;
 
-use super::options::{ConvOptions, PaddingMode};
+use super::borders;
+use super::options::ConvOptions;
 use super::primitive::Primitive;
 use super::shapes::Request;
 use crate::pass::Pass;
@@ -63,13 +64,7 @@ fn of_any_rank<T: Float>(
     let is_batch = input.ndim() == request.rank() + 2;
     let mut input = if is_batch { input.move_axis(1, -1) } else { input.insert_axis(0).move_axis(1, -1) };
     if let Some(widths) = widths {
-        let padding = match request.padding_mode {
-            PaddingMode::Zeros => Padding::Constant(T::ZERO),
-            PaddingMode::Reflect => Padding::Reflect,
-            PaddingMode::Replicate => Padding::Edge,
-            PaddingMode::Circular => Padding::Wrap,
-        };
-        input = input.pad(widths, padding);
+        input = borders::pad(&input, widths, request.padding_mode);
     }
     let mut weight = weight.move_axis(1, -1);
     if request.flips_kernel {

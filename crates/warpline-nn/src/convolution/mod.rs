@@ -1,9 +1,10 @@
 //! Convolutions of arrays.
 //!
-//! The `functions` check shapes against their `options`, and put the channels last. What is left is a `primitive`, which
-//! hands its `job` to the `host`'s loops on the CPU. On a GPU, that goes to our `direct` kernels where they are fastest,
+//! The `functions` check shapes against their `options`, put the channels last and add any `borders`. What is left is a
+//! `primitive`, which hands its `job` to the `host`'s loops on the CPU. On a GPU, that goes to our `direct` kernels where they are fastest,
 //! else to the `library`, and if that declines, to products of `unfolded` matrices.
 
+mod borders;
 mod direct;
 mod functions;
 mod host;

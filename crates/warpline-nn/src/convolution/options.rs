@@ -56,7 +56,7 @@ impl<const N: usize> PerSide<N> for [[usize; 2]; N] {
     }
 }
 
-/// What a convolution's padding holds, for an input `a b c`.
+/// What a convolution's padding holds, for an input `a b c`. It cannot reflect or wrap more than once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PaddingMode {

@@ -177,6 +177,19 @@ impl<'a> Request<'a> {
         }
         let padding =
             given.unwrap_or_else(|| halves(((len - 1) / stride * stride + span).saturating_sub(len)));
+        let most = match self.padding_mode {
+            PaddingMode::Reflect => len - 1,
+            PaddingMode::Circular => len,
+            PaddingMode::Zeros | PaddingMode::Replicate => usize::MAX,
+        };
+        if padding[0].max(padding[1]) > most {
+            let problem =
+                format!("cannot pad spatial axis {axis} by {padding:?} in the mode {:?}", self.padding_mode);
+            return refuse(
+                problem,
+                format!("an axis of {len} has {most} elements to repeat, so pad by no more"),
+            );
+        }
         let padded = len + padding[0] + padding[1];
         if padded < span {
             let problem =

@@ -246,7 +246,7 @@ fn derivatives_of_the_second_order_and_forward_ones_are_right() -> Result<()> {
     let random = &mut Generator::new(3, &Device::auto()?);
     let mut draw = || (random.normal::<f64>([2, 2, 5]), random.normal::<f64>([4, 1, 2]));
     let (point, tangent) = (draw(), draw());
-    let options = ConvOptions::new().stride(2).padding([[1, 0]]).groups(2);
+    let options = ConvOptions::new().stride(2).padding([[2, 1]]).padding_mode(PaddingMode::Reflect).groups(2);
     let convolve = |x: &_, w: &_| conv1d(x, w, None, options, &Pass::test());
     check_gradient(&point, |point| {
         let (of_x, of_w) = grad(point, |(x, w)| convolve(x, w).square().sum());
@@ -255,6 +255,26 @@ fn derivatives_of_the_second_order_and_forward_ones_are_right() -> Result<()> {
     let change = jvp(&point, &tangent, |(x, w)| convolve(x, w)).1;
     let wanted = convolve(&tangent.0, &point.1) + convolve(&point.0, &tangent.1);
     assert!((change - wanted).abs().max().item()? < 1e-12);
+    Ok(())
+}
+
+#[test]
+fn recorded_steps_have_the_bits_of_plain_ones() -> Result<()> {
+    type Model = (Conv2d, Conv2d, ConvTranspose2d);
+    let random = &mut Generator::new(6, &Device::auto()?);
+    let first = Conv2d::new(1, 8, 3, random).padding(1);
+    let model =
+        (first, Conv2d::new(8, 8, 2, random).stride(2), ConvTranspose2d::new(8, 1, 2, random).stride(2));
+    let x = random.normal::<f32>([3, 1, 6, 6]).eval()?;
+    let loss = |model: &Model, x: &Array<f32>, pass: &Pass| (model.forward(x, pass) - x).square().mean();
+    let trainer = || Trainer::new(model.clone(), Adam::new(0.01), loss);
+    let mut found = Vec::new();
+    for mut trainer in [trainer(), trainer().without_recording()] {
+        let losses = (0..4).map(|_| trainer.step(&x)?.item()).collect::<Result<Vec<f32>>>()?;
+        assert!(losses[3] < losses[0], "{losses:?}");
+        found.push(trainer.model().0.weight.to_vec()?);
+    }
+    assert_eq!(found[0], found[1]);
     Ok(())
 }
 
@@ -279,7 +299,13 @@ fn mistakes_are_explained() -> Result<()> {
     let layer = || Conv2d::<f32>::new(3, 4, 3, &mut Generator::new(0, &device));
     let transposed = || ConvTranspose2d::<f32>::new(3, 4, 3, &mut Generator::new(0, &device));
     let zeros = |shape: &[usize]| Array::zeros(shape, &device);
-    let mistakes: [(&dyn Fn(), &str); 8] = [
+    let mistakes: [(&dyn Fn(), &str); 9] = [
+        (
+            &|| {
+                drop(layer().padding(2).padding_mode(PaddingMode::Reflect).forward(&zeros(&[3, 2, 2]), &pass))
+            },
+            "pad by no more",
+        ),
         (&|| drop(layer().forward(&zeros(&[2, 8, 8, 3]), &pass)), "use `move_axis(-1, 1)`"),
         (&|| drop(layer().forward(&zeros(&[2, 5, 8, 8]), &pass)), "[2, 5, 8, 8] takes 3 channels, and got 5"),
         (&|| drop(layer().forward(&zeros(&[2, 192]), &pass)), "needs an input with 4 axes"),
