@@ -178,7 +178,6 @@ warpline_cuda::library! {
         CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: cudnnBackendAttributeName_t = 1000;
         CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS: cudnnBackendAttributeName_t = 1001;
         CUDNN_ATTR_VARIANT_PACK_WORKSPACE: cudnnBackendAttributeName_t = 1003;
-        CUDNN_ATTR_ENGINE_GLOBAL_INDEX: cudnnBackendAttributeName_t = 1301;
         CUDNN_ATTR_ENGINE_NUMERICAL_NOTE: cudnnBackendAttributeName_t = 1303;
         CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE: cudnnBackendAttributeName_t = 1305;
         CUDNN_ATTR_MATMUL_COMP_TYPE: cudnnBackendAttributeName_t = 1500;

@@ -10,6 +10,7 @@ extern crate self as warpline;
 
 mod activation;
 mod convolution;
+mod cudnn;
 mod files;
 mod layer;
 mod layers;

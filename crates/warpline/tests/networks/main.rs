@@ -3,6 +3,7 @@
 mod cases;
 mod connections;
 mod convolution;
+mod cudnn;
 mod dense;
 mod modules;
 mod recording;

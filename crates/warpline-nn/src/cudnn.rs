@@ -1,0 +1,115 @@
+//! Keeps cuDNN's plans, and queues them as work on a device.
+
+use std::collections::HashMap;
+use std::ptr::null_mut;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use warpline_array::extension::{Call, Memory, Place};
+use warpline_cudnn::{Attention, Convolution, Cudnn, Plan, warn_of_fault};
+use warpline_runtime::backend::hold_off_captures;
+use warpline_runtime::{Device, Result};
+
+/// The most plans that a device keeps, besides those that a recording or a lazy array has.
+const MOST_PLANS: usize = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Problem {
+    Convolution(Convolution),
+    Attention(Attention),
+}
+
+struct Entry {
+    plan: Option<Arc<Plan>>,
+    last_use: u64,
+}
+
+#[derive(Default)]
+struct Plans {
+    entries: HashMap<Problem, Entry>,
+    uses: u64,
+}
+
+fn caches() -> MutexGuard<'static, HashMap<Device, Plans>> {
+    static CACHES: LazyLock<Mutex<HashMap<Device, Plans>>> = LazyLock::new(Mutex::default);
+    CACHES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Plans {
+    fn find(&mut self, problem: &Problem) -> Option<Option<Arc<Plan>>> {
+        let entry = self.entries.get_mut(problem)?;
+        self.uses += 1;
+        entry.last_use = self.uses;
+        Some(entry.plan.clone())
+    }
+
+    /// Once there are too many, takes out the older half of those that nothing else has.
+    fn evict(&mut self) -> Vec<Entry> {
+        let is_idle = |entry: &Entry| entry.plan.as_ref().is_none_or(|plan| Arc::strong_count(plan) == 1);
+        let idle = self.entries.iter().filter(|(_, entry)| is_idle(entry));
+        let mut idle: Vec<_> = idle.map(|(problem, entry)| (entry.last_use, *problem)).collect();
+        let count = if idle.len() < MOST_PLANS { 0 } else { idle.len() / 2 };
+        idle.sort_unstable_by_key(|&(last_use, _)| last_use);
+        idle[..count].iter().filter_map(|(_, problem)| self.entries.remove(problem)).collect()
+    }
+}
+
+/// The plan for a problem on a GPU, unless cuDNN has none. Only a want of memory or a lost GPU is an error.
+pub(crate) fn plan(device: &Device, problem: Problem) -> Result<Option<Arc<Plan>>> {
+    if let Some(plan) = caches().get_mut(device).and_then(|plans| plans.find(&problem)) {
+        return Ok(plan);
+    }
+    let mut evicted = caches().entry(device.clone()).or_default().evict();
+    let mut is_librarys_fault = false;
+    let outcome = Call::ask(device, |_: &mut (), stream| {
+        // Making or destroying a plan loads or unloads code, which may wait for the GPU.
+        let _guard = hold_off_captures();
+        if !evicted.is_empty() {
+            stream.context().synchronize()?;
+            evicted.clear();
+        }
+        let outcome = stream.with_handle(|library: &mut Cudnn| match problem {
+            Problem::Convolution(problem) => problem.plan(library),
+            Problem::Attention(problem) => problem.plan(library),
+        });
+        is_librarys_fault =
+            outcome.as_ref().is_err_and(|error| !error.is_out_of_memory() && stream.is_done().is_ok());
+        outcome
+    });
+    let plan = match outcome {
+        Err(error) if is_librarys_fault => {
+            warn_of_fault(&error);
+            None
+        }
+        outcome => outcome?.map(Arc::new),
+    };
+    let mut caches = caches();
+    let plans = caches.entry(device.clone()).or_default();
+    // Another thread may have been faster, and its plan may be running.
+    Ok(plans.entries.entry(problem).or_insert(Entry { plan, last_use: plans.uses }).plan.clone())
+}
+
+/// Queues a plan, with a workspace from the pool.
+///
+/// # Safety
+///
+/// The arguments must be as the plan's problem lists them, and lie in the memory that is read or written.
+/// Nothing else may own what is written.
+pub(crate) unsafe fn run(
+    name: &str,
+    plan: Arc<Plan>,
+    [read, written]: [&[Memory]; 2],
+    arguments: Vec<Place>,
+) -> Result<()> {
+    let (device, bytes) = (read[0].device(), plan.workspace_bytes());
+    let workspace = (bytes > 0).then(|| Memory::workspace(bytes, device)).transpose()?;
+    let call = read.iter().fold(Call::new(name, device), Call::reads);
+    let call = written.iter().chain(&workspace).fold(call, Call::writes);
+    let workspace = workspace.as_ref().map(Memory::place);
+    // SAFETY: the contract is the caller's, and the workspace is new.
+    unsafe {
+        call.queue(move |library: &mut Cudnn, _| {
+            let addresses: Vec<_> = arguments.iter().map(|place| place.pointer()).collect();
+            plan.run(library, &addresses, workspace.map_or(null_mut(), Place::pointer))
+        })
+    }
+}

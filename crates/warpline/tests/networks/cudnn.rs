@@ -1,0 +1,148 @@
+//! What cuDNN computes, at sizes that reach its tuned engines, against other implementations of the same.
+
+mod gpu {
+    use warpline::derivative::vjp;
+    use warpline::nn::prelude::*;
+    use warpline::nn::{ConvOptions, conv2d};
+    use warpline::prelude::*;
+    use warpline::{Recorded, Result};
+
+    /// An input, a weight, and a cotangent of the output.
+    type Operands<T> = (Array<T>, Array<T>, Array<T>);
+
+    /// What each pair of the operands makes of the third.
+    fn convolved<T: Float>((x, w, y): &Operands<T>, options: ConvOptions<2>, pass: &Pass) -> Operands<T> {
+        let (output, pullback) = vjp(&(x.clone(), w.clone()), |(x, w)| conv2d(x, w, None, options, pass));
+        let (of_x, of_w) = pullback.apply(y);
+        (of_x, of_w, output)
+    }
+
+    fn listed<T: Float>((x, w, y): &Operands<T>) -> Result<Vec<Vec<f64>>> {
+        [x, w, y].iter().map(|array| array.cast::<f64>().to_vec()).collect()
+    }
+
+    fn drawn(
+        shapes: [[usize; 4]; 2],
+        options: ConvOptions<2>,
+        device: &Device,
+        draw: impl Fn(&mut Generator, &[usize]) -> Array<f32>,
+    ) -> Operands<f32> {
+        let random = &mut Generator::new(7, device);
+        let (x, w) = (draw(random, &shapes[0]), draw(random, &shapes[1]));
+        let y = draw(random, conv2d(&x, &w, None, options, &Pass::test()).shape());
+        (x, w, y)
+    }
+
+    fn small_integers(random: &mut Generator, shape: &[usize]) -> Array<f32> {
+        (random.uniform::<f32>(shape) * 5.0).floor() - 2.0
+    }
+
+    /// A copy on a GPU that is channels-last, and starts so many elements into its memory.
+    fn placed<T: Float>(array: &Array<f32>, skipped: usize, gpu: &Device) -> Result<Array<T>> {
+        let last = array.move_axis(1, -1);
+        let values = [vec![0.0; skipped], last.to_vec()?].concat();
+        let stored = Array::from_slice(&values, [values.len()], gpu)?.cast::<T>().eval()?;
+        Ok(stored.slice_axis(skipped.., 0).reshape(last.shape()).move_axis(-1, 1))
+    }
+
+    /// Sums of small integers are exact in `f32`, so the only rounding is the result's own.
+    fn agrees_with_the_cpu<T: Float>(precision: Precision) -> Result<()> {
+        let (gpu, pass, plain) =
+            (Device::auto()?, Pass::test().with_precision(precision), ConvOptions::new());
+        let problems = [
+            ([[16, 32, 14, 14], [64, 32, 3, 3]], plain.padding(1), 0),
+            ([[4, 64, 15, 12], [32, 16, 3, 3]], plain.stride(2).groups(4).padding([[0, 1], [2, 1]]), 0),
+            ([[3, 13, 9, 11], [7, 13, 3, 2]], plain.dilation([2, 3]).padding(2), 0),
+            ([[2, 64, 8, 8], [48, 64, 1, 1]], plain.stride(3), 0),
+            ([[2, 16, 8, 8], [16, 16, 3, 3]], plain, 1),
+        ];
+        for (shapes, options, skipped) in problems {
+            let host = drawn(shapes, options, &Device::cpu(), small_integers);
+            let wanted = convolved(&host, options, &Pass::test());
+            let wanted: Operands<T> = (wanted.0.cast(), wanted.1.cast(), wanted.2.cast());
+            let place = |array| placed::<T>(array, skipped, &gpu);
+            let found = convolved(&(place(&host.0)?, place(&host.1)?, place(&host.2)?), options, &pass);
+            for (operand, (found, wanted)) in listed(&found)?.iter().zip(listed(&wanted)?).enumerate() {
+                let wrong = found.iter().zip(&wanted).find(|(found, wanted)| found != wanted);
+                assert_eq!(wrong, None, "operand {operand} of {shapes:?} in {}", std::any::type_name::<T>());
+            }
+        }
+        Ok(())
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn convolutions_of_each_type_and_alignment_agree_with_the_cpu() -> Result<()> {
+        agrees_with_the_cpu::<f32>(Precision::default())?;
+        agrees_with_the_cpu::<f32>(Precision::Tf32)?;
+        agrees_with_the_cpu::<f64>(Precision::default())?;
+        agrees_with_the_cpu::<f16>(Precision::default())?;
+        agrees_with_the_cpu::<bf16>(Precision::default())
+    }
+
+    fn relative_error<T: Float>(found: &Array<T>, wanted: &Array<f64>) -> Result<f64> {
+        ((found.cast::<f64>() - wanted).norm() / wanted.norm()).item()
+    }
+
+    fn normal_operands(device: &Device) -> (Operands<f32>, ConvOptions<2>) {
+        let (shapes, options) = ([[32, 64, 14, 14], [64, 64, 3, 3]], ConvOptions::new().padding(1));
+        (drawn(shapes, options, device, |random, shape| random.normal(shape)), options)
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn factors_keep_all_their_bits_unless_tf32_is_allowed() -> Result<()> {
+        let (given, options) = normal_operands(&Device::auto()?);
+        let wanted = convolved(&(given.0.cast(), given.1.cast(), given.2.cast()), options, &Pass::test());
+        let found = convolved(&given, options, &Pass::test());
+        for (found, wanted) in [(found.0, wanted.0), (found.1, wanted.1), (found.2, wanted.2)] {
+            // TF32 would be off by 3e-4.
+            assert!(relative_error(&found, &wanted)? < 1e-5);
+        }
+        Ok(())
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn each_thread_and_replay_gets_the_same_bits() -> Result<()> {
+        let (given, options) = normal_operands(&Device::auto()?);
+        let work = |given: &Operands<f32>| {
+            Ok(convolved(given, options, &Pass::test().with_precision(Precision::Tf32)))
+        };
+        let wanted = listed(&work(&given)?)?;
+        let replay = || -> Result<()> {
+            let mut recorded = Recorded::new(work);
+            for _ in 0..5 {
+                assert!(listed(&recorded.call(&given)?)? == wanted);
+            }
+            Ok(())
+        };
+        // The second round gets the first one's handles.
+        (0..2).try_for_each(|_| {
+            std::thread::scope(|scope| {
+                [(); 3]
+                    .map(|()| scope.spawn(replay))
+                    .into_iter()
+                    .try_for_each(|thread| thread.join().unwrap())
+            })
+        })
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn a_recording_outlives_more_shapes_than_plans_are_kept_for() -> Result<()> {
+        let (device, options) = (Device::auto()?, ConvOptions::new());
+        let (image, weight) =
+            (Array::<f32>::ones([1100, 8, 3, 3], &device), Array::ones([8, 8, 3, 3], &device));
+        let (image, weight) = (image.move_axis(1, -1).copy().eval()?.move_axis(-1, 1), weight.eval()?);
+        let work = |image: &Array<f32>| Ok(conv2d(image, &weight, None, options, &Pass::test()));
+        let mut recorded = Recorded::new(work);
+        for batch in 1..1100 {
+            assert_eq!(work(&image.slice_axis(..batch, 0))?.to_vec()?, vec![72.0; 8 * batch]);
+            if batch < 4 || batch % 100 == 99 {
+                assert_eq!(recorded.call(&image)?.to_vec()?, [72.0; 8 * 1100]);
+            }
+        }
+        Ok(())
+    }
+}
