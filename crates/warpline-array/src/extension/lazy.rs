@@ -12,6 +12,7 @@ use super::Memory;
 use crate::array::{Array, expect_one_device, expect_shape};
 use crate::graph::{ElementType, Intake, Operation, RoutineInput, Stored};
 use crate::layout::Shape;
+use crate::products::without_tf32;
 use crate::schedule::{Handle, Input, Scheduler};
 
 /// An array of any element type.
@@ -141,7 +142,10 @@ pub(crate) fn record(
         forms.push((element, handle.shape().clone()));
     }
     let scheduler = first.scheduler();
-    let routine = move |nodes| compute(&Inputs { scheduler, forms: &forms, nodes: RefCell::new(nodes) });
+    // Its precision must not depend on where it happens to be read.
+    let routine = move |nodes| {
+        without_tf32(|| compute(&Inputs { scheduler, forms: &forms, nodes: RefCell::new(nodes) }))
+    };
     let operation = Operation::Routine(Arc::new(routine), intake);
     scheduler.record(name, element, expect_shape(shape), operation, &mut handles)
 }

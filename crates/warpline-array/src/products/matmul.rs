@@ -44,6 +44,11 @@ pub fn with_tf32<R>(work: impl FnOnce() -> R) -> R {
     with_switch(&ALLOWS_TF32, true, work)
 }
 
+/// Runs work with TF32 off, whatever is allowed around it.
+pub(crate) fn without_tf32<R>(work: impl FnOnce() -> R) -> R {
+    with_switch(&ALLOWS_TF32, false, work)
+}
+
 /// Whether this thread is within [`with_tf32`].
 pub fn allows_tf32() -> bool {
     ALLOWS_TF32.get()

@@ -16,5 +16,6 @@ mod substitution;
 mod tiled;
 
 pub use self::einsum::{einsum, einsum_in_order, einsum_order, try_einsum};
+pub(crate) use self::matmul::without_tf32;
 pub use self::matmul::{Activation, allows_tf32, with_tf32};
 pub use self::structured::Triangle;

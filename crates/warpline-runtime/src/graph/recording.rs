@@ -146,7 +146,10 @@ impl Recording {
             blocks().any(|(lease, _)| holds(lease))
         };
         words.iter().for_each(|&word| hasher.write_u64(if is_address(word) { 0 } else { word }));
-        blocks().filter(|block| block.1 != Access::Replace).for_each(|block| block.0.address.hash(hasher));
+        let has_value = |(lease, access): &&(Lease, Access)| {
+            *access != Access::Replace && !lease.usage.lock().is_unwritten()
+        };
+        blocks().filter(has_value).for_each(|block| block.0.address.hash(hasher));
         std::mem::discriminant(work).hash(hasher);
         self.touches.push(touches);
         self.steps.push(work.to_owned());

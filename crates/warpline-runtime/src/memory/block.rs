@@ -201,6 +201,11 @@ impl Usage {
         (self.contents, self.outcome) = (Contents::Written, outcome);
     }
 
+    /// Whether nothing has been put in the block, as for an empty array.
+    pub fn is_unwritten(&self) -> bool {
+        self.contents == Contents::Unwritten
+    }
+
     /// Notes that a captured operation writes the block, and says whether that makes all its contents.
     pub fn promise(&mut self, is_new_value: bool) -> bool {
         let is_made = is_new_value || self.contents == Contents::Unwritten;

@@ -7,5 +7,5 @@ mod cudnn;
 mod dense;
 mod modules;
 mod recording;
-mod spatial;
 mod recurrent;
+mod spatial;

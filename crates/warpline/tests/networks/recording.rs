@@ -107,6 +107,25 @@ fn a_step_that_panics_on_the_device_leaves_the_state_as_it_was() -> Result<()> {
 }
 
 #[test]
+fn a_kernel_may_read_an_empty_array_that_the_function_made() -> Result<()> {
+    #[kernel]
+    fn count(values: &[f32], total: &mut [usize]) {
+        total[0] += values.len() + 1;
+    }
+    let mut counts = Recorded::new(|x: &Array<usize>| {
+        let mut total = x.copy();
+        count(&Array::zeros([0], x.device()), &mut total).launch(Grid::new(1, 1))?;
+        Ok(total)
+    });
+    let mut kept = vec![Array::zeros([1], &Device::auto()?)];
+    for step in 0..3 {
+        kept.push(counts.call(&kept[step])?.eval()?);
+    }
+    assert_eq!(kept[3].item()?, 3);
+    Ok(())
+}
+
+#[test]
 fn a_function_of_thousands_of_operations_is_recorded() -> Result<()> {
     let mut long = Recorded::new(|x: &Array<u32>| Ok((0..3000).fold(x.clone(), |x, _| x + 1)));
     assert_eq!(long.call(&Array::ones([], &Device::auto()?))?.item()?, 3001);
