@@ -11,6 +11,7 @@ extern crate self as warpline;
 mod activation;
 mod convolution;
 mod cudnn;
+mod data;
 mod files;
 mod layer;
 mod layers;
@@ -29,11 +30,12 @@ use warpline_runtime::__private;
 pub mod nn {
     pub use crate::activation::*;
     pub use crate::convolution::*;
+    pub use crate::data::*;
     pub use crate::files::{LoadOptions, Loaded, SafetensorsReader};
     pub use crate::layer::Layer;
     pub use crate::layers::*;
     pub use crate::loss::*;
-    pub use crate::module::{Cast, Module, Param, State};
+    pub use crate::module::{Cast, Module, Param, State, Summary};
     pub use crate::optimizer::*;
     pub use crate::pass::{Pass, Precision};
     pub use crate::recurrent::{Gru, GruCell, Lstm, LstmCell, RecurrentWeights, Rnn, RnnCell};
@@ -49,6 +51,7 @@ pub mod nn {
         };
         pub use super::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
         pub use super::{Gru, Lstm, Rnn};
+        pub use super::{LoadOptions, Loader, load_idx};
     }
 
     /// What the derive macro's output refers to.

@@ -190,12 +190,17 @@ fn match_names<'a>(
     if is_refused(&loaded.missing, options.allows_missing)
         || is_refused(&loaded.unused, options.allows_unused)
     {
-        return Err(mismatch(reader, &loaded, &options.prefix));
+        return Err(mismatch(reader, &loaded, &options.prefix, used.is_empty()));
     }
     Ok((all, loaded))
 }
 
-fn mismatch(reader: &SafetensorsReader, Loaded { missing, unused }: &Loaded, prefix: &str) -> Error {
+fn mismatch(
+    reader: &SafetensorsReader,
+    Loaded { missing, unused }: &Loaded,
+    prefix: &str,
+    is_total: bool,
+) -> Error {
     let lacking: Vec<_> = missing.iter().map(|name| format!("{prefix}{name}")).collect();
     let (lacks, has) =
         (format!("lacks {}", listed(&lacking)), format!("has {}, which the module lacks", listed(unused)));
@@ -207,7 +212,7 @@ fn mismatch(reader: &SafetensorsReader, Loaded { missing, unused }: &Loaded, pre
     let is_prefix = |start: &&str| {
         start.ends_with('.') && missing.iter().all(|name| reader.find(&format!("{start}{name}")).is_some())
     };
-    let found = missing.first().and_then(|name| {
+    let found = missing.first().filter(|_| is_total).and_then(|name| {
         reader.header.tensors.iter().filter_map(|stored| stored.name.strip_suffix(name)).find(is_prefix)
     });
     let option = found.map_or(option.to_owned(), |start| format!("prefix({start:?})"));

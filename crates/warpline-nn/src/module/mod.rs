@@ -4,6 +4,7 @@
 
 mod param;
 mod parts;
+mod summary;
 mod tensor;
 mod visitor;
 
@@ -29,6 +30,7 @@ use warpline_runtime::backend::error;
 use warpline_runtime::{Device, ErrorKind, Result};
 
 pub use self::param::{Param, State};
+pub use self::summary::Summary;
 pub(crate) use self::tensor::Tensor;
 #[allow(unused_imports)]
 pub(crate) use self::visitor::{Entry, Listing, Role, entries, listing, with_entries};
@@ -147,6 +149,11 @@ pub trait Module: Part + Arrays {
         Self: Cast<U>,
     {
         self.__cast()
+    }
+
+    /// A table of its layers and arrays, with their shapes and counts, for printing.
+    fn summary(&self) -> Summary {
+        Summary::new(&listing(self))
     }
 
     /// Writes its arrays to a safetensors file, which replaces any other whole or not at all.

@@ -1,6 +1,7 @@
 //! Arrays of any element type, for code that goes through all of a module's.
 
 use std::any::{Any, TypeId};
+use std::ops::Range;
 
 use warpline_array::Array;
 use warpline_array::derivative::{Arrays, Replace};
@@ -19,6 +20,7 @@ trait Erased: Any + Send + Sync {
     fn cloned(&self) -> Tensor;
     fn moved(&self, device: &Device) -> Result<Tensor>;
     fn rebuilt(&self, replace: &mut Replace<'_>) -> Tensor;
+    fn rows(&self, places: Range<usize>, order: Option<&Array<usize>>) -> Tensor;
     fn element_id(&self) -> TypeId;
     fn visit_bytes(&self, visit: &mut dyn FnMut(&[u8])) -> Result<()>;
     fn with_bytes(&self, bytes: &mut [u8]) -> Result<Tensor>;
@@ -54,6 +56,13 @@ impl<T: Element> Erased for Array<T> {
         Tensor::new(self.__rebuild(replace))
     }
 
+    fn rows(&self, places: Range<usize>, order: Option<&Array<usize>>) -> Tensor {
+        Tensor::new(match order {
+            Some(order) => self.take_axis(&order.slice_axis(places, 0), 0),
+            None => self.slice_axis(places, 0),
+        })
+    }
+
     fn element_id(&self) -> TypeId {
         TypeId::of::<T>()
     }
@@ -87,6 +96,11 @@ impl Tensor {
     /// The name of the elements' type, and its size.
     pub fn element(&self) -> (&'static str, usize) {
         self.0.element()
+    }
+
+    /// What is at some places of its first axis, once that is in an order.
+    pub fn rows(&self, places: Range<usize>, order: Option<&Array<usize>>) -> Self {
+        self.0.rows(places, order)
     }
 
     pub fn element_id(&self) -> TypeId {

@@ -1,5 +1,11 @@
 //! Training: the step, and the loop around it.
 
+mod fit;
+mod history;
+mod meter;
+mod progress;
 mod trainer;
 
+pub use self::fit::{Fit, Status};
+pub use self::history::Epoch;
 pub use self::trainer::Trainer;

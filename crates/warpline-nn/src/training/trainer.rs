@@ -9,6 +9,7 @@ use warpline_lang::Float;
 use warpline_runtime::backend::is_capturing;
 use warpline_runtime::{Device, Result};
 
+use super::history::History;
 use crate::module::{Module, entries};
 use crate::optimizer::{Moments, Optimizer};
 use crate::pass::{Pass, Precision};
@@ -44,6 +45,7 @@ pub struct Trainer<M, O, F> {
     loss: F,
     pub(super) device: Device,
     pub(super) steps: u64,
+    pub(super) history: History,
     precision: Precision,
     records: bool,
     /// Whether the model or the optimiser may have changed since the moments were made for them.
@@ -70,6 +72,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
             loss,
             device,
             steps: 0,
+            history: History::default(),
             precision: Precision::Full,
             records: true,
             is_edited: false,

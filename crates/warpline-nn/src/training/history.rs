@@ -1,0 +1,64 @@
+//! What a trainer remembers of its epochs.
+
+/// One epoch that [`Trainer::fit`](crate::nn::Trainer::fit) has finished.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Epoch {
+    /// The mean of its batches' losses, each weighted by its number of samples.
+    pub loss: f64,
+    /// What the function of [`Fit::validate`](crate::nn::Fit::validate) gave at its end.
+    pub validation: Option<f64>,
+    /// How long its steps took.
+    pub seconds: f64,
+}
+
+/// A sum of losses, each times its batch's number of samples, and the sum of those numbers.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub sum: f64,
+    pub samples: f64,
+}
+
+impl Tally {
+    pub fn since(self, earlier: Self) -> Self {
+        Self { sum: self.sum - earlier.sum, samples: self.samples - earlier.samples }
+    }
+
+    pub fn add(&mut self, more: Self) {
+        *self = Self { sum: self.sum + more.sum, samples: self.samples + more.samples };
+    }
+
+    pub fn mean(self) -> f64 {
+        self.sum / self.samples
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct History {
+    pub epochs: Vec<Epoch>,
+    /// How far the next has come in its order. This counts samples, so that a run can go on with another batch size.
+    pub seen: usize,
+    /// Those of its losses that have been read.
+    pub tally: Tally,
+    pub seconds: f64,
+}
+
+impl History {
+    pub fn place(&self) -> (usize, usize) {
+        (self.epochs.len(), self.seen)
+    }
+
+    /// How many epochs have followed the first with the lowest validation, or loss if the last has no validation.
+    pub fn epochs_since_best(&self) -> usize {
+        let is_validated = self.epochs.last().is_some_and(|last| last.validation.is_some());
+        let (mut best, mut since) = (f64::INFINITY, 0);
+        for score in self
+            .epochs
+            .iter()
+            .filter_map(|epoch| if is_validated { epoch.validation } else { Some(epoch.loss) })
+        {
+            (best, since) = if score < best { (score, 0) } else { (best, since + 1) };
+        }
+        since
+    }
+}
