@@ -55,7 +55,7 @@ pub(super) struct Divided<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: it stands for a `&mut [T]`, of which `part`'s callers give each element to one thread.
+// SAFETY: it stands for a `&mut [T]`, each element of which its users give to one thread.
 unsafe impl<T: Send> Sync for Divided<'_, T> {}
 
 impl<'a, T> Divided<'a, T> {
@@ -63,13 +63,18 @@ impl<'a, T> Divided<'a, T> {
         Self { start: elements.as_mut_ptr(), len: elements.len(), borrow: PhantomData }
     }
 
+    /// The address of a part, which is checked to be within it.
+    pub fn start_of(&self, start: usize, len: usize) -> *mut T {
+        assert!(start <= self.len && len <= self.len - start, "a part is within the result");
+        self.start.wrapping_add(start)
+    }
+
     /// # Safety
     ///
     /// No other part that is in use may overlap it.
     pub unsafe fn part(&self, start: usize, len: usize) -> &'a mut [T] {
-        assert!(start <= self.len && len <= self.len - start, "a part is within the result");
         // SAFETY: it is within the borrowed slice, and the caller keeps it exclusive.
-        unsafe { std::slice::from_raw_parts_mut(self.start.add(start), len) }
+        unsafe { std::slice::from_raw_parts_mut(self.start_of(start, len), len) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The output from the input, or the input from the output. A tile's rows are pixels, and its steps are taps and channels.
 
 use super::buffers::{Aligned, Divided, collect, copy};
-use super::kernel::{Kernel, Real, whole_tiles};
+use super::kernel::{Factors, Kernel, Real};
 use super::sweep::{Sweep, pitch, unravel};
 use super::{Convolution, Operand};
 
@@ -72,25 +72,31 @@ fn run<T: Real>(
         } else {
             (groups * sources, group * sources..(group + 1) * sources)
         };
-        let mut staged = Aligned::zeros(sweep.copied_pixels().max(1) * pitch);
+        let mut staged = Aligned::zeros(sweep.copied_pixels() * pitch);
         sweep.stage(&windows, (source, total), channels, (&mut staged, pitch));
 
-        let rows = whole_tiles(sweep.window_offsets(&windows, pitch));
-        let (pixels, mut sums) =
-            (sweep.targets(&windows, groups * targets), Aligned::zeros(rows.len() * width));
+        let (rows, pixels) =
+            (sweep.window_offsets(&windows, pitch), sweep.targets(&windows, groups * targets));
         for panel in own.clone() {
-            let factors = match &packed {
+            let weights = match &packed {
                 Some(packed) => &packed[group * panels + panel],
                 None => &pack(group * panels + panel),
             };
-            let staged = &staged[if job.is_depthwise() { (panel - own.start) * width } else { 0 }..];
-            sums.fill(T::default());
-            for (steps, factors) in steps.chunks(STEPS).zip(factors.chunks(STEPS * width)) {
-                kernel.add_products(staged, &rows, steps, factors, &mut sums);
-            }
-            for (pixel, sums) in pixels.iter().zip(sums.chunks_exact(width)) {
+            let source = &staged[if job.is_depthwise() { (panel - own.start) * width } else { 0 }..];
+            let factors = Factors { source, rows: &rows, steps: &steps, panel: weights, panel_pitch: width };
+            let place = |row: usize| pixels[row] + group * targets + panel * width;
+            if steps.len() <= STEPS && lanes(panel) == width {
                 // SAFETY: only this task has these channels of this box's pixels.
-                copy(unsafe { result.part(pixel + group * targets + panel * width, lanes(panel)) }, sums);
+                unsafe { kernel.set_products(factors, result, place) };
+                continue;
+            }
+            let mut sums = Aligned::zeros(rows.len() * width);
+            for (steps, panel) in steps.chunks(STEPS).zip(weights.chunks(STEPS * width)) {
+                kernel.add_products(Factors { steps, panel, ..factors }, &mut sums);
+            }
+            for (row, sums) in sums.chunks_exact(width).enumerate() {
+                // SAFETY: as above.
+                copy(unsafe { result.part(place(row), lanes(panel)) }, sums);
             }
         }
     });

@@ -1,9 +1,12 @@
 //! The innermost loop, for each instruction set: a tile of sums that stays in twelve vector registers.
 
 use std::ops::AddAssign;
+use std::{array, ptr};
+
+use super::buffers::Divided;
 
 /// The rows of a tile. Each has two vectors.
-pub(super) const ROWS: usize = 6;
+const ROWS: usize = 6;
 
 /// `sums[row][lane] += Σ source[rows[row] + steps[step]] · panel[step][lane]`. A depthwise one adds `lane` to the
 /// source's index too.
@@ -15,7 +18,19 @@ pub(super) struct Kernel<T> {
     tile: Tile<T>,
 }
 
-type Tile<T> = unsafe fn(source: [*const T; ROWS], steps: &[usize], panel: *const T, sums: *mut T);
+/// Takes the rows' sources, the steps, the panel and its pitch, the rows' sums, and whether to add to those.
+type Tile<T> = unsafe fn([*const T; ROWS], &[usize], (*const T, usize), [*mut T; ROWS], bool);
+
+/// What a [`Kernel`] multiplies.
+#[derive(Clone, Copy)]
+pub(super) struct Factors<'a, T> {
+    pub source: &'a [T],
+    pub rows: &'a [usize],
+    pub steps: &'a [usize],
+    pub panel: &'a [T],
+    /// How far apart the panel's steps are.
+    pub panel_pitch: usize,
+}
 
 pub(super) trait Real: Copy + Default + AddAssign + Send + Sync {
     /// Those that this processor can run, from the fastest.
@@ -27,29 +42,50 @@ impl<T: Real> Kernel<T> {
         T::kernels(is_depthwise).next().expect("the portable one always runs")
     }
 
-    /// The rows must be whole tiles: see [`whole_tiles`].
-    pub fn add_products(&self, source: &[T], rows: &[usize], steps: &[usize], panel: &[T], sums: &mut [T]) {
-        let (Some(row), Some(step)) = (rows.iter().max(), steps.iter().max()) else { return };
-        assert!(row + step + if self.is_depthwise { self.width } else { 1 } <= source.len());
-        assert!(steps.len() * self.width <= panel.len());
-        for (rows, sums) in rows.as_chunks::<ROWS>().0.iter().zip(sums.chunks_exact_mut(ROWS * self.width)) {
-            // SAFETY: the processor has the instructions, and the assertions cover all that is read.
-            unsafe {
-                (self.tile)(
-                    rows.map(|row| source.as_ptr().add(row)),
-                    steps,
-                    panel.as_ptr(),
-                    sums.as_mut_ptr(),
-                );
+    /// Adds to sums that are adjacent.
+    pub fn add_products(&self, factors: Factors<'_, T>, sums: &mut [T]) {
+        // SAFETY: the sums are borrowed.
+        unsafe { self.run(factors, &Divided::new(sums), |row| row * self.width, true) }
+    }
+
+    /// Sets each row's sums, at its place in a result.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else may be using those elements.
+    pub unsafe fn set_products(
+        &self,
+        factors: Factors<'_, T>,
+        result: &Divided<'_, T>,
+        place: impl Fn(usize) -> usize,
+    ) {
+        // SAFETY: the contract is the caller's.
+        unsafe { self.run(factors, result, place, false) }
+    }
+
+    unsafe fn run(
+        &self,
+        factors: Factors<'_, T>,
+        sums: &Divided<'_, T>,
+        place: impl Fn(usize) -> usize,
+        adds: bool,
+    ) {
+        let Factors { source, rows, steps, panel, panel_pitch } = factors;
+        let read = if self.is_depthwise { self.width } else { 1 };
+        let reach = steps.iter().max().map_or(0, |step| step + read);
+        assert!(steps.is_empty() || (steps.len() - 1) * panel_pitch + self.width <= panel.len());
+        for first in (0..rows.len()).step_by(ROWS) {
+            // The last tile repeats its last row, which does no harm, since it reads all its sums before it writes any.
+            let (mut from, mut to) = ([ptr::null(); ROWS], [ptr::null_mut(); ROWS]);
+            for own in 0..ROWS {
+                let row = (first + own).min(rows.len() - 1);
+                (from[own], to[own]) =
+                    (source[rows[row]..][..reach].as_ptr(), sums.start_of(place(row), self.width));
             }
+            // SAFETY: the processor has the instructions, all bounds have been checked, and the sums are the caller's.
+            unsafe { (self.tile)(from, steps, (panel.as_ptr(), panel_pitch), to, adds) };
         }
     }
-}
-
-/// Offsets with enough more for whole tiles. The sums of those are to be ignored.
-pub(super) fn whole_tiles(mut rows: Vec<usize>) -> Vec<usize> {
-    rows.resize(rows.len().next_multiple_of(ROWS), 0);
-    rows
 }
 
 /// A [`Kernel`] from a vector's functions.
@@ -59,10 +95,11 @@ macro_rules! kernel {
         unsafe fn tile<const IS_DEPTHWISE: bool>(
             source: [*const $real; ROWS],
             steps: &[usize],
-            mut panel: *const $real,
-            sums: *mut $real,
+            (mut panel, panel_pitch): (*const $real, usize),
+            sums: [*mut $real; ROWS],
+            adds: bool,
         ) {
-            // SAFETY: `add_products` has checked the bounds.
+            // SAFETY: `run` has checked the bounds.
             unsafe {
                 let mut tile = [[$splat(0.0); 2]; ROWS];
                 for &step in steps {
@@ -73,11 +110,16 @@ macro_rules! kernel {
                         tile[row][0] = $multiply_add(values[0], factors[0], tile[row][0]);
                         tile[row][1] = $multiply_add(values[1], factors[1], tile[row][1]);
                     }
-                    panel = panel.add(2 * $lanes);
+                    panel = panel.wrapping_add(panel_pitch);
                 }
-                for (index, &vector) in tile.as_flattened().iter().enumerate() {
-                    let at = sums.add(index * $lanes);
-                    $store(at, $add($load(at), vector));
+                if adds {
+                    for (halves, at) in tile.iter_mut().zip(sums) {
+                        *halves = [$add($load(at), halves[0]), $add($load(at.add($lanes)), halves[1])];
+                    }
+                }
+                for (halves, at) in tile.into_iter().zip(sums) {
+                    $store(at, halves[0]);
+                    $store(at.add($lanes), halves[1]);
                 }
             }
         }
@@ -104,11 +146,11 @@ macro_rules! reals {
                     unsafe { at.cast::<Vector>().write(vector) }
                 }
                 fn add(a: Vector, b: Vector) -> Vector {
-                    std::array::from_fn(|i| a[i] + b[i])
+                    array::from_fn(|i| a[i] + b[i])
                 }
                 fn multiply_add(a: Vector, b: Vector, c: Vector) -> Vector {
                     let is_fused = cfg!(target_arch = "aarch64");
-                    std::array::from_fn(|i| if is_fused { a[i].mul_add(b[i], c[i]) } else { a[i] * b[i] + c[i] })
+                    array::from_fn(|i| if is_fused { a[i].mul_add(b[i], c[i]) } else { a[i] * b[i] + c[i] })
                 }
                 let portable = kernel!(is_depthwise, $real, $lanes, splat, load, store, add, multiply_add);
 
@@ -146,10 +188,17 @@ mod tests {
     fn all_agree<T: Real + From<u16> + Into<f64>>() {
         let numbers = |len: u16, factor: u16| (0..len).map(|i| T::from(i * factor % 23)).collect::<Vec<_>>();
         let (source, panel) = (numbers(99, 7), numbers(96, 5));
-        let (rows, steps) = (whole_tiles(vec![3, 0, 9, 27, 4, 11, 40]), [5, 0, 17]);
+        let (rows, steps) = ([3, 0, 9, 27, 4, 11, 40], [5, 0, 17]);
         for kernel in T::kernels(false).chain(T::kernels(true)) {
             let mut sums = vec![T::from(1); rows.len() * kernel.width];
-            kernel.add_products(&source, &rows, &steps, &panel, &mut sums);
+            let factors = Factors {
+                source: &source,
+                rows: &rows,
+                steps: &steps,
+                panel: &panel,
+                panel_pitch: kernel.width,
+            };
+            kernel.add_products(factors, &mut sums);
             for (at, &sum) in sums.iter().enumerate() {
                 let (row, lane) = (rows[at / kernel.width], at % kernel.width);
                 let start = row + if kernel.is_depthwise { lane } else { 0 };

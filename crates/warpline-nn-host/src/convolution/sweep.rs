@@ -126,9 +126,9 @@ impl Sweep {
         for (axis, extent) in axes.iter().zip(&mut extents).rev() {
             let windows = axis.windows.div_ceil(axis.windows.div_ceil(room));
             let stretch = (windows - 1) * axis.stride + axis.taps.len().saturating_sub(1) * axis.dilation + 1;
-            let unfolded = windows * axis.taps.len();
+            let unfolded = windows * axis.taps.len().max(1);
             *extent = Extent { windows, len: stretch.min(unfolded), is_unfolded: unfolded < stretch };
-            room /= windows;
+            room = if windows == axis.windows { room / windows } else { 1 };
         }
         Self { axes, extents }
     }
@@ -147,6 +147,11 @@ impl Sweep {
             let each = self.extents[axis].windows;
             places[axis] * each..self.axes[axis].windows.min((places[axis] + 1) * each)
         })
+    }
+
+    /// The row-major number of a box's first window. Its others follow with no gap.
+    pub fn first_window(&self, windows: &Windows) -> usize {
+        self.axes.iter().zip(windows).fold(0, |outer, (axis, own)| outer * axis.windows + own.start)
     }
 
     fn lens(&self) -> [usize; 4] {

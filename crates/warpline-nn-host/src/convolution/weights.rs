@@ -2,7 +2,7 @@
 
 use super::Convolution;
 use super::buffers::{Aligned, Divided, collect, copy};
-use super::kernel::{Kernel, Real, whole_tiles};
+use super::kernel::{Factors, Kernel, Real};
 use super::sweep::{Sweep, pitch, unravel};
 
 /// About how many rows and output channels a task's block of the weight has, so that it stays in the second cache.
@@ -10,6 +10,9 @@ const BLOCK: [usize; 2] = [576, 64];
 
 /// A weight of fewer blocks than this is added up in parts. It is not the number of threads, which must not change a bit.
 const TASKS: usize = 32;
+
+/// For no more rows than this, a panel is read too few times to be worth packing.
+const FEW_ROWS: usize = 32;
 
 pub(super) fn compute<T: Real>(
     job: &Convolution,
@@ -25,7 +28,7 @@ pub(super) fn compute<T: Real>(
     let (blocks, boxes) = (counts.iter().product::<usize>(), sweep.boxes());
     let parts = TASKS.div_ceil(blocks).min(boxes.div_ceil(2));
     let pitch = pitch(if job.is_depthwise() { outputs.next_multiple_of(width).min(BLOCK[1]) } else { each });
-    let rows = whole_tiles(sweep.tap_offsets(each, pitch));
+    let rows = sweep.tap_offsets(each, pitch);
     let channels = |block: usize| {
         let [group, down, across] = unravel(block, counts);
         let of_input = down * each..inputs.min((down + 1) * each);
@@ -46,17 +49,23 @@ pub(super) fn compute<T: Real>(
             };
             staged.fill(T::default());
             sweep.stage(&windows, (input, job.geometry.inputs), copied, (&mut staged, pitch));
-            let (steps, pixels) =
-                (sweep.window_offsets(&windows, pitch), sweep.targets(&windows, groups * outputs));
-            let mut factors = Aligned::zeros(pixels.len() * width);
+            let steps = sweep.window_offsets(&windows, pitch);
+            let first = sweep.first_window(&windows) * groups * outputs + group * outputs;
             for (panel, sums) in sums.chunks_exact_mut(rows.len() * width).enumerate() {
+                let source = &staged[if job.is_depthwise() { panel * width } else { 0 }..];
                 let start = of_output.start + panel * width;
-                let lanes = width.min(of_output.end - start);
-                for (row, pixel) in factors.chunks_exact_mut(width).zip(&pixels) {
-                    copy(&mut row[..lanes], &output[pixel + group * outputs + start..]);
+                let (lanes, panel) = (width.min(of_output.end - start), &output[first + start..]);
+                let factors =
+                    Factors { source, rows: &rows, steps: &steps, panel, panel_pitch: groups * outputs };
+                if rows.len() <= FEW_ROWS && lanes == width {
+                    kernel.add_products(factors, sums);
+                    continue;
                 }
-                let staged = &staged[if job.is_depthwise() { panel * width } else { 0 }..];
-                kernel.add_products(staged, &rows, &steps, &factors, sums);
+                let mut packed = Aligned::zeros(steps.len() * width);
+                for (row, pixel) in packed.chunks_exact_mut(width).zip(panel.chunks(groups * outputs)) {
+                    copy(&mut row[..lanes], pixel);
+                }
+                kernel.add_products(Factors { panel: &packed, panel_pitch: width, ..factors }, sums);
             }
         }
         sums
