@@ -9,6 +9,7 @@
 extern crate self as warpline;
 
 mod activation;
+mod attention;
 mod convolution;
 mod cudnn;
 mod data;
@@ -29,6 +30,7 @@ use warpline_runtime::__private;
 /// What `warpline` re-exports.
 pub mod nn {
     pub use crate::activation::*;
+    pub use crate::attention::*;
     pub use crate::convolution::*;
     pub use crate::data::*;
     pub use crate::files::{LoadOptions, Loaded, SafetensorsReader};
@@ -50,6 +52,7 @@ pub mod nn {
             Parallel, Skip,
         };
         pub use super::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
+        pub use super::{Embedding, LayerNorm, Mask, MultiHeadAttention, RmsNorm, TransformerEncoderLayer};
         pub use super::{Gru, Lstm, Rnn};
         pub use super::{LoadOptions, Loader, load_idx};
     }

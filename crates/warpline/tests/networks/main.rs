@@ -1,13 +1,16 @@
 //! Neural networks through the public interface, on whichever device `WARPLINE_DEVICE` names.
 
+mod attention;
 mod cases;
 mod connections;
 mod convolution;
 mod cudnn;
 mod dense;
+mod embedding;
 mod files;
-mod loading;
 mod fitting;
+mod layer_norm;
+mod loading;
 mod modules;
 mod recording;
 mod recurrent;
