@@ -47,6 +47,7 @@ pub mod nn {
     pub mod prelude {
         pub use super::{Activations, Gelu, LogSoftmax, Relu, Sigmoid, Silu, Softmax, Tanh, cross_entropy};
         pub use super::{Adam, Dense, Layer, Module, Optimizer, Param, Pass, Precision, Trainer};
+        pub use super::{AdamW, Schedule, Sgd};
         pub use super::{
             BatchNorm, Dropout, Flatten, GlobalMeanPool, GroupNorm, Identity, Lambda, MaxPool2d, MeanPool2d,
             Parallel, Skip,

@@ -231,3 +231,11 @@ impl Case<'_> {
         Ok(())
     }
 }
+
+/// The message of the panic that some work must end in.
+#[track_caller]
+pub fn refusal(work: &dyn Fn()) -> String {
+    let payload = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).expect_err("it should panic");
+    let literal = payload.downcast_ref::<&str>().map(|&message| message.to_owned());
+    literal.or_else(|| payload.downcast_ref().cloned()).expect("a panic has a message")
+}

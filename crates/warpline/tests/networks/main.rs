@@ -12,6 +12,7 @@ mod fitting;
 mod layer_norm;
 mod loading;
 mod modules;
+mod optimizers;
 mod recording;
 mod recurrent;
 mod spatial;
