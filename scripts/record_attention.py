@@ -29,7 +29,9 @@ cases.record("grouped", partial(attend, is_causal=True, enable_gqa=True), *opera
 cases.record("allowed", lambda q, k, v, mask: attend(q, k, v, mask.bool()), *operands(), allowed)
 cases.record("added", attend, *operands(), normal(2, 1, 5))
 cases.record("matrices", attend, normal(3, 4), normal(5, 4), normal(5, 3))
-cases.record("broadcast", attend, normal(2, 2, 1, 3, 4), normal(2, 1, 5, 4), normal(1, 5, 3), normal(2, 1, 1, 5))
+cases.record(
+    "broadcast", attend, normal(2, 2, 1, 3, 4), normal(2, 1, 5, 4), normal(1, 5, 3), normal(2, 1, 1, 5)
+)
 
 heads = partial(nn.MultiheadAttention, 6, 2, batch_first=True)
 cases.record("self", heads(), normal(2, 5, 6), call=lambda layer, x: layer(x, x, x)[0])
