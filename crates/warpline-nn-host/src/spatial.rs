@@ -1,6 +1,6 @@
 //! The loops of norms, pools and upsampling. How work is cut up depends on shapes alone, and so do the results' bits.
 
-use std::ops::{AddAssign, Mul};
+use std::ops::{Add, AddAssign, Mul, Sub};
 use std::sync::{Mutex, PoisonError};
 
 /// Calls a task once with each index below a count.
@@ -40,6 +40,17 @@ pub trait Loops: Sized + 'static {
         threads: Threads,
     );
 
+    /// `(values - mean) × slope + offset` for the same, with those three terms for each channel of each sample, plus any
+    /// more values times their scales.
+    fn combine(
+        sides: [usize; 4],
+        values: &[Self],
+        terms: [&[Self]; 3],
+        more: Option<[&[Self]; 2]>,
+        output: &mut [Self],
+        threads: Threads,
+    );
+
     /// The first greatest value, or the last NaN, of each window of `[outer, depth, height, width, inner]`, and its
     /// row-major place in space.
     fn maxima(
@@ -66,7 +77,18 @@ pub trait Loops: Sized + 'static {
     );
 }
 
-trait Value: Copy + Default + PartialOrd + AddAssign + Mul<Output = Self> + Into<f64> + Send + Sync {
+trait Value:
+    Copy
+    + Default
+    + PartialOrd
+    + AddAssign
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Into<f64>
+    + Send
+    + Sync
+{
     const LEAST: Self;
 
     fn rounded(value: f64) -> Self;
@@ -101,6 +123,17 @@ macro_rules! floats {
                 threads: Threads,
             ) {
                 sums(sides, factors, values, means, results, threads);
+            }
+
+            fn combine(
+                sides: [usize; 4],
+                values: &[Self],
+                terms: [&[Self]; 3],
+                more: Option<[&[Self]; 2]>,
+                output: &mut [Self],
+                threads: Threads,
+            ) {
+                combine(sides, values, terms, more, output, threads);
             }
 
             fn maxima(
@@ -234,6 +267,52 @@ fn sums<F: Value>(
     let sums = centred_sums(sides, [factors, values], [&vec![0.0; means.len()], &means], threads);
     for (results, sums) in results.into_iter().zip(sums) {
         results.iter_mut().zip(sums).for_each(|(result, sum)| *result = F::rounded(sum));
+    }
+}
+
+fn combine<F: Value>(
+    [_, before, channels, after]: [usize; 4],
+    values: &[F],
+    terms: [&[F]; 3],
+    more: Option<[&[F]; 2]>,
+    output: &mut [F],
+    threads: Threads,
+) {
+    let row_len = channels * after;
+    let rows = TASK_LEN.div_ceil(row_len);
+    share(output.chunks_mut(rows * row_len), threads, &|number, output: &mut [F]| {
+        for (row, output) in (number * rows..).zip(output.chunks_mut(row_len)) {
+            let (values, first) = (&values[row * row_len..][..row_len], row / before * channels);
+            let [means, slopes, offsets] = terms.map(|term| &term[first..][..channels]);
+            let terms = means.iter().zip(slopes).zip(offsets);
+            let affine =
+                |value: F, ((&mean, &slope), &offset): ((&F, &F), &F)| (value - mean) * slope + offset;
+            for_channels(after, output, values, terms, |output, value, terms| *output = affine(value, terms));
+            if let Some([values, scales]) = more {
+                let (values, scales) = (&values[row * row_len..], scales[first..].iter());
+                for_channels(after, output, values, scales, |output, value, &scale| *output += value * scale);
+            }
+        }
+    });
+}
+
+/// Updates each output of `[channels, after]` from its value and its channel's terms, in loops that can be vectorised.
+fn for_channels<F: Copy, C: Copy>(
+    after: usize,
+    outputs: &mut [F],
+    values: &[F],
+    terms: impl Iterator<Item = C>,
+    update: impl Fn(&mut F, F, C),
+) {
+    if after == 1 {
+        return outputs
+            .iter_mut()
+            .zip(values)
+            .zip(terms)
+            .for_each(|((output, &value), terms)| update(output, value, terms));
+    }
+    for ((outputs, values), terms) in outputs.chunks_mut(after).zip(values.chunks(after)).zip(terms) {
+        outputs.iter_mut().zip(values).for_each(|(output, &value)| update(output, value, terms));
     }
 }
 

@@ -4,9 +4,9 @@
 
 use warpline_array::derivative::with_adjoint;
 use warpline_array::extension::{Several, lazy, positions, unwritten};
-use warpline_array::{Array, Padding};
+use warpline_array::{Array, Padding, Zip};
 use warpline_lang::{Float, Number, grid};
-use warpline_macros::{device, kernel};
+use warpline_macros::{device, device_fn, kernel};
 use warpline_nn_host::spatial::NOWHERE;
 
 use super::{Window, native};
@@ -21,9 +21,10 @@ pub(crate) fn maxima<T: Float>(input: &Array<T>, windows: [Window; 3]) -> Array<
         && windows.iter().map(|window| window.size).product::<usize>() <= MOST_FUSED_TAPS;
     if is_tiled && !native::takes(input) {
         let tiles = Tiles::new(input.dims(), windows);
-        let (maxima, taps) = tiles.maxima(&values);
+        let chosen = tiles.choose(&values);
+        let maxima = chosen.map(device_fn!(|chosen: [T; 2]| chosen[0]));
         return with_adjoint("a max pool", input, &maxima, move |of_maxima| {
-            Ok(tiles.spread(of_maxima, &taps))
+            Ok(tiles.spread(of_maxima, &chosen))
         });
     }
     let shape = with_sides(input.dims(), windows.map(|window| window.outputs));
@@ -65,8 +66,8 @@ impl Tiles {
         Self { windows, shape: [outer, z.outputs, z.size, y.outputs, y.size, x.outputs, x.size, inner] }
     }
 
-    /// The maxima, and the number of the tap that each came from.
-    fn maxima<T: Float>(self, input: &Array<T>) -> (Array<T>, Array<u8>) {
+    /// Each maximum, and the number of the tap that it came from. As two arrays, they could take two passes.
+    fn choose<T: Float>(self, input: &Array<T>) -> Array<[T; 2]> {
         let mut input = input.clone();
         for (axis, window) in (1..).zip(self.windows) {
             input = input.slice_axis(..window.outputs * window.size, axis);
@@ -76,23 +77,22 @@ impl Tiles {
             let split = |taps: Array<T>| (0..window.size).map(move |tap| taps.slice_axis(tap, axis));
             taps = taps.into_iter().flat_map(split).collect();
         }
-        let maxima = taps[1..].iter().fold(taps[0].clone(), |greatest, tap| greatest.maximum(tap));
-        // The numbers follow from the maxima, and share no partial results with them, which the fuser would store.
-        let mut numbers = Array::zeros(maxima.shape(), maxima.device());
-        for (number, tap) in taps.iter().enumerate().rev() {
-            numbers = tap.equal(&maxima).if_else(number as u8, numbers);
-        }
-        for (number, tap) in taps.iter().enumerate().skip(1) {
-            numbers = tap.is_nan().if_else(number as u8, numbers);
-        }
-        (maxima, numbers)
+        let first = taps[0].map(device_fn!(|value: T| [value, T::ZERO]));
+        taps.iter().enumerate().skip(1).fold(first, |chosen, (number, tap)| {
+            let number = T::from_f64(number as f64);
+            (&chosen, tap).map(device_fn!(|chosen: [T; 2], value: T| {
+                if value > chosen[0] || value.is_nan() { [value, number] } else { chosen }
+            }))
+        })
     }
 
-    fn spread<T: Float>(self, values: &Array<T>, numbers: &Array<u8>) -> Array<T> {
+    fn spread<T: Float>(self, values: &Array<T>, chosen: &Array<[T; 2]>) -> Array<T> {
         let ([z, y, x], [outer, .., inner]) = (self.windows, self.shape);
         let each = [outer, z.outputs, 1, y.outputs, 1, x.outputs, 1, inner];
-        let taps = positions([1, 1, z.size, 1, y.size, 1, x.size, 1], values.device()).cast::<u8>();
-        let spread = numbers.reshape(each).equal(taps).if_else(values.reshape(each), T::ZERO);
+        let taps = positions([1, 1, z.size, 1, y.size, 1, x.size, 1], values.device()).cast::<T>();
+        let is_chosen =
+            (&chosen.reshape(each), &taps).map(device_fn!(|chosen: [T; 2], tap: T| chosen[1] == tap));
+        let spread = is_chosen.if_else(values.reshape(each), T::ZERO);
         let covered = self.windows.map(|window| window.outputs * window.size);
         let [z, y, x] = self.windows.map(|window| [0, window.inputs - window.outputs * window.size]);
         spread

@@ -1,7 +1,7 @@
 //! Calls of the CPU's own loops, for `f32` and `f64`.
 
 use warpline_array::Array;
-use warpline_array::extension::{Call, Memory, Place, Several, for_each_index};
+use warpline_array::extension::{Call, Memory, Place, Several, for_each_index, lazy};
 use warpline_lang::{Element, Float, Real};
 use warpline_nn_host::spatial::{Axis, Loops};
 use warpline_runtime::{Device, Result};
@@ -102,6 +102,39 @@ pub(super) fn moments<R: Real>(input: &Array<R>) -> [Array<R>; 2] {
 /// For each channel of each sample, the sums of `factors` and of `factors × (values - means)`.
 pub(super) fn sums<R: Real>(factors: &Array<R>, values: &Array<R>, means: &Array<R>) -> [Array<R>; 2] {
     ChannelSums::of(&[factors, values, means])
+}
+
+/// It has the sides of its inputs: the values, three terms, and perhaps more values and their scales.
+#[derive(Clone, Copy)]
+struct Combination([usize; 4]);
+
+impl Job for Combination {
+    unsafe fn run<F: Loops>(&self, inputs: &[Place], outputs: &[Place]) {
+        // SAFETY: the contract is the caller's.
+        let (input, output) = unsafe { (|position: usize| inputs[position].slice(), outputs[0].slice_mut()) };
+        let more = (inputs.len() > 4).then(|| [4, 5].map(input));
+        F::combine(self.0, input(0), [1, 2, 3].map(input), more, output, for_each_index);
+    }
+}
+
+/// `(input - mean) × slope + offset`, with those three for each channel, plus the product of a like pair.
+pub(super) fn combined<R: Real>(
+    input: &Array<R>,
+    terms: [&Array<R>; 3],
+    more: Option<[&Array<R>; 2]>,
+) -> Array<R> {
+    let job @ Combination([samples, _, channels, _]) = Combination(input.dims());
+    let each = |term: &Array<R>| term.broadcast_to([samples, 1, channels, 1]);
+    let more = more.into_iter().flat_map(|[values, scale]| [values.clone(), each(scale)]);
+    let operands: Vec<_> = [input.clone()].into_iter().chain(terms.map(each)).chain(more).collect();
+    let (operands, size): (Vec<_>, _) =
+        (operands.iter().map(|operand| operand as _).collect(), [input.len(), size_of::<R>()]);
+    let count = operands.len();
+    lazy("a norm", input.shape(), &operands, move |inputs| {
+        let inputs: Vec<_> = (0..count).map(|position| inputs.memory(position)).collect();
+        // SAFETY: all are of floats of one type, and the job checks their lengths.
+        unsafe { perform(job, &inputs, [size]).map(|[output]| output.into_array()) }
+    })
 }
 
 struct Maxima {

@@ -4,7 +4,8 @@
 //! fuses into what comes next. The rule reads it once for two sums, and once for its cotangent.
 
 use warpline_array::derivative::with_rule;
-use warpline_array::{Array, Keep};
+use warpline_array::extension::Several;
+use warpline_array::{Array, Keep, Together};
 use warpline_lang::Real;
 
 use super::native;
@@ -19,32 +20,53 @@ pub(crate) struct Statistics<R> {
     pub variance: Array<R>,
 }
 
-impl<R: Real> Statistics<R> {
-    fn of(input: &Array<R>, groups: usize) -> Self {
-        let [samples, before, channels, after] = input.dims();
-        let input = input.reshape([samples, before, groups, channels / groups * after]);
-        // Sums of distances from one of the values keep their digits, however far from zero those are.
-        let origin = input.stop_gradient().slice_axis(..1, 1).slice_axis(..1, 3);
-        if native::takes(&input) && !input.is_traced() {
-            let [mean, variance] = native::moments(&input);
-            return Self { mean, variance };
-        }
-        let share = R::from_f64((samples * groups) as f64 / input.len() as f64);
-        let mean = (&input - &origin).sum_axis(ALONG) * share + &origin;
-        Self { mean: settled(&mean), variance: input.var_axis(ALONG, 0) }
+/// Each group's mean, its variance, and the reciprocal of its deviation.
+fn moments<R: Real>(input: &Array<R>, groups: usize, epsilon: f64) -> [Array<R>; 3] {
+    let [samples, before, channels, after] = input.dims();
+    let input = input.reshape([samples, before, groups, channels / groups * after]);
+    let with_inverse = move |[mean, variance]: [Array<R>; 2]| {
+        let inverse = (&variance + R::from_f64(epsilon)).rsqrt();
+        [mean, variance, inverse]
+    };
+    if native::takes(&input) && !input.is_traced() {
+        return with_inverse(native::moments(&input));
     }
-
-    /// Each channel's mean, and the reciprocal of its deviation.
-    fn per_channel(&self, channels: usize, epsilon: f64) -> [Array<R>; 2] {
-        let inverse = settled(&(&self.variance + R::from_f64(epsilon)).rsqrt());
-        [spread(&self.mean, channels), spread(&inverse, channels)]
+    // Distances from one of the values keep their digits far from zero, and `f64` keeps them if that is an outlier.
+    // Their two sums share a pass, and need no division for each element, as a running mean would.
+    let origin = input.stop_gradient().slice_axis(..1, 1).slice_axis(..1, 3).cast::<f64>();
+    let (distances, share) = (input.cast::<f64>() - &origin, (samples * groups) as f64 / input.len() as f64);
+    let sums = [distances.sum_axis(ALONG), distances.square().sum_axis(ALONG), origin];
+    let finish = move |[distances, squares, origin]: [Array<f64>; 3]| {
+        let distance = distances * share;
+        let variance = (squares * share - distance.square()).maximum(0.0);
+        with_inverse([(origin + distance).cast(), variance.cast()])
+    };
+    if input.is_traced() {
+        return finish(sums);
     }
+    // The fuser counts the cost of these few values in that of each element that uses them, and would store those rather
+    // than compute them twice. The results of a routine count for nothing.
+    let work = Several::new(
+        "a norm's statistics",
+        &[&sums[0], &sums[1], &sums[2]],
+        false,
+        move |inputs, outputs| {
+            let results = finish([0, 1, 2].map(|position| inputs.array(position)));
+            results[..].eval()?;
+            results.into_iter().enumerate().try_for_each(|(number, result)| outputs.set(number, result))
+        },
+    );
+    [(); 3].map(|()| work.output([samples, 1, groups, 1]))
 }
 
-/// The same few values, as a reduction of one each. The fuser adds their cost to that of every element that uses them, and
-/// would store those elements rather than compute them twice. It counts from zero again after a reduction.
-fn settled<R: Real>(values: &Array<R>) -> Array<R> {
-    values.sum_axis(Keep(1))
+/// `(input - mean) × slope + offset`, with those three for each channel, plus the product of a like pair.
+fn combined<R: Real>(input: &Array<R>, terms: [&Array<R>; 3], more: Option<[&Array<R>; 2]>) -> Array<R> {
+    let mut all = terms.into_iter().chain(more.into_iter().flatten());
+    if native::takes(input) && !input.is_traced() && !all.any(Array::is_traced) {
+        return native::combined(input, terms, more);
+    }
+    let [mean, slope, offset] = terms;
+    more.into_iter().fold((input - mean) * slope + offset, |sum, [values, scale]| sum + values * scale)
 }
 
 /// Each group's value, for each of its channels.
@@ -72,17 +94,16 @@ pub(crate) fn standardize<R: Real>(
 ) -> (Array<R>, Statistics<R>) {
     let (operands, channels) = ([input, &parameters[0], &parameters[1]], input.shape()[2]);
     let [values, weight, bias] = operands.map(Array::stop_gradient);
-    let statistics = Statistics::of(&values, groups);
-    let kept @ [mean, inverse] = &statistics.per_channel(channels, epsilon);
-    let (output, kept) = ((values - mean) * (inverse * weight) + bias, kept.clone());
-    let output =
-        with_rule("a norm", &operands.map(Array::clone), &output, move |[input, weight, _], _, of_output| {
-            // A second derivative must see how the statistics depend on the input.
-            let found =
-                input.is_traced().then(|| Statistics::of(input, groups).per_channel(channels, epsilon));
-            Ok(cotangents(input, weight, found.as_ref().unwrap_or(&kept), groups, of_output))
-        });
-    (output, statistics)
+    let [mean, variance, inverse] = moments(&values, groups, epsilon);
+    let kept = [spread(&mean, channels), spread(&inverse, channels)];
+    let output = combined(&values, [&kept[0], &(&kept[1] * weight), &bias], None);
+    let rule = move |[input, weight, _]: &[Array<R>; 3], _: &Array<R>, of_output: &Array<R>| {
+        // A second derivative must see how the statistics depend on the input.
+        let found = input.is_traced().then(|| moments(input, groups, epsilon));
+        let found = found.map(|[mean, _, inverse]| [spread(&mean, channels), spread(&inverse, channels)]);
+        Ok(cotangents(input, weight, found.as_ref().unwrap_or(&kept), groups, of_output))
+    };
+    (with_rule("a norm", &operands.map(Array::clone), &output, rule), Statistics { mean, variance })
 }
 
 /// Those of the input, the weight and the bias. The last two are for each sample.
@@ -94,14 +115,14 @@ fn cotangents<R: Real>(
     of_output: &Array<R>,
 ) -> [Array<R>; 3] {
     // It is used twice, so it may be stored. That is then in the input's order, and not in that of the user's axes.
-    let of_output = of_output.copy();
+    let of_output = if native::takes(input) { of_output.clone() } else { of_output.copy() };
     let [plain, weighted] = match native::takes(input) && !input.is_traced() && !of_output.is_traced() {
         true => native::sums(&of_output, input, mean),
         false => [of_output.sum_axis(ALONG), (&of_output * (input - mean)).sum_axis(ALONG)],
     };
     let of_weight = weighted * inverse;
-    let share = inverse * R::from_f64((input.shape()[0] * groups) as f64 / input.len() as f64);
+    let share = inverse * R::from_f64(-((input.shape()[0] * groups) as f64) / input.len() as f64);
     let offset = group_sums(&plain * weight, groups) * &share;
     let slope = group_sums(&of_weight * weight, groups) * share * inverse;
-    [of_output * (inverse * weight) - (input - mean) * slope - offset, of_weight, plain]
+    [combined(input, [mean, &slope, &offset], Some([&of_output, &(inverse * weight)])), of_weight, plain]
 }

@@ -27,9 +27,12 @@ pub fn load(path: &Path, device: &Device) -> Result<Array<f32>, Box<dyn Error>> 
     if path.extension().is_some_and(|extension| extension == "npy") {
         let images = Array::<f32>::load_npy(path, device)?;
         return match images.shape() {
-            [3, 1.., 1..] => Ok(images.insert_axis(0)),
-            [_, 3, 1.., 1..] => Ok(images),
-            shape => Err(format!("{name} has the shape {shape:?}, not [3, height, width] or a batch of those").into()),
+            [3, _, _] if !images.is_empty() => Ok(images.insert_axis(0)),
+            [_, 3, _, _] if !images.is_empty() => Ok(images),
+            shape => {
+                Err(format!("{name} has the shape {shape:?}, not [3, height, width] or a batch of those")
+                    .into())
+            }
         };
     }
     let bytes = std::fs::read(path).map_err(|cause| format!("{name} cannot be read: {cause}"))?;

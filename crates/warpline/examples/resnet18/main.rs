@@ -52,7 +52,8 @@ fn run() -> Result<(), Box<dyn Error>> {
     for (number, probabilities) in logits.softmax(1).to_vec()?.chunks(model::CLASSES).enumerate() {
         let mut classes: Vec<_> = probabilities.iter().enumerate().collect();
         classes.sort_by(|left, right| right.1.total_cmp(left.1));
-        let shown: Vec<_> = classes[..5].iter().map(|(class, p)| format!("{class} ({:.1}%)", 100.0 * *p)).collect();
+        let shown: Vec<_> =
+            classes[..5].iter().map(|(class, p)| format!("{class} ({:.1}%)", 100.0 * *p)).collect();
         println!("image {number}: classes {}", shown.join(", "));
     }
     Ok(())
