@@ -58,7 +58,7 @@ pub(crate) fn unreadable(path: &Path, cause: &std::io::Error) -> Error {
 }
 
 /// Text from a file, made short and harmless for a message.
-fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     const LONGEST: usize = 200;
     let start: String = text.chars().take(LONGEST).collect();
     format!("`{}{}`", start.escape_debug(), if start.len() < text.len() { "…" } else { "" })

@@ -217,7 +217,7 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
         self.patience.is_some_and(|patience| self.trainer.history.epochs_since_best() >= patience.max(1))
     }
 
-    /// Says whether it came to the epoch's end. A callback may stop it, or load a trainer that was elsewhere.
+    /// Says whether it came to the epoch's end. A callback may stop it, move the model, or load a trainer that was elsewhere.
     fn take_steps<T: Float>(&mut self, (epoch, seen): (usize, usize), progress: &mut Progress) -> Result<bool>
     where
         F: Fn(&M, &B, &Pass) -> Array<T>,
@@ -228,14 +228,14 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
         while let (left, Some(batch)) = (batches.samples_left(), batches.next()) {
             let loss = self.trainer.step(&batch?)?.cast::<f64>();
             self.meter.add(&mut self.trainer.history, &loss, left - batches.samples_left())?;
-            let (steps, place) = (self.trainer.steps, self.trainer.history.place());
+            let steps = self.trainer.steps;
             let is_called = self.callbacks.iter().any(|callback| callback.is_due_after(steps));
             if is_called || self.meter.is_due() {
                 self.read(progress)?;
             }
             if is_called {
                 progress.aside(|| self.call(|callback| callback.is_due_after(steps), false))?;
-                if self.is_stopped || self.trainer.history.place() != place {
+                if self.is_stopped || self.trainer.is_edited {
                     return Ok(false);
                 }
             }

@@ -1,5 +1,6 @@
 //! Training: the step, and the loop around it.
 
+mod checkpoint;
 mod fit;
 mod history;
 mod meter;

@@ -88,3 +88,97 @@ fn it_stops_early_and_on_a_failure() -> Result<()> {
     assert_eq!(assert_says(outcome, &["NaN in epoch 6"]), ErrorKind::Numerical);
     Ok(())
 }
+
+type Network = (Dense, BatchNorm, Dropout, Dense);
+type Noisy<O> = Trainer<Network, O, fn(&Network, &Batch, &Pass) -> Array<f32>>;
+
+fn noisy<O: Optimizer>(seed: u64, optimizer: O) -> Noisy<O> {
+    let random = &mut Generator::new(seed, &Device::auto().unwrap());
+    let model = (
+        Dense::new(3, 4, random),
+        BatchNorm::new(4, random.device()),
+        Dropout::new(0.3),
+        Dense::new(4, 1, random),
+    );
+    Noisy::new(model, optimizer, loss).with_seed(seed)
+}
+
+fn bits(model: &Network) -> Vec<u32> {
+    let arrays = model.parameters::<f32>().into_iter().map(|pair| pair.1);
+    let arrays = arrays.chain([model.parameter("1.running_var").unwrap()]);
+    arrays.flat_map(|array| array.to_vec().unwrap()).map(f32::to_bits).collect()
+}
+
+#[test]
+fn a_resumed_run_is_the_unbroken_one() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |step: u64| folder.path().join(format!("{step}.safetensors"));
+    let loader = Loader::new(data(&Device::auto()?), 4).shuffled(3);
+    let fresh = |seed| noisy(seed, Adam::new(0.05).with_schedule(Schedule::cosine(9, 0.1)));
+    let score = |model: &Network| Ok(f64::from(model.3.weight.to_vec()?[0]));
+    let outcome = |trainer: &Noisy<_>| {
+        let history: Vec<_> = trainer.history().iter().map(|epoch| (epoch.loss, epoch.validation)).collect();
+        (bits(trainer.model()), trainer.steps(), history)
+    };
+    let mut unbroken = fresh(1);
+    unbroken.fit(&loader).quiet().validate(score).until_epoch(3)?;
+
+    let mut broken = fresh(1);
+    // Before the start, within an epoch, and after one's last step.
+    broken.save(path(0))?;
+    for step in [4, 6] {
+        let fit = broken.fit(&loader).quiet().validate(score).every_steps(step, |trainer, status| {
+            status.stop();
+            trainer.save(path(step))
+        });
+        assert_eq!(fit.until_epoch(3)?.len(), 1);
+    }
+    let mut model = fresh(2).into_model();
+    model.load(path(6))?;
+    assert_eq!(bits(&model), bits(broken.model()));
+    for step in [0, 4, 6] {
+        let mut resumed = fresh(2);
+        resumed.load(path(step))?;
+        assert_eq!(resumed.steps(), step);
+        resumed.fit(&loader).quiet().validate(score).until_epoch(3)?;
+        assert_eq!(outcome(&resumed), outcome(&unbroken));
+    }
+
+    let mut rollback = Some(path(4));
+    let fit = broken.fit(&loader).quiet().validate(score);
+    fit.every_steps(8, |trainer, _| rollback.take().map_or(Ok(()), |path| trainer.load(path)))
+        .until_epoch(3)?;
+    assert_eq!((outcome(&broken), rollback), (outcome(&unbroken), None));
+    Ok(())
+}
+
+#[test]
+fn a_frozen_parameter_keeps_its_moments_and_other_files_are_refused() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, batch) = (folder.path().join("run.safetensors"), data(&Device::auto()?));
+    let (mut first, mut second) = (plain(), plain());
+    first.model_mut().freeze_only(|name| name == "weight");
+    first.step(&batch)?;
+    first.model_mut().freeze();
+    first.save(&path)?;
+    second.model_mut().freeze();
+    second.load(&path)?;
+    let finish = |trainer: &mut Plain| {
+        trainer.model_mut().unfreeze();
+        trainer.step(&batch).unwrap();
+        trainer.model().parameters::<f32>().iter().map(|pair| pair.1.to_vec().unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(finish(&mut first), finish(&mut second));
+
+    let mut other = noisy(2, Adam::new(0.1));
+    let before = bits(other.model());
+    assert_says(other.load(&path), &["run.safetensors lacks `0.weight`"]);
+    noisy(1, Sgd::new(0.1)).save(&path)?;
+    assert_says(other.load(&path), &["the optimiser `", "this trainer has `", "model_mut().load"]);
+    noisy(1, Adam::new(0.1).with_amsgrad()).save(&path)?;
+    assert_says(other.load(&path), &["other settings", "max_exp_avg_sq"]);
+    noisy(1, Adam::new(0.1)).model().save(&path)?;
+    assert_says(other.load(&path), &["is not from `Trainer::save`"]);
+    assert_eq!(bits(other.model()), before);
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! A trainer in a safetensors file.
+//!
+//! The model's tensors have their own names, so that `Module::load` reads them. The rest are tensors too, so that checksums
+//! cover them. Version 1 has these after `__trainer__.`, and the optimiser's name in the metadata `warpline.optimizer`:
+//!
+//! | Name | Type and shape | Value |
+//! |---|---|---|
+//! | `steps` | `U64 []` | The steps that have been taken |
+//! | `random` | `U64 [2]` | `Generator::state` |
+//! | `epochs` | `F64 [n, 4]` | For each finished epoch its loss, its seconds, 1 if it has a validation, and that |
+//! | `epoch` | `F64 [4]` | For the next, the samples that it has passed, the sum of their losses, the number in that sum, and its seconds |
+//! | `optimizer.PARAMETER.SLOT` | | What the optimiser keeps for a parameter that has been trainable |
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use warpline_array::{Array, Generator};
+use warpline_lang::{Element, Scalar};
+use warpline_runtime::backend::error;
+use warpline_runtime::{Device, ErrorKind, Result};
+
+use super::Trainer;
+use super::history::{Epoch, History, Tally};
+use crate::files::{
+    LoadOptions, SafetensorsReader, TRAINER_PREFIX, file_error, load_entries, quoted, save_entries,
+};
+use crate::module::{Entry, Module, Role, Tensor, entries, with_entries};
+use crate::optimizer::{Moments, Optimizer};
+
+const OPTIMIZER_KEY: &str = "warpline.optimizer";
+const MOMENTS: &str = "__trainer__.optimizer.";
+
+impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
+    /// Writes all that training has changed to a safetensors file, which replaces any other whole or not at all: the model's
+    /// arrays, the optimiser's state, the step count, the random state, the history, and the place in the epoch.
+    ///
+    /// [`Module::load`] can read the model from it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Module::save`].
+    #[doc(alias = "checkpoint")]
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (model, moments, random) = self.progress.state();
+        let moments = if self.is_edited { &moments.fitted(&self.optimizer, model) } else { moments };
+        let counters = Counters { steps: self.steps, random: random.state()?, history: self.history.clone() };
+        save(path.as_ref(), entries(model), moments, self.optimizer.name(), &counters)
+    }
+
+    /// Goes back to what [`save`](Self::save) wrote, on any device. On the same kind of device, the run continues bit for bit
+    /// as the unbroken one, unless a step adds in no fixed order.
+    ///
+    /// Settings are the program's, and not in the file: the learning rate and its schedule, the precision, what is frozen,
+    /// and the loader.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Module::load`], and if the file has only a model, or another optimiser's state. The trainer is then as it was.
+    #[doc(alias = "resume")]
+    pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, model) = (path.as_ref(), self.model());
+        let mut reader = SafetensorsReader::open(path)?;
+        check_optimizer(path, &reader, self.optimizer.name())?;
+        let Counters { steps, random, history } = Counters::read(path, &mut reader)?;
+        let (arrays, _) = load_entries(&reader, entries(model), &LoadOptions::new())?;
+        let blank = Moments::new(&self.optimizer, &with_entries(model, trained_in(&reader, arrays.clone())));
+        let moments = read_moments(path, &reader, &blank)?;
+        let random = Generator::from_state(random, &self.device);
+        *self.progress.state_mut() = (with_entries(model, arrays), moments, random);
+        (self.steps, self.history, self.is_edited) = (steps, history, true);
+        Ok(())
+    }
+}
+
+fn save(
+    path: &Path,
+    mut all: Vec<Entry>,
+    moments: &Moments,
+    optimizer: &str,
+    counters: &Counters,
+) -> Result<()> {
+    let prefixed = |entry: Entry| Entry { name: format!("{MOMENTS}{}", entry.name), ..entry };
+    all.extend(moments.entries().into_iter().map(prefixed).chain(counters.entries()?));
+    save_entries(path, &all, &[(OPTIMIZER_KEY, optimizer)])
+}
+
+const ONLY_WEIGHTS: &str = "to start a new run from its weights, call `trainer.model_mut().load(..)`";
+
+fn check_optimizer(path: &Path, reader: &SafetensorsReader, own: &str) -> Result<()> {
+    match reader.metadata(OPTIMIZER_KEY) {
+        Some(saved) if saved == own => Ok(()),
+        Some(saved) => {
+            let clause =
+                format!("has the state of the optimiser {}, and this trainer has `{own}`", quoted(saved));
+            Err(file_error(path, clause, &format!("use the same one, or, {ONLY_WEIGHTS}")))
+        }
+        None => {
+            Err(file_error(path, "is not from `Trainer::save`, and has no optimiser's state", ONLY_WEIGHTS))
+        }
+    }
+}
+
+/// A model's arrays, with only those parameters trainable that the file has an optimiser's state for.
+fn trained_in(reader: &SafetensorsReader, mut arrays: Vec<Entry>) -> Vec<Entry> {
+    let names = reader.names();
+    let trained: HashSet<_> =
+        names.iter().filter_map(|name| Some(name.strip_prefix(MOMENTS)?.rsplit_once('.')?.0)).collect();
+    for entry in arrays.iter_mut().filter(|entry| entry.role.is_parameter()) {
+        entry.role = if trained.contains(&*entry.name) { Role::Trainable } else { Role::Frozen };
+    }
+    arrays
+}
+
+fn read_moments(path: &Path, reader: &SafetensorsReader, blank: &Moments) -> Result<Moments> {
+    let options = LoadOptions::new().prefix(MOMENTS).allow_missing().allow_unused();
+    let (arrays, loaded) = load_entries(reader, blank.entries(), &options)?;
+    let why = match (loaded.missing.first(), loaded.unused.first()) {
+        (None, None) => return Ok(blank.with_entries(arrays)),
+        (Some(name), _) => format!("it lacks {}", quoted(&format!("{MOMENTS}{name}"))),
+        (_, Some(name)) => format!("this one does not keep {}", quoted(name)),
+    };
+    let headline = format!("{} has the state of an optimiser with other settings", path.display());
+    Err(error(
+        ErrorKind::File,
+        headline,
+        &[("why", &why), ("help", &format!("use the same ones, or, {ONLY_WEIGHTS}"))],
+    ))
+}
+
+/// All that is saved beside the model and the moments.
+struct Counters {
+    steps: u64,
+    random: [u64; 2],
+    history: History,
+}
+
+impl Counters {
+    fn entries(&self) -> Result<[Entry; 4]> {
+        fn entry<T: Element>(name: &str, values: &[T], shape: &[usize]) -> Result<Entry> {
+            let tensor = Tensor::new(Array::from_slice(values, shape, &Device::cpu())?);
+            Ok(Entry {
+                name: format!("{TRAINER_PREFIX}{name}"),
+                aliases: Vec::new(),
+                role: Role::Constant,
+                tensor,
+            })
+        }
+        let History { epochs, seen, tally, seconds } = &self.history;
+        let row = |&Epoch { loss, seconds, validation }: &Epoch| {
+            [loss, seconds, validation.is_some().into(), validation.unwrap_or(0.0)]
+        };
+        Ok([
+            entry("steps", &[self.steps], &[])?,
+            entry("random", &self.random, &[2])?,
+            entry("epochs", &epochs.iter().flat_map(row).collect::<Vec<_>>(), &[epochs.len(), 4])?,
+            entry("epoch", &[*seen as f64, tally.sum, tally.samples, *seconds], &[4])?,
+        ])
+    }
+
+    fn read(path: &Path, reader: &mut SafetensorsReader) -> Result<Self> {
+        /// The rows of a tensor, of which there is one unless there may be any number.
+        fn rows<T: Scalar, const N: usize>(
+            path: &Path,
+            reader: &mut SafetensorsReader,
+            name: &str,
+            is_table: bool,
+        ) -> Result<Vec<[T; N]>> {
+            let name = format!("{TRAINER_PREFIX}{name}");
+            let array = reader.load::<T>(&name, &Device::cpu())?;
+            if !if is_table { array.shape().get(1..) == Some(&[N]) } else { array.len() == N } {
+                let clause = format!("is damaged: the tensor `{name}` has the shape {:?}", array.shape());
+                return Err(file_error(path, clause, "go back to an earlier save"));
+            }
+            Ok(array.to_vec()?.as_chunks().0.to_vec())
+        }
+        let ([steps], random) =
+            (rows(path, reader, "steps", false)?[0], rows(path, reader, "random", false)?[0]);
+        let [seen, sum, samples, seconds] = rows::<f64, 4>(path, reader, "epoch", false)?[0];
+        let epoch = |[loss, seconds, is_validated, validation]: [f64; 4]| Epoch {
+            loss,
+            seconds,
+            validation: (is_validated != 0.0).then_some(validation),
+        };
+        let epochs = rows(path, reader, "epochs", true)?.into_iter().map(epoch).collect();
+        Ok(Self {
+            steps,
+            random,
+            history: History { epochs, seen: seen as usize, tally: Tally { sum, samples }, seconds },
+        })
+    }
+}
