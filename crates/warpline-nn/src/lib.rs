@@ -14,6 +14,7 @@ mod convolution;
 mod cudnn;
 mod data;
 mod files;
+mod initializers;
 mod layer;
 mod layers;
 mod loss;
@@ -43,11 +44,18 @@ pub mod nn {
     pub use crate::recurrent::{Gru, GruCell, Lstm, LstmCell, RecurrentWeights, Rnn, RnnCell};
     pub use crate::training::*;
 
+    /// First values for parameters, in place of those that a layer draws by itself.
+    ///
+    /// A weight has PyTorch's layout, `[outputs, inputs, kernel..]`. For a gain, multiply the result.
+    pub mod init {
+        pub use crate::initializers::*;
+    }
+
     /// What most programs with networks need.
     pub mod prelude {
         pub use super::{Activations, Gelu, LogSoftmax, Relu, Sigmoid, Silu, Softmax, Tanh, cross_entropy};
         pub use super::{Adam, Dense, Layer, Module, Optimizer, Param, Pass, Precision, Trainer};
-        pub use super::{AdamW, Schedule, Sgd};
+        pub use super::{AdamW, CrossEntropy, Reduction, Schedule, Sgd, accuracy, mse};
         pub use super::{
             BatchNorm, Dropout, Flatten, GlobalMeanPool, GroupNorm, Identity, Lambda, MaxPool2d, MeanPool2d,
             Parallel, Skip,

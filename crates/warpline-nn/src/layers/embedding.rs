@@ -135,7 +135,13 @@ fn sum_runs<R: Float>(terms: View<R, 2>, order: &[usize], sorted: &[u32], runs: 
 }
 
 #[kernel]
-fn sum_rows<R: Float>(terms: View<R, 2>, order: &[usize], starts: &[usize], runs: View<R, 2>, sums: &mut [R]) {
+fn sum_rows<R: Float>(
+    terms: View<R, 2>,
+    order: &[usize],
+    starts: &[usize],
+    runs: View<R, 2>,
+    sums: &mut [R],
+) {
     let (index, width) = (grid::index(), terms.dim(1));
     if index < sums.len() {
         let (row, column) = (index / width, index % width);

@@ -29,9 +29,17 @@ const FEW_CLASSES: usize = 128;
 #[must_use]
 #[track_caller]
 pub fn cross_entropy<T: Float, I: Integer>(logits: &Array<T>, labels: &Array<I>) -> Array<T> {
-    let settings = CrossEntropy::new();
-    let labels = settings.labels("cross_entropy", logits, labels);
-    Reduction::Mean.of(surprisals(logits, labels)).cast()
+    Reduction::Mean.of(for_each_label("cross_entropy", logits, labels)).cast()
+}
+
+/// The terms of [`cross_entropy`], in the labels' shape.
+#[track_caller]
+pub(super) fn for_each_label<T: Float, I: Integer>(
+    name: &str,
+    logits: &Array<T>,
+    labels: &Array<I>,
+) -> Array<Wide<T>> {
+    surprisals(logits, CrossEntropy::new().labels(name, logits, labels)).reshape(labels.shape())
 }
 
 /// [`cross_entropy`] with options, which mean what PyTorch's do.
@@ -161,7 +169,12 @@ impl CrossEntropy {
     }
 
     #[track_caller]
-    fn labels<T: Float, I: Integer>(&self, name: &str, scores: &Array<T>, labels: &Array<I>) -> Labels<I> {
+    pub(super) fn labels<T: Float, I: Integer>(
+        &self,
+        name: &str,
+        scores: &Array<T>,
+        labels: &Array<I>,
+    ) -> Labels<I> {
         expect_one_device(name, scores.device(), labels.device());
         let (axis, classes) = self.classes(name, scores.shape());
         expect_labels(name, scores.shape(), labels.shape(), axis as usize);
@@ -217,7 +230,7 @@ fn expect_labels(name: &str, scores: &[usize], labels: &[usize], axis: usize) {
     let help = match labels {
         _ if labels == wanted => return,
         _ if labels == &scores[..scores.len() - 1] => {
-            "for classes on the last axis, use `CrossEntropy::new().with_class_axis(-1)`"
+            "for classes on the last axis, use `move_axis(-1, 1)`, or `CrossEntropy::with_class_axis`"
         }
         _ if labels == scores => {
             "for one-hot targets, take their `one_cold`, or use `CrossEntropy::soft_loss`"

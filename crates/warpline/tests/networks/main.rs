@@ -1,5 +1,6 @@
 //! Neural networks through the public interface, on whichever device `WARPLINE_DEVICE` names.
 
+mod activations;
 mod attention;
 mod cases;
 mod connections;
@@ -9,8 +10,10 @@ mod dense;
 mod embedding;
 mod files;
 mod fitting;
+mod initializers;
 mod layer_norm;
 mod loading;
+mod losses;
 mod modules;
 mod optimizers;
 mod recording;

@@ -167,3 +167,15 @@ fn bad_settings_are_refused_by_name() {
     let falling = Sgd::new(0.1).with_schedule(Schedule::from_fn(|step| 1.0 - step as f64));
     assert!(refusal(&|| _ = falling.learning_rate(2)).contains("factor at step 2"));
 }
+
+#[test]
+fn an_updater_writes_in_place_and_its_memory_stays_flat() -> Result<()> {
+    // A device of its own, whose memory no other test shares.
+    let device = warpline_runtime::backend::Options::default().cpu();
+    let mut model = Dense::<f32>::new(512, 512, &mut Generator::new(1, &device)).without_bias();
+    let (gradient, mut updater) = (model.map_parameters::<f32>(|_, x| x * 0.5), Updater::new(Adam::new(0.1)));
+    (0..20).try_for_each(|_| updater.update(&mut model, &gradient))?;
+    let peak = device.memory_statistics()?.peak_bytes;
+    assert!(peak < 9 << 19, "four arrays of 1 MiB have taken {peak} bytes");
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! The terms of the losses that compare two arrays of one shape.
+
+use warpline_array::{Array, Zip};
+use warpline_lang::{Float, Real};
+use warpline_macros::{device, device_fn};
+
+use crate::activation::Activations;
+use crate::activation::curves::{gated, sigmoid, softplus};
+
+pub fn mse<T: Real>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
+    (predictions - targets).square()
+}
+
+pub fn mae<T: Real>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
+    (predictions - targets).map(device_fn!(|difference: T| difference.abs()))
+}
+
+#[track_caller]
+pub fn huber<T: Real>(predictions: &Array<T>, targets: &Array<T>, delta: f64) -> Array<T> {
+    assert!(delta > 0.0, "the delta of `huber` must be over 0, and is {delta}");
+    let (delta, half) = (T::from_f64(delta), T::from_f32(0.5));
+    (predictions - targets).map(device_fn!(|difference: T| {
+        if difference.abs() > delta {
+            delta * (difference.abs() - half * delta)
+        } else {
+            half * difference * difference
+        }
+    }))
+}
+
+/// `ln p` and `ln(1 - p)`, kept finite.
+#[device]
+#[allow(dead_code)]
+fn logarithms<T: Float>(probability: T) -> (T, T) {
+    assert!(
+        (probability >= T::ZERO && probability <= T::ONE) || probability.is_nan(),
+        "`binary_cross_entropy` got {probability} for a probability; for logits, use `binary_cross_entropy_with_logits`"
+    );
+    let (least, own, other) = (T::from_f32(-100.0), probability.ln(), (-probability).ln_1p());
+    (if own < least { least } else { own }, if other < least { least } else { other })
+}
+
+#[device]
+#[derivative(of_probability_slopes::twin::<T>)]
+#[allow(dead_code)]
+fn of_probability<T: Float>(probability: T, target: T) -> T {
+    let (own, other) = logarithms(probability);
+    (target - T::ONE) * other - target * own
+}
+
+/// With PyTorch's bound, so that a probability of 0 or 1 is still pulled toward its target.
+#[device]
+#[allow(dead_code)]
+fn of_probability_slopes<T: Float>(probability: T, target: T, _: T) -> [T; 2] {
+    let (own, other) = logarithms(probability);
+    [
+        (probability - target) / (probability * (T::ONE - probability)).max(T::from_f32(1e-12).cast()),
+        other - own,
+    ]
+}
+
+pub fn binary_cross_entropy<T: Real>(probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
+    (probabilities, targets).map(device_fn!(|probability: T, target: T| of_probability(probability, target)))
+}
+
+/// The two parts have one sign, so nothing cancels where the answer is nearly right.
+#[device]
+#[derivative(of_logit_slopes::twin::<T>)]
+#[allow(dead_code)]
+fn of_logit<T: Float>(logit: T, target: T) -> T {
+    gated(logit, if logit > T::ZERO { T::ONE - target } else { -target }) + softplus(-logit.abs())
+}
+
+#[device]
+#[allow(dead_code)]
+fn of_logit_slopes<T: Float>(logit: T, target: T, _: T) -> [T; 2] {
+    [sigmoid(logit) - target, -logit]
+}
+
+pub fn binary_cross_entropy_with_logits<T: Real>(logits: &Array<T>, targets: &Array<T>) -> Array<T> {
+    (logits, targets).map(device_fn!(|logit: T, target: T| of_logit(logit, target)))
+}
+
+/// The factor of a focal loss, from the chance of a wrong answer.
+#[track_caller]
+pub fn focus<T: Real>(chances: &Array<T>, gamma: f64) -> Array<T> {
+    assert!(
+        (0.0..f64::INFINITY).contains(&gamma),
+        "the gamma of a focal loss must be finite and at least 0, and is {gamma}"
+    );
+    // A root has no finite slope at 0.
+    chances.maximum(T::MIN_POSITIVE).powf(T::from_f64(gamma))
+}
+
+#[track_caller]
+pub fn binary_focal<T: Real>(logits: &Array<T>, targets: &Array<T>, gamma: f64) -> Array<T> {
+    let chances = targets * (-logits).sigmoid() - (targets - T::ONE) * logits.sigmoid();
+    focus(&chances, gamma) * binary_cross_entropy_with_logits(logits, targets)
+}
+
+#[track_caller]
+pub fn kl_divergence<T: Real>(log_probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
+    let term = device_fn!(|given: T, target: T| if target == T::ZERO {
+        T::ZERO
+    } else {
+        target * (target.ln() - given)
+    });
+    (log_probabilities, targets).map(term).sum_axis(-1)
+}
+
+pub fn hinge<T: Real>(scores: &Array<T>, signs: &Array<T>) -> Array<T> {
+    (-(scores * signs) + T::ONE).relu()
+}
+
+pub fn poisson<T: Real>(log_rates: &Array<T>, counts: &Array<T>) -> Array<T> {
+    log_rates.exp() - counts * log_rates
+}
+
+#[track_caller]
+pub fn cosine_distance<T: Real>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
+    // PyTorch's guard against a length of zero.
+    let guard = T::from_f64(1e-12);
+    let scales =
+        (predictions.square().sum_axis(-1) + guard).rsqrt() * (targets.square().sum_axis(-1) + guard).rsqrt();
+    -((predictions * targets).sum_axis(-1) * scales) + T::ONE
+}
+
+#[track_caller]
+pub fn dice<T: Real>(probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
+    let shape = probabilities.shape();
+    assert!(
+        shape.len() > 1,
+        "`dice` takes a batch of samples, and got the shape {shape:?}\n  help: use `insert_axis(0)`"
+    );
+    let sums = |terms: Array<T>| terms.flatten_from(1).sum_axis(1);
+    // The formula over a common denominator, which has no cancellation.
+    sums((probabilities - targets).square()) / (sums(probabilities.square() + targets.square()) + T::ONE)
+}
