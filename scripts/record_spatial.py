@@ -38,6 +38,8 @@ special[0, 1, 0, 1] = special[0, 1, 1, 0] = special[0, 1, 2, 2] = math.nan
 special[0, 0, 3, 2:] = math.inf
 cases.record("max of NaN", nn.MaxPool2d(2), special)
 cases.record("overlapping max of NaN", nn.MaxPool2d(2, 1, 1), special)
+cases.record("global max of NaN", nn.AdaptiveMaxPool2d(1), special)
+cases.record("wide max", nn.MaxPool2d((3, 4)), coarse(1, 2, 7, 9))
 cases.record("adaptive max", nn.AdaptiveMaxPool2d((3, 4)), coarse(2, 2, 5, 3))
 cases.record("global max", nn.AdaptiveMaxPool2d(1), coarse(2, 2, 3, 4))
 

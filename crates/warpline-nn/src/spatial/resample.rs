@@ -10,6 +10,7 @@ use warpline_lang::{Float, Real, grid};
 use warpline_macros::{DeviceType, device, device_fn, kernel};
 use warpline_runtime::Device;
 
+use super::turns::Turns;
 use super::{Window, native};
 
 /// The map along one axis.
@@ -190,8 +191,9 @@ impl Band {
                 }
                 // SAFETY: the kernel writes all of it.
                 let mut output = unsafe { unwritten::<R>(shape, input.device()) };
-                multiply_band(&input, &starts, &weights, [columns, inner, width], &mut output)
-                    .launch(shape.iter().product::<usize>())?;
+                let (turns, threads) = Turns::new(&shape);
+                multiply_band(&input, &starts, &weights, [columns, inner, width], turns, &mut output)
+                    .launch(threads)?;
                 Ok(output)
             },
         );
@@ -202,23 +204,34 @@ impl Band {
 
 /// A weight of zero is no part of the band, and its column need not exist.
 #[kernel]
-fn multiply_band<R: Real>(input: &[R], starts: &[usize], weights: &[R], sides: [usize; 3], output: &mut [R]) {
+fn multiply_band<R: Real>(
+    input: &[R],
+    starts: &[usize],
+    weights: &[R],
+    sides: [usize; 3],
+    turns: Turns,
+    output: &mut [R],
+) {
     let (position, [columns, inner, width]) = (grid::index(), sides);
-    if position >= output.len() {
+    let line = position / inner;
+    let mut outer = line / starts.len();
+    if outer >= turns.together {
         return;
     }
-    let line = position / inner;
-    let outer = line / starts.len();
     let row = line - outer * starts.len();
-    let first = (outer * columns + starts[row]) * inner + (position - line * inner);
-    let mut sum = R::ZERO;
-    for tap in 0..width {
-        let weight = weights[row * width + tap];
-        if weight != R::ZERO {
-            sum += weight * input[first + tap * inner];
+    let (first, mut target) = (starts[row] * inner + (position - line * inner), position);
+    while outer < turns.samples {
+        let mut sum = R::ZERO;
+        for tap in 0..width {
+            let weight = weights[row * width + tap];
+            if weight != R::ZERO {
+                sum += weight * input[(outer * columns + tap) * inner + first];
+            }
         }
+        output[target] = sum;
+        outer += turns.together;
+        target += turns.together * starts.len() * inner;
     }
-    output[position] = sum;
 }
 
 /// Applies a map to each of the last spatial axes of an input that is not empty.

@@ -77,6 +77,8 @@ fn max_pools_agree_with_pytorch() -> Result<()> {
         "max 3d" => MaxPool::new([2, 1, 3]).stride([1, 2, 3]).padding([1, 0, 1]).ceil_mode(),
         "max of NaN" => MaxPool2d::new(2),
         "overlapping max of NaN" => MaxPool2d::new(2).stride(1).padding(1),
+        "global max of NaN" => GlobalMaxPool,
+        "wide max" => MaxPool::new([3, 4]),
         "adaptive max" => AdaptiveMaxPool::new([3, 4]),
         "global max" => GlobalMaxPool,
     }
@@ -173,7 +175,10 @@ fn variances_keep_their_digits_far_from_zero() -> Result<()> {
 /// Sizes that take several tasks on the CPU and several blocks on a GPU, against slices of the input.
 #[test]
 fn large_pools_agree_with_slices() -> Result<()> {
-    let x = Generator::new(3, &Device::auto()?).normal::<f32>([5, 6, 41, 37]).eval()?;
+    let device = Device::auto()?;
+    // On a GPU, each thread then takes several samples.
+    let batch = if device.is_gpu() { 1001 } else { 5 };
+    let x = Generator::new(3, &device).normal::<f32>([batch, 6, 41, 37]).eval()?;
     let taps = |x: &Array<f32>| {
         [[0, 0], [0, 1], [1, 0], [1, 1], [2, 0], [2, 1]]
             .map(|[i, j]| x.slice(s![.., .., i..i + 39;2, j..j + 36]))
@@ -190,6 +195,23 @@ fn large_pools_agree_with_slices() -> Result<()> {
             [pool, sliced].map(|layer| grad(&x, |x| layer(x, &Pass::test()).square().sum()));
         assert!(found.allclose(&wanted, 1e-5, 1e-5)?);
     }
+    Ok(())
+}
+
+#[test]
+fn a_norm_an_activation_and_a_pool_take_few_passes() -> Result<()> {
+    let device = Device::sanitizer();
+    let x = Array::<f32>::ones([16, 32, 32, 32], &device).eval()?.move_axis(-1, 1);
+    let (stage, pass) = (
+        (BatchNorm::new(32, &device), Relu, MaxPool2d::new(2)),
+        Pass::train(&mut Generator::new(0, &device)),
+    );
+    let (y, pullback) = warpline::derivative::vjp(&x, |x| stage.forward(x, &pass));
+    let [y, of_x] = [y.clone(), pullback.apply(&y)].map(|array| array.move_axis(1, -1));
+    let text = (&y, &of_x).explain()?.to_string();
+    // Two forward, and three backward. None transposes.
+    let readers = text.lines().filter(|line| line.contains("reads:") && line.contains("[16, 32, 32, 32]"));
+    assert!(readers.count() == 5 && !text.contains("tiles"), "{text}");
     Ok(())
 }
 
