@@ -182,7 +182,10 @@ impl<T: Float> Activations for Array<T> {
     #[track_caller]
     fn glu(&self, axis: isize) -> Self {
         let (shape, len) = (self.shape(), self.shape()[resolve_axis("glu", axis, self.shape())]);
-        assert!(len % 2 == 0, "`glu` halves axis {axis} of the shape {shape:?}, whose length is odd");
+        assert!(
+            len.is_multiple_of(2),
+            "`glu` halves axis {axis} of the shape {shape:?}, whose length is odd"
+        );
         let halves = move |x: &Self| {
             <[_; 2]>::try_from(x.cast::<Wide<T>>().split(2, axis)).expect("there are two parts")
         };

@@ -47,7 +47,7 @@ impl Reduction {
     }
 }
 
-/// The mean of `(1 - p)^gamma · -ln p`, where `p` is the label's probability: a [`cross_entropy`] that heeds easy samples
+/// The mean of `(1 - p)^gamma · -ln p`, where `p` is the label's probability: a [`cross_entropy()`] that heeds easy samples
 /// less. The usual `gamma` is 2.
 ///
 /// # Panics

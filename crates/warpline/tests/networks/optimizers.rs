@@ -125,7 +125,7 @@ fn a_failed_gradient_leaves_the_model_and_a_move_keeps_the_moments() -> Result<(
     expect::<f32>(&cases, "adam", &[], &mut |model, x| {
         let failed = grad(model, |model| cross_entropy(&model.forward(x, &Pass::test()), &labels));
         assert_eq!(updater.update(model, &failed).unwrap_err().kind(), ErrorKind::Panic);
-        let device = if updater.steps() % 2 == 0 { Device::cpu() } else { cases.device.clone() };
+        let device = if updater.steps().is_multiple_of(2) { Device::cpu() } else { cases.device.clone() };
         let (mut moved, x) = (model.to_device(&device)?, x.to_device(&device)?);
         let gradient = grad(&moved, |model| loss(model, &x, &Pass::test()));
         updater.update(&mut moved, &gradient)?;
