@@ -52,6 +52,18 @@ warpline_cuda::library! {
         cudnnHandle_t = *mut c_void;
         cudnnTensorDescriptor_t = *mut c_void;
         cudnnBackendDescriptor_t = *mut c_void;
+        cudnnRNNDescriptor_t = *mut c_void;
+        cudnnRNNDataDescriptor_t = *mut c_void;
+        cudnnDropoutDescriptor_t = *mut c_void;
+        cudnnMathType_t = c_uint;
+        cudnnRNNAlgo_t = c_uint;
+        cudnnRNNMode_t = c_uint;
+        cudnnRNNBiasMode_t = c_uint;
+        cudnnRNNInputMode_t = c_uint;
+        cudnnRNNDataLayout_t = c_uint;
+        cudnnDirectionMode_t = c_uint;
+        cudnnForwardMode_t = c_uint;
+        cudnnWgradMode_t = c_uint;
         cudnnDataType_t = c_uint;
         cudnnConvolutionMode_t = c_uint;
         cudnnReduceTensorOp_t = c_uint;
@@ -71,6 +83,21 @@ warpline_cuda::library! {
         CUDNN_DATA_INT32: cudnnDataType_t = 4;
         CUDNN_DATA_BFLOAT16: cudnnDataType_t = 9;
         CUDNN_DATA_BOOLEAN: cudnnDataType_t = 11;
+        CUDNN_TENSOR_OP_MATH: cudnnMathType_t = 1;
+        CUDNN_DEFAULT_MATH: cudnnMathType_t = 0;
+        CUDNN_FMA_MATH: cudnnMathType_t = 3;
+        CUDNN_RNN_ALGO_STANDARD: cudnnRNNAlgo_t = 0;
+        CUDNN_RNN_RELU: cudnnRNNMode_t = 0;
+        CUDNN_RNN_TANH: cudnnRNNMode_t = 1;
+        CUDNN_LSTM: cudnnRNNMode_t = 2;
+        CUDNN_GRU: cudnnRNNMode_t = 3;
+        CUDNN_RNN_DOUBLE_BIAS: cudnnRNNBiasMode_t = 2;
+        CUDNN_LINEAR_INPUT: cudnnRNNInputMode_t = 0;
+        CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED: cudnnRNNDataLayout_t = 1;
+        CUDNN_UNIDIRECTIONAL: cudnnDirectionMode_t = 0;
+        CUDNN_FWD_MODE_INFERENCE: cudnnForwardMode_t = 0;
+        CUDNN_FWD_MODE_TRAINING: cudnnForwardMode_t = 1;
+        CUDNN_WGRAD_MODE_ADD: cudnnWgradMode_t = 0;
         CUDNN_CROSS_CORRELATION: cudnnConvolutionMode_t = 1;
         CUDNN_REDUCE_TENSOR_ADD: cudnnReduceTensorOp_t = 0;
         CUDNN_REDUCE_TENSOR_MAX: cudnnReduceTensorOp_t = 3;
@@ -201,6 +228,51 @@ warpline_cuda::library! {
         cudnnSetTensorNdDescriptor(
             descriptor: cudnnTensorDescriptor_t, data_type: cudnnDataType_t, rank: c_int,
             lengths: *const c_int, strides: *const c_int
+        );
+        cudnnCreateRNNDescriptor(descriptor: *mut cudnnRNNDescriptor_t);
+        cudnnDestroyRNNDescriptor(descriptor: cudnnRNNDescriptor_t);
+        cudnnSetRNNDescriptor_v8(
+            descriptor: cudnnRNNDescriptor_t, algorithm: cudnnRNNAlgo_t, cell: cudnnRNNMode_t, biases: cudnnRNNBiasMode_t,
+            directions: cudnnDirectionMode_t, input: cudnnRNNInputMode_t, data_type: cudnnDataType_t,
+            sum_type: cudnnDataType_t, math: cudnnMathType_t, inputs: i32, hidden: i32, outputs: i32, layers: i32,
+            dropout: cudnnDropoutDescriptor_t, flags: u32
+        );
+        cudnnCreateRNNDataDescriptor(descriptor: *mut cudnnRNNDataDescriptor_t);
+        cudnnDestroyRNNDataDescriptor(descriptor: cudnnRNNDataDescriptor_t);
+        cudnnSetRNNDataDescriptor(
+            descriptor: cudnnRNNDataDescriptor_t, data_type: cudnnDataType_t, layout: cudnnRNNDataLayout_t, steps: c_int,
+            batch: c_int, width: c_int, lengths: *const c_int, padding: *mut c_void
+        );
+        cudnnGetRNNWeightSpaceSize(handle: cudnnHandle_t, rnn: cudnnRNNDescriptor_t, bytes: *mut usize);
+        cudnnGetRNNWeightParams(
+            handle: cudnnHandle_t, rnn: cudnnRNNDescriptor_t, layer: i32, bytes: usize, weights: *const c_void, part: i32,
+            of_matrix: cudnnTensorDescriptor_t, matrix: *mut *mut c_void, of_bias: cudnnTensorDescriptor_t,
+            bias: *mut *mut c_void
+        );
+        cudnnGetRNNTempSpaceSizes(
+            handle: cudnnHandle_t, rnn: cudnnRNNDescriptor_t, mode: cudnnForwardMode_t, of_x: cudnnRNNDataDescriptor_t,
+            workspace_bytes: *mut usize, reserve_bytes: *mut usize
+        );
+        cudnnRNNForward(
+            handle: cudnnHandle_t, rnn: cudnnRNNDescriptor_t, mode: cudnnForwardMode_t, lengths: *const i32,
+            of_x: cudnnRNNDataDescriptor_t, x: *const c_void, of_y: cudnnRNNDataDescriptor_t, y: *mut c_void,
+            of_h: cudnnTensorDescriptor_t, hx: *const c_void, hy: *mut c_void,
+            of_c: cudnnTensorDescriptor_t, cx: *const c_void, cy: *mut c_void, weight_bytes: usize, weights: *const c_void,
+            workspace_bytes: usize, workspace: *mut c_void, reserve_bytes: usize, reserve: *mut c_void
+        );
+        cudnnRNNBackwardData_v8(
+            handle: cudnnHandle_t, rnn: cudnnRNNDescriptor_t, lengths: *const i32,
+            of_y: cudnnRNNDataDescriptor_t, y: *const c_void, dy: *const c_void, of_x: cudnnRNNDataDescriptor_t, dx: *mut c_void,
+            of_h: cudnnTensorDescriptor_t, hx: *const c_void, dhy: *const c_void, dhx: *mut c_void,
+            of_c: cudnnTensorDescriptor_t, cx: *const c_void, dcy: *const c_void, dcx: *mut c_void,
+            weight_bytes: usize, weights: *const c_void,
+            workspace_bytes: usize, workspace: *mut c_void, reserve_bytes: usize, reserve: *mut c_void
+        );
+        cudnnRNNBackwardWeights_v8(
+            handle: cudnnHandle_t, rnn: cudnnRNNDescriptor_t, mode: cudnnWgradMode_t, lengths: *const i32,
+            of_x: cudnnRNNDataDescriptor_t, x: *const c_void, of_h: cudnnTensorDescriptor_t, hx: *const c_void,
+            of_y: cudnnRNNDataDescriptor_t, y: *const c_void, weight_bytes: usize, dweights: *mut c_void,
+            workspace_bytes: usize, workspace: *mut c_void, reserve_bytes: usize, reserve: *mut c_void
         );
         cudnnBackendCreateDescriptor(kind: cudnnBackendDescriptorType_t, descriptor: *mut cudnnBackendDescriptor_t);
         cudnnBackendDestroyDescriptor(descriptor: cudnnBackendDescriptor_t);

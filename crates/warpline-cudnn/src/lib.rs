@@ -10,6 +10,7 @@ mod descriptor;
 mod graph;
 mod handle;
 mod plan;
+pub mod recurrent;
 mod tensor;
 
 pub use self::attention::Attention;

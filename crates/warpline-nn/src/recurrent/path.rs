@@ -3,13 +3,19 @@
 use std::cell::Cell;
 
 use warpline_array::Array;
-use warpline_array::extension::{Memory, unwritten};
-use warpline_lang::{Float, Scalar};
+use warpline_array::extension::unwritten;
+use warpline_lang::Float;
 use warpline_runtime::{Device, Result};
 
 use super::tiling::{Tiling, Way};
 use super::unit::{Course, Kind};
 use super::{persistent, stepwise};
+
+/// The cycles of a persistent kernel's step past which cuDNN is faster in `bf16`, as measured on an H200.
+const LIBRARY_CYCLES: usize = 10_000;
+
+/// With fewer steps, gathering the parameters for cuDNN costs more than it saves.
+const FEWEST_LIBRARY_STEPS: usize = 8;
 
 /// A way to compute a recurrence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +24,8 @@ pub enum RecurrentPath {
     Stepwise,
     /// One kernel for all steps.
     Persistent,
+    /// cuDNN.
+    Library,
 }
 
 thread_local! {
@@ -46,6 +54,8 @@ pub(super) struct Plan {
     pub kind: Kind,
     pub course: Course,
     pub allows_tf32: bool,
+    /// Whether factors and results may be rounded to `bf16`.
+    pub allows_bf16: bool,
     pub preferred: Option<RecurrentPath>,
 }
 
@@ -53,7 +63,7 @@ pub(super) struct Plan {
 pub(super) struct Forward<R: Float> {
     /// `W_hh`: `[gates × hidden, hidden]`
     pub weight: Array<R>,
-    /// `W_ih x + b_ih`: `[batch × steps, gates × hidden]`
+    /// `W_ih x + b_ih`: `[batch × steps, gates × hidden]`, which is still to be computed
     pub projected: Array<R>,
     /// `b_hh`: `[gates × hidden]`, or absent
     pub bias: Array<R>,
@@ -67,7 +77,7 @@ pub(super) struct Forward<R: Float> {
     pub last: Array<R>,
     /// The hidden state before each step: `[batch, steps, hidden]`, or absent with the slopes
     pub before: Array<R>,
-    /// `[batch, steps, slopes, hidden]`, which is left unwritten past the end of a sequence
+    /// `[batch, steps, slopes, hidden]`, which may be left unwritten past the end of a sequence
     pub slopes: Array<R>,
 }
 
@@ -95,36 +105,41 @@ pub(super) unsafe fn room<R: Float>(is_wanted: bool, shape: &[usize], device: &D
     if is_wanted { unsafe { unwritten(shape, device) } } else { Array::zeros([0], device) }
 }
 
-/// An empty array for a kernel to read. Its memory has been written, since a recording takes any other that is read for
-/// an input from outside, which must be the same each time.
-pub(super) fn absent<T: Scalar>(device: &Device) -> Result<Array<T>> {
-    let mut memory = Memory::contiguous(&Array::<T>::zeros([1], device))?;
-    memory.shape[0] = 0;
-    // SAFETY: it has no elements.
-    Ok(unsafe { memory.into_array() })
-}
-
 impl Plan {
-    /// Roughly the cycles of a step's product and kernel in a graph, as measured on an H100.
+    /// Roughly the cycles of a step's product and kernel in a graph, as measured on an H200.
     fn stepwise_cycles(&self, device: &Device) -> usize {
         let Course { batch, hidden, .. } = self.course;
         let each_cycle =
             device.shape_hints().multiprocessors as usize * if self.allows_tf32 { 400 } else { 64 };
-        8000 + 4 * hidden + batch * self.kind.gates() * hidden * hidden / each_cycle
+        10_500 + 12 * hidden + batch * self.kind.gates() * hidden * hidden / each_cycle
     }
 
-    /// The persistent kernel's tiling, if that can run and is the faster.
-    fn tiling<R: Float>(&self, way: Way, device: &Device) -> Result<Option<Tiling>> {
-        if size_of::<R>() != 4
-            || device.shape_hints().is_cpu
-            || self.preferred == Some(RecurrentPath::Stepwise)
-        {
-            return Ok(None);
+    /// The persistent kernel's tiling and its cycles, if that can run and is the faster.
+    fn timed_tiling(&self, way: Way, device: &Device) -> Option<(Tiling, usize)> {
+        if device.shape_hints().is_cpu || self.preferred == Some(RecurrentPath::Stepwise) {
+            return None;
         }
         let is_preferred = self.preferred == Some(RecurrentPath::Persistent);
         let most_cycles = self.stepwise_cycles(device).saturating_mul(self.course.steps);
-        let fastest = Tiling::fastest(self.kind, self.course, way, device)?;
-        Ok(fastest.filter(|&(_, cycles)| is_preferred || cycles < most_cycles).map(|(tiling, _)| tiling))
+        Tiling::fastest(self.kind, self.course, way, device)
+            .filter(|&(_, cycles)| is_preferred || cycles < most_cycles)
+    }
+
+    pub fn tiling(&self, way: Way, device: &Device) -> Option<Tiling> {
+        self.timed_tiling(way, device).map(|(tiling, _)| tiling)
+    }
+
+    /// Whether cuDNN would be the fastest, if it is there. It is only in `bf16`, where a persistent kernel takes too long.
+    pub fn suits_library(&self, device: &Device) -> bool {
+        let is_slow = || {
+            let tiling = self.timed_tiling(Way::Forward, device);
+            tiling.is_none_or(|(_, cycles)| cycles / self.course.steps > LIBRARY_CYCLES)
+        };
+        device.is_gpu()
+            && match self.preferred {
+                Some(path) => path == RecurrentPath::Library,
+                None => self.allows_bf16 && self.course.steps >= FEWEST_LIBRARY_STEPS && is_slow(),
+            }
     }
 
     /// Writes the results.
@@ -135,7 +150,7 @@ impl Plan {
     pub unsafe fn forward<R: Float>(&self, arrays: &mut Forward<R>) -> Result<()> {
         // SAFETY: the contract is the caller's.
         unsafe {
-            match (self.tiling::<R>(Way::Forward, arrays.weight.device())?, as_single(arrays)) {
+            match (self.tiling(Way::Forward, arrays.weight.device()), as_single(arrays)) {
                 (Some(tiling), Some(arrays)) => persistent::forward(self, tiling, arrays),
                 _ => stepwise::forward(self, arrays),
             }
@@ -150,7 +165,7 @@ impl Plan {
     pub unsafe fn backward<R: Float>(&self, arrays: &mut Backward<R>) -> Result<()> {
         // SAFETY: the contract is the caller's.
         unsafe {
-            match (self.tiling::<R>(Way::Backward, arrays.weight.device())?, as_single(arrays)) {
+            match (self.tiling(Way::Backward, arrays.weight.device()), as_single(arrays)) {
                 (Some(tiling), Some(arrays)) => persistent::backward(self, tiling, arrays),
                 _ => stepwise::backward(self, arrays),
             }

@@ -1,17 +1,24 @@
 //! A recurrence in `f32` as one kernel, whose threads keep their weights and their units' states through all the steps.
+//!
+//! A step is bound by latency. So a thread asks for what it reads a step ahead, and writes only once the other threads have
+//! its result, which puts both beside the product.
 
-use std::array;
+use std::collections::HashSet;
 use std::f32::consts::LOG2_E;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::{array, thread};
 
-use warpline_array::extension::Memory;
+use warpline_array::extension::{Memory, evaluate_all};
 use warpline_array::{Array, Padding};
 use warpline_lang::math::approx;
 use warpline_macros::{device, kernel};
-use warpline_runtime::Result;
+use warpline_runtime::{Device, Result};
 
 use super::path::{Backward, Forward, Plan};
-use super::tiling::{Alone, Crew, Tiling, Together};
+use super::tiling::{Alone, Crew, Tiling, Together, Way};
 use super::unit::{Course, Kind, advance, logistic, retreat};
+
+const COMPILER_STACK_BYTES: usize = 8 << 20;
 
 /// It is within about 2⁻²² of the logistic function, which is far closer than a product in TF32 comes to its value.
 #[device]
@@ -40,6 +47,7 @@ unsafe fn recur_forward<C: Crew>(
     slopes: &mut [f32],
     exchange: &mut [f32],
 ) {
+    let course = Course { hidden: tiling.hidden, ..course };
     let (seat, is_seated) = tiling.seat(course);
     let (mut state, mut biases, mut length) = ([0.0f32; 2], [0.0f32; 4], 0);
     // SAFETY: only seated threads use the arrays, at their seats and at times within the course.
@@ -49,43 +57,42 @@ unsafe fn recur_forward<C: Crew>(
             biases = course.in_row([0, seat[1]], kind.gates()).read_optional(bias);
             length = course.length(lengths, seat[0]);
         }
-        let held = tiling.load(matrix);
+        let fetch = |step: usize| -> [f32; 4] {
+            let time = course.time(step);
+            if time < length { course.at_time(seat, time, kind.gates()).read(projected) } else { [0.0; 4] }
+        };
+        let (mut input, held) = (fetch(0), tiling.load(matrix));
+        if is_seated {
+            tiling.publish(exchange, 0, seat[1], state[0]);
+        }
+        tiling.gather::<C>(exchange, 0);
         #[unroll(1)]
         for step in 0..course.steps {
-            let (time, mut input) = (course.time(step), [0.0; 4]);
-            if is_seated {
-                tiling.publish(exchange, step, seat[1], state[0]);
-                // It arrives while the product is made.
-                input = course.at_time(seat, time, kind.gates()).read(projected);
-                if !before.is_empty() {
-                    course.at_time(seat, time, 1).write(before, state);
-                }
-            }
-            tiling.multiply::<C>(&held, exchange, step);
+            let (time, later_input, earlier) = (course.time(step), fetch(step + 1), state[0]);
+            tiling.multiply(&held);
+            let mut saved = [0.0; 6];
             if time < length {
-                let recurrent =
-                    array::from_fn(
-                        |gate| if gate < kind.gates() { tiling.total(gate) + biases[gate] } else { 0.0 },
-                    );
-                let (next, saved) = if is_rough {
-                    advance(
-                        kind,
-                        [input, recurrent],
-                        state,
-                        |x| rough_logistic(x),
-                        |x| rough_logistic(x + x).mul_add(2.0, -1.0),
-                    )
-                } else {
-                    advance(kind, [input, recurrent], state, |x| logistic(x), |x| x.tanh())
+                let total =
+                    |gate: usize| if gate < kind.gates() { tiling.total(gate) + biases[gate] } else { 0.0 };
+                let (parts, rough_tanh) =
+                    ([input, array::from_fn(total)], |x: f32| rough_logistic(x + x).mul_add(2.0, -1.0));
+                (state, saved) = match is_rough {
+                    true => advance(kind, parts, state, |x| rough_logistic(x), rough_tanh),
+                    false => advance(kind, parts, state, |x| logistic(x), |x| x.tanh()),
                 };
-                state = next;
+            }
+            if is_seated {
+                tiling.publish(exchange, step + 1, seat[1], state[0]);
+            }
+            tiling.gather::<C>(exchange, step + 1);
+            if is_seated {
+                course.at_time(seat, time, 1).write(output, [if time < length { state[0] } else { 0.0 }]);
                 if !before.is_empty() {
+                    course.at_time(seat, time, 1).write(before, [earlier]);
                     course.at_time(seat, time, kind.slopes()).write(slopes, saved);
                 }
             }
-            if is_seated {
-                course.at_time(seat, time, 1).write(output, [if time < length { state[0] } else { 0.0 }]);
-            }
+            input = later_input;
         }
         if is_seated {
             course.in_state(seat, kind).write(last, state);
@@ -112,6 +119,7 @@ unsafe fn recur_backward<C: Crew>(
     of_initial: &mut [f32],
     exchange: &mut [f32],
 ) {
+    let course = Course { hidden: tiling.hidden, ..course };
     let (seat, is_seated) = tiling.seat(course);
     let (mut of_state, mut length) = ([0.0f32; 2], 0);
     // SAFETY: only seated threads use the arrays, at their seats and at times within the course.
@@ -122,7 +130,7 @@ unsafe fn recur_backward<C: Crew>(
         }
         let fetch = |step: usize| -> ([f32; 6], [f32; 1]) {
             let time = course.time(step);
-            if step < course.steps && time < length {
+            if time < length {
                 (
                     course.at_time(seat, time, kind.slopes()).read(slopes),
                     course.at_time(seat, time, 1).read(of_output),
@@ -146,14 +154,17 @@ unsafe fn recur_backward<C: Crew>(
                         tiling.publish(exchange, step, gate * course.hidden + seat[1], value);
                     }
                 }
+            }
+            // After the barrier, the GPU's compiler would move it behind the product.
+            fetched = fetch(step.wrapping_sub(1));
+            tiling.gather::<C>(exchange, step);
+            if is_seated {
                 course.at_time(seat, time, kind.gates()).write(of_recurrent, of_parts[1]);
                 if kind == Kind::Gru {
                     course.at_time(seat, time, kind.gates()).write(of_projected, of_parts[0]);
                 }
             }
-            // They arrive while the product is made.
-            fetched = fetch(step.wrapping_sub(1));
-            tiling.multiply::<C>(&held, exchange, step);
+            tiling.multiply(&held);
             if time < length {
                 of_state[0] += tiling.total(0);
             }
@@ -172,6 +183,55 @@ fn padded(plan: &Plan, tiling: Tiling, weight: &Array<f32>, axis: usize) -> Arra
     if widths[axis][1] == 0 { weight } else { weight.pad(widths, Padding::Constant(0.0)) }
 }
 
+/// Does work, and compiles the kernels of both ways beside it if they are new. Each takes about as long as loading cuBLAS
+/// does, so one after another they would be most of a first step. A failure to compile comes again from the launch.
+fn while_compiling(
+    &Plan { kind, course, allows_tf32, .. }: &Plan,
+    tilings @ (forward, backward): (Tiling, Option<Tiling>),
+    device: &Device,
+    work: &dyn Fn() -> Result<()>,
+) -> Result<()> {
+    type Key = (Device, Kind, bool, (Tiling, Option<Tiling>));
+    static SEEN: LazyLock<Mutex<HashSet<Key>>> = LazyLock::new(Mutex::default);
+    if !SEEN.lock().unwrap_or_else(PoisonError::into_inner).insert((
+        device.clone(),
+        kind,
+        allows_tf32,
+        tilings,
+    )) {
+        return work();
+    }
+    let compile = |way: Way, tiling: Tiling| {
+        let (read, lengths) = (&Array::zeros([0], device), &Array::zeros([0], device));
+        let [a, b, c, d, e] = &mut [(); 5].map(|()| Array::zeros([0], device));
+        // SAFETY: it is not launched.
+        let mut launch = unsafe {
+            if way == Way::Forward {
+                let kernel =
+                    if tiling.parts > 1 { recur_forward::<Together> } else { recur_forward::<Alone> };
+                kernel(kind, tiling, allows_tf32, course, read, read, read, read, lengths, a, b, c, d, e)
+            } else {
+                let kernel =
+                    if tiling.parts > 1 { recur_backward::<Together> } else { recur_backward::<Alone> };
+                kernel(kind, tiling, course, read, read, lengths, read, read, a, b, c, d)
+            }
+        };
+        drop(launch.info());
+    };
+    thread::scope(|scope| {
+        for (way, tiling) in
+            [(Way::Forward, forward)].into_iter().chain(backward.map(|tiling| (Way::Backward, tiling)))
+        {
+            drop(
+                thread::Builder::new()
+                    .stack_size(COMPILER_STACK_BYTES)
+                    .spawn_scoped(scope, move || compile(way, tiling)),
+            );
+        }
+        work()
+    })
+}
+
 /// # Safety
 ///
 /// The arrays must have the shapes that the plan gives them, and the tiling must be a forward one for it.
@@ -181,6 +241,10 @@ pub(super) unsafe fn forward(plan: &Plan, tiling: Tiling, arrays: &mut Forward<f
     let by_parts =
         padded(plan, tiling, weight, 1).reshape([kind.gates(), tiling.parts, tiling.units, course.hidden]);
     let matrix = &by_parts.permute([3, 1, 0, 2]).copy();
+    let backward = if before.is_empty() { None } else { plan.tiling(Way::Backward, weight.device()) };
+    while_compiling(plan, (tiling, backward), weight.device(), &|| {
+        evaluate_all(&[projected.clone(), matrix.clone()])
+    })?;
     let exchange = &mut Array::zeros([tiling.exchange_len(course)], weight.device());
     let kernel = if tiling.parts > 1 { recur_forward::<Together> } else { recur_forward::<Alone> };
     // SAFETY: the contract is the caller's, and the rest has been made for the tiling.

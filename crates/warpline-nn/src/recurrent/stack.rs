@@ -1,8 +1,10 @@
 //! Layers and directions of cells: their parameters, the checks of shapes, and what lies between their sweeps.
 
+use std::any::TypeId;
+
 use warpline_array::extension::{allows_tf32, expect_one_device, positions};
 use warpline_array::{Array, Generator};
-use warpline_lang::Float;
+use warpline_lang::{Float, bf16};
 use warpline_macros::device_fn;
 
 use super::path::{Plan, preferred};
@@ -157,6 +159,7 @@ impl Settings {
             kind,
             course: Course { batch, steps, hidden, is_reversed: cell % self.directions == 1 },
             allows_tf32: allows_tf32() || pass.precision() != Precision::Full || size_of::<T>() == 2,
+            allows_bf16: pass.precision().narrows::<T>() || TypeId::of::<T>() == TypeId::of::<bf16>(),
             preferred: preferred(),
         };
         // SAFETY: all the shapes have been checked.

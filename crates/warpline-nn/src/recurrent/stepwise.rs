@@ -2,11 +2,12 @@
 
 use std::array;
 
+use warpline_array::Array;
 use warpline_lang::{Float, grid};
 use warpline_macros::kernel;
 use warpline_runtime::Result;
 
-use super::path::{Backward, Forward, Plan, absent};
+use super::path::{Backward, Forward, Plan};
 use super::unit::{Course, Kind, advance, logistic, retreat};
 
 /// One step. `product` is `W_hh h`, or is absent if the state is zero.
@@ -123,7 +124,7 @@ pub(super) unsafe fn forward<R: Float>(
     let transposed = weight.t();
     for step in 0..course.steps {
         let product = match step {
-            0 if initial.is_empty() => absent(weight.device())?,
+            0 if initial.is_empty() => Array::zeros([0], weight.device()),
             0 => initial.slice_axis(0, 0).matmul(&transposed),
             _ => last.slice_axis(0, 0).matmul(&transposed),
         };
@@ -154,7 +155,7 @@ pub(super) unsafe fn backward<R: Float>(
         arrays;
     for remaining in (0..=course.steps).rev() {
         let product = match remaining == course.steps {
-            true => absent(weight.device())?,
+            true => Array::zeros([0], weight.device()),
             false => of_recurrent.slice_axis(course.time(remaining), 1).matmul(weight),
         };
         let product = product.eval()?;

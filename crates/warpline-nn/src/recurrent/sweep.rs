@@ -1,14 +1,13 @@
 //! One layer in one direction, over all the steps, and its rule.
 
 use warpline_array::derivative::{vjp, with_rule};
-use warpline_array::extension::{AnyArray, Inputs, Several};
+use warpline_array::extension::{AnyArray, Several};
 use warpline_array::{Activation, Array, with_tf32};
 use warpline_lang::{Float, Scalar};
-use warpline_runtime::Result;
 
-use super::path::{Backward, Forward, Plan, absent, room};
+use super::path::{Backward, Forward, Plan, room};
 use super::unit::Kind;
-use super::unrolled;
+use super::{library, unrolled};
 
 /// The input `[batch, steps, inputs]`, the initial state `[states, batch, hidden]`, and the weights and the biases of the
 /// input and of the hidden state.
@@ -16,6 +15,9 @@ pub(super) type Operands<R> = (Array<R>, Option<Array<R>>, [Array<R>; 2], [Optio
 
 /// The output `[batch, steps, hidden]` and the last state.
 pub(super) type Results<R> = (Array<R>, Array<R>);
+
+/// What gives the operands' cotangents from those of the results, of which none is traced.
+pub(super) type Rule<R> = Box<dyn Fn(&Results<R>) -> Operands<R> + Send + Sync>;
 
 impl Kind {
     /// The layer's type.
@@ -38,7 +40,7 @@ impl Plan {
         [self.course.batch, self.course.steps, count * self.course.hidden]
     }
 
-    fn state(&self) -> [usize; 3] {
+    pub fn state(&self) -> [usize; 3] {
         [self.kind.states(), self.course.batch, self.course.hidden]
     }
 }
@@ -50,11 +52,19 @@ fn rows<R: Float>(sequences: &Array<R>) -> Array<R> {
 }
 
 fn or_empty<T: Scalar, R: Float>(array: Option<&Array<T>>, beside: &Array<R>) -> Array<T> {
-    array.map_or_else(|| Array::zeros([0], beside.device()), Array::stop_gradient)
+    array.map_or_else(|| Array::zeros([0], beside.device()), Array::clone)
 }
 
 fn is_traced<R: Float>((input, initial, weights, biases): &Operands<R>) -> bool {
     [input].into_iter().chain(initial).chain(weights).chain(biases.iter().flatten()).any(Array::is_traced)
+}
+
+pub(super) fn converted<A: Float, B: Float>(
+    (input, initial, weights, biases): &Operands<A>,
+    convert: fn(&Array<A>) -> Array<B>,
+) -> Operands<B> {
+    let biases = biases.each_ref().map(|bias| bias.as_ref().map(convert));
+    (convert(input), initial.as_ref().map(convert), weights.each_ref().map(convert), biases)
 }
 
 /// Runs a layer over sequences.
@@ -68,31 +78,49 @@ pub(super) unsafe fn sweep<R: Float>(
     operands: &Operands<R>,
     lengths: Option<&Array<u32>>,
 ) -> Results<R> {
+    let constants = converted(operands, Array::stop_gradient);
+    let is_for_library = lengths.is_none() && plan.suits_library(operands.0.device());
+    // SAFETY: the contract is the caller's.
+    let (results, rule) = unsafe {
+        let by_library = if is_for_library { library::sweep(plan, &constants) } else { None };
+        by_library.unwrap_or_else(|| forward(plan, &constants, lengths))
+    };
+    let lengths = lengths.cloned();
+    with_rule(plan.kind.name(), operands, &results, move |operands, _, cotangents| {
+        let is_nested = is_traced(operands) || cotangents.0.is_traced() || cotangents.1.is_traced();
+        let unrolled = |operands: &Operands<R>| unrolled::sweep(&plan, operands, lengths.as_ref());
+        Ok(plan.with_precision(|| {
+            if is_nested { vjp(operands, unrolled).1.apply(cotangents) } else { rule(cotangents) }
+        }))
+    })
+}
+
+/// # Safety
+///
+/// As for [`sweep`].
+#[track_caller]
+unsafe fn forward<R: Float>(
+    plan: Plan,
+    operands: &Operands<R>,
+    lengths: Option<&Array<u32>>,
+) -> (Results<R>, Rule<R>) {
     let (input, initial, [input_weight, weight], [input_bias, bias]) = operands;
-    let input_bias = input_bias.as_ref().map(Array::stop_gradient);
-    let projected = plan.with_precision(|| {
-        rows(&input.stop_gradient()).matmul_fused(
-            &input_weight.stop_gradient().t(),
-            input_bias.as_ref(),
-            Activation::Identity,
-        )
-    });
-    let given: [&dyn AnyArray; 5] = [
-        &weight.stop_gradient(),
-        &projected,
-        &or_empty(bias.as_ref(), input),
-        &or_empty(initial.as_ref(), input),
-        &or_empty(lengths, input),
-    ];
+    let [input_bias, bias, initial] =
+        [input_bias, bias, initial].map(|array| or_empty(array.as_ref(), input));
+    let given: [&dyn AnyArray; 7] =
+        [&rows(input), input_weight, &input_bias, weight, &bias, &initial, &or_empty(lengths, input)];
     let shapes = [plan.sequences(1), plan.state(), plan.sequences(1), plan.sequences(plan.kind.slopes())];
     let work = Several::new(plan.kind.name(), &given, false, move |inputs, outputs| {
         let saves = outputs.is_wanted(2) || outputs.is_wanted(3);
+        let [input, input_weight, input_bias, weight, bias, initial] =
+            [0, 1, 2, 3, 4, 5].map(|at| inputs.array::<R>(at));
+        let (input_bias, lengths) = (Some(&input_bias).filter(|bias| !bias.is_empty()), inputs.array(6));
+        let projected =
+            plan.with_precision(|| input.matmul_fused(&input_weight.t(), input_bias, Activation::Identity));
         // SAFETY: the recurrence writes them, but for slopes that its rule does not read. The shapes are the plan's.
         unsafe {
             let [output, last, before, slopes] =
                 [0, 1, 2, 3].map(|at| room(at < 2 || saves, &shapes[at], inputs.device()));
-            let (weight, projected) = (inputs.array(0), inputs.array(1));
-            let (bias, initial, lengths) = (optional(inputs, 2)?, optional(inputs, 3)?, optional(inputs, 4)?);
             let mut arrays =
                 Forward::<R> { weight, projected, bias, initial, lengths, output, last, before, slopes };
             plan.with_precision(|| plan.forward(&mut arrays))?;
@@ -101,22 +129,12 @@ pub(super) unsafe fn sweep<R: Float>(
         }
     });
     let [output, last, before, slopes] = shapes.map(|shape| work.output::<R>(shape));
-    let lengths = lengths.cloned();
-    with_rule(plan.kind.name(), operands, &(output, last), move |operands, _, cotangents| {
-        let is_nested = is_traced(operands) || cotangents.0.is_traced() || cotangents.1.is_traced();
-        Ok(plan.with_precision(|| match is_nested {
-            true => vjp(operands, |operands| unrolled::sweep(&plan, operands, lengths.as_ref()))
-                .1
-                .apply(cotangents),
-            // SAFETY: they are those of the sweep, and a cotangent has its array's shape.
-            false => unsafe { backward(plan, operands, lengths.as_ref(), [&before, &slopes], cotangents) },
-        }))
-    })
-}
-
-fn optional<T: Scalar>(inputs: &Inputs<'_>, position: usize) -> Result<Array<T>> {
-    let array = inputs.array(position);
-    if array.is_empty() { absent(inputs.device()) } else { Ok(array) }
+    let (operands, lengths) = (operands.clone(), lengths.cloned());
+    // SAFETY: they are those of the sweep, and a cotangent has its array's shape.
+    let rule = move |cotangents: &Results<R>| unsafe {
+        backward(plan, &operands, lengths.as_ref(), [&before, &slopes], cotangents)
+    };
+    ((output, last), Box::new(rule))
 }
 
 /// # Safety
@@ -138,7 +156,7 @@ unsafe fn backward<R: Float>(
             let [of_recurrent, of_projected, of_initial] =
                 [0, 1, 2].map(|at| room(true, &shapes[at], inputs.device()));
             let [weight, slopes, of_output, of_last] = [0, 1, 2, 3].map(|position| inputs.array(position));
-            let lengths = optional(inputs, 4)?;
+            let lengths = inputs.array(4);
             let mut arrays = Backward::<R> {
                 weight,
                 slopes,

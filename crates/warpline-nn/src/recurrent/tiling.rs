@@ -12,7 +12,7 @@ use std::array;
 
 use warpline_lang::{Vector, block, grid};
 use warpline_macros::{DeviceType, device};
-use warpline_runtime::{Attribute, Device, Grid, Result};
+use warpline_runtime::{Attribute, Device, Grid};
 
 use super::unit::{Course, Kind};
 
@@ -34,8 +34,9 @@ pub(super) enum Way {
 }
 
 /// The kernels are compiled for each.
-#[derive(Clone, Copy, Debug, DeviceType)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, DeviceType)]
 pub(super) struct Tiling {
+    pub hidden: usize,
     pub parts: usize,
     /// The hidden units of a part: a multiple of four. The last part may reach past the end.
     pub units: usize,
@@ -91,6 +92,7 @@ impl Tiling {
             // Each row takes eight registers, for its sums and its vector.
             let held = quads.min(MOST_HELD - rows / 2 - usize::from(parts > 1));
             Self {
+                hidden,
                 parts: hidden.div_ceil(units),
                 units,
                 rows,
@@ -104,32 +106,32 @@ impl Tiling {
     }
 
     /// The tiling that takes the fewest cycles, and about how many, if any fits the device.
-    pub fn fastest(kind: Kind, course: Course, way: Way, device: &Device) -> Result<Option<(Self, usize)>> {
-        let attribute = |attribute| device.attribute(attribute).map(Option::unwrap_or_default);
+    pub fn fastest(kind: Kind, course: Course, way: Way, device: &Device) -> Option<(Self, usize)> {
+        let attribute = |attribute| device.attribute(attribute).ok().flatten();
         // Older GPUs have too few registers, or cannot capture the grid's barrier.
         if device.target().is_some_and(|target| target.capability() < (7, 0)) {
-            return Ok(None);
+            return None;
         }
         let most_bytes = attribute(Attribute::MaxSharedBytesPerBlockOptIn)?;
         let multiprocessors = device.shape_hints().multiprocessors as usize;
-        let most_parts = if attribute(Attribute::CooperativeLaunch)? == 1 { multiprocessors } else { 1 };
+        let most_parts = if attribute(Attribute::CooperativeLaunch) == Some(1) { multiprocessors } else { 1 };
         let choices = (1..=most_parts).flat_map(|parts| [1, 2, 4, MOST_ROWS].map(|rows| (parts, rows)));
-        Ok(choices
+        choices
             .filter_map(|(parts, rows)| Self::new(kind, course.hidden, way, parts, rows))
             .filter(|tiling| tiling.shared_bytes() <= most_bytes)
             .filter(|tiling| tiling.parts == 1 || tiling.blocks(course) <= multiprocessors)
             .map(|tiling| {
                 (tiling, tiling.cycles(course.steps) * tiling.blocks(course).div_ceil(multiprocessors))
             })
-            .min_by_key(|&(_, cycles)| cycles))
+            .min_by_key(|&(_, cycles)| cycles)
     }
 
-    /// Roughly the cycles of a block, as measured on an H100.
+    /// Roughly the cycles of a block, as measured on an H200.
     fn cycles(self, steps: usize) -> usize {
         let arithmetic = 32 * self.quads * self.rows;
         let traffic = 128 * (self.quads - self.held) + 16 * self.quads * self.rows;
-        let exchange = if self.parts > 1 { 2500 + self.rows * self.depth / 8 } else { 0 };
-        4000 + 600 * self.quads + steps * (500 + 6 * self.slices + arithmetic.max(traffic) + exchange)
+        let exchange = if self.parts > 1 { 3000 + self.rows * self.depth / 4 } else { 0 };
+        4000 + 600 * self.quads + steps * (700 + 6 * self.slices + arithmetic.max(traffic) * 3 / 2 + exchange)
     }
 
     fn blocks(self, course: Course) -> usize {
@@ -238,19 +240,19 @@ impl Tiling {
         }
     }
 
-    /// Multiplies the vectors that have been published for a step. All threads must call it.
+    /// Waits for the vectors that have been published for a step, and has them in shared memory. All threads must call it.
     ///
     /// # Safety
     ///
     /// As for [`load`](Self::load), and the exchange must have the right length.
-    pub unsafe fn multiply<C: Crew>(self, held: &Held, exchange: &[f32], step: usize) {
+    pub unsafe fn gather<C: Crew>(self, exchange: &[f32], step: usize) {
         let (mut shared, thread) = (block::dynamic_shared::<Four>(), Self::thread());
         C::meet();
-        // SAFETY: the places are within the three parts of shared memory, and within the exchange.
+        // SAFETY: the places are within the vectors, and within the exchange.
         unsafe {
             if self.parts > 1 {
                 let exchange = Four::slice(exchange);
-                #[unroll(4)]
+                #[unroll(8)]
                 for pass in 0..self.vectors_len().div_ceil(THREADS) {
                     let place = (pass * THREADS + thread).min(self.vectors_len() - 1);
                     let four = *exchange.get_unchecked(self.exchange_start(step) + place);
@@ -259,7 +261,19 @@ impl Tiling {
                     }
                 }
             }
-            block::sync();
+        }
+        block::sync();
+    }
+
+    /// Multiplies the vectors that have been gathered. All threads must call it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`load`](Self::load).
+    pub unsafe fn multiply(self, held: &Held) {
+        let (mut shared, thread) = (block::dynamic_shared::<Four>(), Self::thread());
+        // SAFETY: the places are within the three parts of shared memory.
+        unsafe {
             if thread < self.slices * self.groups {
                 let mut sums = [[0.0; 4]; MOST_ROWS];
                 #[unroll]

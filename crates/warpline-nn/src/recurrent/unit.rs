@@ -60,9 +60,9 @@ pub(super) struct Spread {
 
 #[device]
 impl Course {
-    /// The place in the sequences that a step is for.
+    /// The place in the sequences that a step is for. That of a step just outside the course is past their ends.
     pub fn time(self, step: usize) -> usize {
-        if self.is_reversed { self.steps - 1 - step } else { step }
+        if self.is_reversed { (self.steps - 1).wrapping_sub(step) } else { step }
     }
 
     /// In an array of the shape `[rows, count, hidden]`.
@@ -82,7 +82,7 @@ impl Course {
 
     /// The length of a sequence, which is all the steps if there are no lengths.
     pub fn length(self, lengths: &[u32], row: usize) -> usize {
-        if row < lengths.len() { lengths[row] as usize } else { self.steps }
+        if row < lengths.len() { (lengths[row] as usize).min(self.steps) } else { self.steps }
     }
 }
 

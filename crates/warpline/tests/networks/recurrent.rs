@@ -199,7 +199,11 @@ fn compare(
     let lengths = Some(Array::from_slice(&lengths, [batch], &device)?).filter(|_| hidden % 2 == 1);
     let wanted = everything::<f64>(&point, lengths.as_ref(), Precision::Full)?;
     let found = with_recurrent_path(path, || everything::<f32>(&point, lengths.as_ref(), precision))?;
-    let tolerance = if precision == Precision::Full { 2e-5 } else { 5e-3 };
+    let tolerance = match precision {
+        Precision::Full => 2e-5,
+        Precision::Tf32 => 5e-3,
+        _ => tolerance::<bf16>(),
+    };
     for (number, (wanted, found)) in wanted.iter().zip(&found).enumerate() {
         let allowed = tolerance * wanted.iter().fold(1.0, |most: f64, x| most.max(x.abs()));
         let wrong =
@@ -215,23 +219,28 @@ fn compare(
 #[test]
 fn persistent_kernels_agree_with_steps() -> Result<()> {
     // Weights in shared memory, parts of which the last is short, and several rows in a block.
-    compare(RecurrentPath::Persistent, "lstm", [1, 3, 128], Precision::Tf32)?;
+    compare(RecurrentPath::Persistent, "lstm", [1, 8, 128], Precision::Tf32)?;
     compare(RecurrentPath::Persistent, "gru", [2, 3, 203], Precision::Full)?;
     compare(RecurrentPath::Persistent, "tanh", [135, 2, 7], Precision::Full)
 }
 
-#[test]
-fn thousands_of_steps_continue_from_a_state() -> Result<()> {
+fn continues_from_a_state(steps: usize) -> Result<()> {
     let (random, pass) = (&mut Generator::new(3, &Device::auto()?), Pass::test());
-    let (gru, x) = (Gru::new(1, 2, random), random.normal::<f32>([1, 2000, 1]));
+    let (gru, x) = (Gru::new(1, 2, random), random.normal::<f32>([1, steps, 1]));
     let (whole, pullback) = vjp(&x, |x| gru.forward_from(x, None, &pass).1);
-    let (_, early) = gru.forward_from(&x.slice_axis(..1990, 1), None, &pass);
-    let (late, of_late) = vjp(&x.slice_axis(1990.., 1), |x| gru.forward_from(x, Some(&early), &pass).1);
+    let (_, early) = gru.forward_from(&x.slice_axis(..steps - 10, 1), None, &pass);
+    let (late, of_late) = vjp(&x.slice_axis(steps - 10.., 1), |x| gru.forward_from(x, Some(&early), &pass).1);
     assert!((&whole - &late).abs().max().item()? < 1e-5);
     assert!(
-        (pullback.apply(&whole).slice_axis(1990.., 1) - of_late.apply(&whole)).abs().max().item()? < 1e-5
+        (pullback.apply(&whole).slice_axis(steps - 10.., 1) - of_late.apply(&whole)).abs().max().item()?
+            < 1e-5
     );
     Ok(())
+}
+
+#[test]
+fn long_sequences_continue_from_a_state() -> Result<()> {
+    continues_from_a_state(200)
 }
 
 #[test]
@@ -256,6 +265,19 @@ fn padding_is_ignored_and_empty_inputs_keep_the_state() -> Result<()> {
 }
 
 #[test]
+fn strided_and_misaligned_arrays_equal_their_copies() -> Result<()> {
+    let (random, pass) = (&mut Generator::new(8, &Device::auto()?), Pass::test());
+    let (mut rnn, x) =
+        (Rnn::new(2, 4, random), random.normal::<f32>([2, 6, 3]).eval()?.t().slice(s![.., ..;-2]));
+    rnn.weights_mut()[0].weight_hh = random.normal([17]).eval()?.slice(s![1..]).reshape([4, 4]).into();
+    let copies = (rnn.map_parameters::<f32>(|_, array| array.copy()), x.copy().eval()?);
+    let [found, wanted] =
+        [(rnn, x), copies].map(|point| grad(&point, |(rnn, x)| rnn.forward(x, &pass).sum()).1);
+    assert!((found - wanted).abs().max().item()? < 1e-5);
+    Ok(())
+}
+
+#[test]
 fn dropout_is_only_between_layers_in_training() -> Result<()> {
     let random = &mut Generator::new(5, &Device::auto()?);
     let (x, plain) = (random.normal::<f32>([2, 3, 2]), Rnn::new(2, 2, random).with_layers(2, random));
@@ -269,23 +291,27 @@ fn dropout_is_only_between_layers_in_training() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn recorded_steps_equal_unrecorded_ones() -> Result<()> {
+fn is_recorded_faithfully([batch, steps, hidden]: [usize; 3], precision: Precision) -> Result<()> {
     let random = &mut Generator::new(6, &Device::auto()?);
-    let lstm = Lstm::new(2, 3, random).with_layers(2, random).bidirectional(random).with_dropout(0.3);
+    let lstm = Lstm::new(2, hidden, random).with_layers(2, random).bidirectional(random).with_dropout(0.3);
     let loss =
         |lstm: &Lstm, x: &Array<f32>, pass: &Pass| lstm.forward(x, pass).slice_axis(-1, 1).square().sum();
-    for path in [RecurrentPath::Stepwise, RecurrentPath::Persistent] {
-        let new = || Trainer::new(lstm.clone(), Adam::new(0.1), loss);
+    for path in [RecurrentPath::Stepwise, RecurrentPath::Persistent, RecurrentPath::Library] {
+        let new = || Trainer::new(lstm.clone(), Adam::new(0.01), loss).with_precision(precision);
         let mut trainers = [new(), new().without_recording()];
         for _ in 0..3 {
-            let x = random.normal([3, 4, 2]).eval()?;
+            let x = random.normal([batch, steps, 2]).eval()?;
             let [recorded, not] =
                 trainers.each_mut().map(|trainer| with_recurrent_path(path, || trainer.step(&x)?.item()));
-            assert!((recorded? - not?).abs() < 1e-5);
+            assert!((recorded? / not? - 1.0).abs() < 1e-5, "{path:?}");
         }
     }
     Ok(())
+}
+
+#[test]
+fn recorded_steps_equal_unrecorded_ones() -> Result<()> {
+    is_recorded_faithfully([4, 3, 3], Precision::Full)
 }
 
 #[test]
@@ -315,6 +341,35 @@ fn mistakes_are_explained() -> Result<()> {
 
 mod gpu {
     use super::*;
+
+    /// Each direction's persistent kernel needs the whole GPU at once.
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn large_recorded_steps_equal_unrecorded_ones() -> Result<()> {
+        is_recorded_faithfully([64, 20, 256], Precision::Tf32)?;
+        is_recorded_faithfully([64, 20, 256], Precision::Bf16)
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn thousands_of_steps_continue_from_a_state() -> Result<()> {
+        continues_from_a_state(100_000)?;
+        with_recurrent_path(RecurrentPath::Stepwise, || continues_from_a_state(3000))
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn cudnn_agrees_with_pytorch_and_with_steps() -> Result<()> {
+        let cases = cases()?;
+        for kind in KINDS {
+            with_recurrent_path(RecurrentPath::Library, || agrees::<f32>(&cases, kind))?;
+        }
+        for precision in [Precision::Full, Precision::Tf32, Precision::Bf16] {
+            compare(RecurrentPath::Library, "lstm", [33, 9, 256], precision)?;
+            compare(RecurrentPath::Library, "gru", [5, 9, 70], precision)?;
+        }
+        Ok(())
+    }
 
     #[test]
     #[ignore = "needs a GPU"]
