@@ -15,20 +15,19 @@ from torch import nn
 FOLDER = Path(__file__).parent.parent / "crates/warpline/tests/networks/recorded"
 
 
-class Sample(nn.Module):
-    """The model of the same name in files.rs."""
+def blank() -> nn.Module:
+    """The `Sample` of files.rs."""
+    model = nn.Module()
+    model.layers = nn.Sequential(nn.Linear(3, 2), nn.Linear(2, 3))
+    model.head = nn.Linear(3, 2, bias=False)
+    model.head.weight = model.layers[0].weight
+    model.register_buffer("counts", torch.zeros(3, dtype=torch.int64))
+    model.register_buffer("mask", torch.zeros(2, dtype=torch.bool))
+    return model
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(nn.Linear(3, 2), nn.Linear(2, 3))
-        self.head = nn.Linear(3, 2, bias=False)
-        self.head.weight = self.layers[0].weight
-        self.register_buffer("counts", torch.zeros(3, dtype=torch.int64))
-        self.register_buffer("mask", torch.zeros(2, dtype=torch.bool))
 
-
-def filled() -> Sample:
-    model = Sample()
+def filled() -> nn.Module:
+    model = blank()
     with torch.no_grad():
         for index, parameter in enumerate(model.parameters()):
             parameter.copy_(torch.arange(parameter.numel()).view_as(parameter) / 4 + index)
@@ -49,7 +48,7 @@ def record() -> None:
 
 
 def check(path: Path) -> None:
-    model = Sample()
+    model = blank()
     load_model(model, path, strict=True)
     torch.testing.assert_close(model.state_dict(), filled().state_dict(), rtol=0, atol=0)
     with safe_open(path, "pt") as file:

@@ -30,8 +30,10 @@ impl Progress {
     pub fn new(title: String, seen: usize, samples: usize, is_quiet: bool) -> Self {
         let style = ProgressStyle::with_template("{prefix} [{wide_bar}] {percent:>3}%, {eta} left, {msg}");
         let bar = if is_quiet { ProgressBar::hidden() } else { ProgressBar::no_length() };
-        let bar =
-            bar.with_style(style.expect("the template is valid").progress_chars("=> ")).with_prefix(title);
+        let bar = bar
+            .with_style(style.expect("the template is valid").progress_chars("=> "))
+            .with_prefix(title)
+            .with_message("starting");
         let bar = bar.with_finish(ProgressFinish::AndClear).with_position(seen as u64);
         bar.set_length(samples as u64);
         bar.reset_eta();
@@ -40,8 +42,8 @@ impl Progress {
 
     pub fn update(&mut self, seen: usize, loss: f64, samples_per_second: f64) {
         if !self.bar.is_hidden() {
-            self.bar.set_position(seen as u64);
             self.bar.set_message(figures(loss, samples_per_second));
+            self.bar.set_position(seen as u64);
         } else if self.logged.elapsed() >= LOG_PERIOD {
             self.logged = Instant::now();
             let percent = 100 * seen as u64 / self.bar.length().unwrap_or(1);
