@@ -5,17 +5,15 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::Path;
 
-use serde_json::{Map, Value};
 use warpline_runtime::{Error, Result};
 
 use super::element::size_of_named;
+use super::json::{self, Fault, Value};
 use super::{CHECKSUM_KEY, VERSION, VERSION_KEY, file_error, other_kind, quoted, unreadable};
 
 pub(super) const METADATA: &str = "__metadata__";
 /// The format's own limit.
-pub(super) const LONGEST: u64 = 100_000_000;
-/// A parsed value takes fifty times the memory of its text, so this bounds what a header can cost. A tensor has about ten.
-const MOST_VALUES: usize = 2_000_000;
+const LONGEST: u64 = 100_000_000;
 pub(super) const MOST_AXES: usize = 64;
 
 pub(super) const REPLACE: &str = "download or copy it again, or go back to an earlier save";
@@ -46,13 +44,12 @@ impl Header {
     /// Reads it from the start of a file of a length.
     pub fn read(path: &Path, file: &mut dyn Read, length: u64) -> Result<Self> {
         let text = read_text(path, file, length)?;
-        if text.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() > MOST_VALUES {
-            return Err(damaged(path, format_args!("its header has over {MOST_VALUES} values")));
-        }
-        let mut fields: Map<String, Value> = serde_json::from_slice(&text).map_err(|cause| {
-            damaged(path, format_args!("its header is not JSON: {cause}{}", surroundings(&text, &cause)))
+        let mut fields = json::parse(&text).map_err(|Fault { what, position, key }| {
+            let place = key.map_or(String::new(), |key| format!(", in or after the entry {}", quoted(&key)));
+            damaged(path, format_args!("its header is not JSON, with {what} at byte {}{place}", 8 + position))
         })?;
-        let metadata = metadata(path, fields.shift_remove(METADATA))?;
+        let metadata = fields.extract_if(.., |field| field.0 == METADATA).next();
+        let metadata = read_metadata(path, metadata.map(|field| field.1))?;
         // A later version may mean something else by all the rest.
         check_version(path, &metadata)?;
         let data = 8 + text.len() as u64;
@@ -134,24 +131,14 @@ fn read_text(path: &Path, file: &mut dyn Read, length: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The text before a fault, which as a rule has the name of the tensor.
-fn surroundings(text: &[u8], cause: &serde_json::Error) -> String {
-    let line = text.split(|&byte| byte == b'\n').nth(cause.line().saturating_sub(1)).unwrap_or_default();
-    let end = cause.column().min(line.len());
-    match &line[end.saturating_sub(120)..end] {
-        [] => String::new(),
-        before => format!(", after `{}`", String::from_utf8_lossy(before).replace(char::is_control, "?")),
-    }
-}
-
-fn metadata(path: &Path, value: Option<Value>) -> Result<BTreeMap<String, String>> {
+fn read_metadata(path: &Path, value: Option<Value>) -> Result<BTreeMap<String, String>> {
     let pair = |(key, value): (String, Value)| match value {
-        Value::String(text) => Ok((key, text)),
+        Value::Text(text) => Ok((key, text)),
         _ => Err(damaged(path, format_args!("its metadata {} is no string", quoted(&key)))),
     };
     match value {
         None | Some(Value::Null) => Ok(BTreeMap::new()),
-        Some(Value::Object(fields)) => fields.into_iter().map(pair).collect(),
+        Some(Value::Map(fields)) => fields.into_iter().map(pair).collect(),
         Some(_) => Err(damaged(path, "its metadata is no map")),
     }
 }
@@ -170,8 +157,14 @@ fn check_version(path: &Path, metadata: &BTreeMap<String, String>) -> Result<()>
 }
 
 fn stored(name: &str, fields: &Value, data: u64) -> Result<Stored, String> {
-    let numbers = |key| fields.get(key)?.as_array()?.iter().map(Value::as_u64).collect::<Option<Vec<_>>>();
-    let element = fields.get("dtype").and_then(Value::as_str).ok_or("has no valid `dtype`")?;
+    let Value::Map(fields) = fields else { return Err("has no description".to_owned()) };
+    let field = |key: &str| fields.iter().find(|field| field.0 == key).map(|field| &field.1);
+    let numbers = |key| {
+        let Value::List(members) = field(key)? else { return None };
+        let count = |member: &Value| if let &Value::Count(count) = member { Some(count) } else { None };
+        members.iter().map(count).collect::<Option<Vec<_>>>()
+    };
+    let Some(Value::Text(element)) = field("dtype") else { return Err("has no valid `dtype`".to_owned()) };
     let shape = numbers("shape").filter(|shape| shape.len() <= MOST_AXES).ok_or("has no valid `shape`")?;
     let (start, end) = match numbers("data_offsets").as_deref() {
         Some(&[start, end]) if start <= end && end.checked_add(data).is_some() => (start + data, end + data),

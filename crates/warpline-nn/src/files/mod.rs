@@ -1,6 +1,6 @@
 //! Modules in safetensors files.
 //!
-//! A file is the length of its `header`, that header in JSON, and the bytes of its tensors, whose `element`s are
+//! A file is the length of its `header`, that header in `json`, and the bytes of its tensors, whose `element`s are
 //! little-endian and row-major. `writer` and `reader` handle named tensors, and `loading` matches those with a module's
 //! arrays.
 //!
@@ -20,6 +20,7 @@
 
 mod element;
 mod header;
+mod json;
 mod loading;
 mod reader;
 mod writer;

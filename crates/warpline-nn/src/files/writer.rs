@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
 use warpline_array::extension::evaluate_all;
 use warpline_npy::Output;
 use warpline_runtime::backend::error;
@@ -13,6 +12,7 @@ use warpline_runtime::{ErrorKind, Result};
 
 use super::element::name_of;
 use super::header::{METADATA, MOST_AXES};
+use super::json::string;
 use super::{CHECKSUM_KEY, TIED_KEY, VERSION, VERSION_KEY, checksum, file_error, quoted};
 use crate::module::Entry;
 
@@ -74,24 +74,23 @@ fn check_storable(path: &Path, entries: &[Entry]) -> Result<()> {
 
 /// All that precedes the tensors' bytes.
 fn header(entries: &[&Entry], further: &[(&str, &str)]) -> Result<Vec<u8>> {
-    let version = VERSION.to_string();
-    let marks = [("format", "pt"), (VERSION_KEY, &version)];
-    let mut metadata: Map<_, _> =
-        marks.iter().chain(further).map(|&(key, text)| (key.into(), text.into())).collect();
-    let (mut fields, mut end) = (Map::from_iter([(METADATA.to_owned(), Value::Null)]), 0);
+    let pair = |key: &str, text: &str| format!("{}:{}", string(key), string(text));
+    let mut metadata = vec![pair("format", "pt"), pair(VERSION_KEY, &VERSION.to_string())];
+    metadata.extend(further.iter().map(|(key, text)| pair(key, text)));
+    let (mut tensors, mut end) = (String::new(), 0);
     for Entry { name, aliases, tensor, .. } in entries {
         let start = end;
         tensor.visit_bytes(&mut |bytes| {
             end += bytes.len();
-            metadata.insert(format!("{CHECKSUM_KEY}{name}"), checksum(bytes).into());
+            metadata.push(pair(&format!("{CHECKSUM_KEY}{name}"), &checksum(bytes)));
         })?;
-        metadata.extend(aliases.iter().map(|alias| (format!("{TIED_KEY}{alias}"), name.as_str().into())));
-        let (element, shape) = (name_of(tensor.element_id()), tensor.shape());
-        fields
-            .insert(name.clone(), json!({ "dtype": element, "shape": shape, "data_offsets": [start, end] }));
+        metadata.extend(aliases.iter().map(|alias| pair(&format!("{TIED_KEY}{alias}"), name)));
+        let (name, element) = (string(name), name_of(tensor.element_id()).expect("it is storable"));
+        let shape = format!("{:?}", tensor.shape()).replace(' ', "");
+        tensors +=
+            &format!(r#",{name}:{{"dtype":"{element}","shape":{shape},"data_offsets":[{start},{end}]}}"#);
     }
-    fields[METADATA] = metadata.into();
-    let mut text = Value::Object(fields).to_string().into_bytes();
+    let mut text = format!(r#"{{"{METADATA}":{{{}}}{tensors}}}"#, metadata.join(",")).into_bytes();
     text.resize(text.len().next_multiple_of(8), b' ');
     Ok([&(text.len() as u64).to_le_bytes(), &*text].concat())
 }
