@@ -105,8 +105,9 @@ impl Upsample {
 
 impl Mode {
     fn map(self, inputs: usize, outputs: usize, factor: Option<f64>) -> Resampling {
-        // A factor decides the places, and not the lengths that it was rounded to.
-        let step = factor.filter(|_| inputs != outputs).map_or(inputs as f64 / outputs as f64, f64::recip);
+        // A factor decides the places, and not the length that it was rounded to. PyTorch has these exceptions.
+        let is_whole = outputs == inputs || (self == Self::Nearest && outputs == 2 * inputs);
+        let step = factor.filter(|_| !is_whole).map_or(inputs as f64 / outputs as f64, f64::recip);
         match self {
             Self::Nearest => Resampling::Nearest { inputs, outputs, step },
             Self::Linear => Resampling::Linear { inputs, outputs, start: (step - 1.0) / 2.0, step },
