@@ -52,7 +52,7 @@ impl Problem {
     fn operands<T: Float>(&self, sources: &[Array<T>]) -> [Array<T>; 3] {
         let [packed] = sources else { return [0, 1, 2].map(|which| sources[which].clone()) };
         let thirds = parts(packed, self.heads, 2);
-        [0, 1, 2].map(|which| thirds.get(which).unwrap_or(packed).swap_axes(1, 2))
+        [0, 1, 2].map(|which| thirds[which].swap_axes(1, 2))
     }
 }
 

@@ -125,40 +125,46 @@ fn dropout_thins_the_weights_only_in_training() -> Result<()> {
 
 type Attend<'a> = &'a dyn Fn(&[Array<f32>], &Pass) -> Array<f32>;
 
-/// Compares an output and its gradients in TF32 with those in all of `f32`.
+/// Compares an output and its gradients in TF32 with those of the CPU, in all of `f32`.
 fn tiles_agree(shapes: &[&[usize]], attend: Attend<'_>) -> Result<()> {
-    let (device, mut random) = (tiling_device()?, Generator::new(3, &Device::cpu()));
-    let inputs: Vec<_> =
-        shapes.iter().map(|shape| random.normal::<f32>(shape).to_device(&device)).collect::<Result<_>>()?;
-    let [exact, tiled] = [Precision::Full, Precision::Tf32].map(|precision| {
+    let run = |device: Device, precision: Precision| {
+        let mut random = Generator::new(3, &Device::cpu());
+        let mut draw = |shape: &[usize]| random.normal::<f32>(shape).to_device(&device);
+        let inputs: Vec<_> = shapes.iter().map(|shape| draw(shape)).collect::<Result<_>>()?;
         let pass = Pass::train(&mut Generator::new(4, &device)).with_precision(precision);
         let (output, pullback) = vjp(&inputs, |inputs| attend(inputs, &pass));
-        let cotangent = random.clone().normal(output.shape()).to_device(&device)?;
-        pullback.apply(&cotangent).iter().chain([&output]).map(Array::to_vec).collect::<Result<Vec<_>>>()
-    });
-    for (number, (exact, tiled)) in exact?.iter().zip(&tiled?).enumerate() {
+        let gradients = pullback.apply(&draw(output.shape())?);
+        gradients.iter().chain([&output]).map(Array::to_vec).collect::<Result<Vec<_>>>()
+    };
+    let (exact, tiled) = (run(Device::cpu(), Precision::Full)?, run(tiling_device()?, Precision::Tf32)?);
+    for (number, (exact, tiled)) in exact.iter().zip(&tiled).enumerate() {
+        let greatest = exact.iter().fold(0.0, |most: f32, x| most.max(x.abs()));
+        let first_beyond = |share: f32| {
+            let at =
+                exact.iter().zip(tiled).position(|(a, b)| (a - b).abs() > share * greatest || b.is_nan());
+            at.map(|at| (at, exact[at], tiled[at]))
+        };
         // A few roundings to 11 bits.
-        let allowed = 2e-3 * exact.iter().fold(0.0, |most: f32, x| most.max(x.abs()));
-        let wrong = exact.iter().zip(tiled).position(|(a, b)| (a - b).abs() > allowed || b.is_nan());
-        assert_eq!(wrong.map(|at| (at, exact[at], tiled[at])), None, "array {number} for {shapes:?}");
-        assert_ne!(exact, tiled, "the fused kernels did not run for {shapes:?}");
+        assert_eq!(first_beyond(2e-3), None, "array {number} for {shapes:?}");
+        assert_ne!(first_beyond(1e-5), None, "nothing was rounded for {shapes:?}, so no fused kernel ran");
     }
     Ok(())
 }
 
 #[test]
 fn fused_kernels_agree_with_array_operations() -> Result<()> {
-    let (device, attention) = (tiling_device()?, DotProductAttention::new());
-    let layer = MultiHeadAttention::new(16, 2, &mut Generator::new(5, &device)).causal();
-    tiles_agree(&[&[2, 70, 16]], &|inputs, pass| layer.forward(&inputs[0], pass))?;
+    let attention = DotProductAttention::new();
+    tiles_agree(&[&[2, 5, 8]], &|inputs, pass| {
+        let layer = MultiHeadAttention::new(8, 2, &mut Generator::new(5, &Device::cpu())).causal();
+        layer.to_device(inputs[0].device()).expect("it fits").forward(&inputs[0], pass)
+    })?;
     // Grouped heads, keys from a cache, and views whose rows are not aligned.
-    tiles_agree(&[&[1, 4, 37, 9], &[1, 2, 8, 131], &[1, 2, 131, 12]], &|inputs, pass| {
-        let (query, key) = (inputs[0].slice_axis(1.., 3), inputs[1].swap_axes(2, 3));
+    tiles_agree(&[&[2, 37, 5], &[1, 4, 70], &[1, 70, 4]], &|inputs, pass| {
+        let (query, key) = (inputs[0].slice_axis(1.., 2), inputs[1].swap_axes(1, 2));
         attention.attend(&query, &key, &inputs[2], &Mask::causal_after(30), pass)
     })?;
-    let is_allowed = Generator::new(6, &device).bernoulli([2, 1, 65, 5], 0.5);
-    tiles_agree(&[&[2, 2, 65, 36], &[2, 1, 5, 36], &[2, 1, 5, 4]], &|inputs, pass| {
-        let mask = Mask::none().allowing(&is_allowed);
+    tiles_agree(&[&[65, 36], &[5, 36], &[5, 4]], &|inputs, pass| {
+        let mask = Mask::none().allowing(&Generator::new(6, inputs[0].device()).bernoulli([65, 5], 0.5));
         attention.with_dropout(0.2).attend(&inputs[0], &inputs[1], &inputs[2], &mask, pass)
     })
 }
@@ -169,15 +175,24 @@ mod gpu {
     #[test]
     #[ignore = "needs a GPU"]
     fn fused_kernels_agree_at_each_depth() -> Result<()> {
-        for (depth, mask) in [(64, Mask::causal()), (80, Mask::none()), (128, Mask::causal_after(100))] {
-            tiles_agree(
-                &[&[3, 6, 301, depth], &[3, 2, 515, depth], &[3, 2, 515, depth]],
-                &|inputs, pass| {
-                    DotProductAttention::new().attend(&inputs[0], &inputs[1], &inputs[2], &mask, pass)
-                },
-            )?;
+        for (depth, past, dropout) in [(64, 0, 0.0), (80, 1000, 0.0), (128, 100, 0.0), (32, 1000, 0.1)] {
+            let shapes: [&[usize]; 3] = [&[2, 4, 301, depth], &[2, 2, 515, depth], &[2, 2, 515, depth]];
+            tiles_agree(&shapes, &|inputs, pass| {
+                let mut mask = Mask::causal_after(past);
+                if dropout > 0.0 {
+                    let mut random = Generator::new(6, inputs[0].device());
+                    mask = mask
+                        .with_key_padding(&random.bernoulli([2, 515], 0.3))
+                        .adding(&random.normal([4, 301, 1]));
+                }
+                let attention = DotProductAttention::new().with_dropout(dropout);
+                attention.attend(&inputs[0], &inputs[1], &inputs[2], &mask, pass)
+            })?;
         }
-        Ok(())
+        // Several bands of heads, of which the last is narrower.
+        tiles_agree(&[&[7, 70, 64], &[7, 12_000, 64], &[7, 12_000, 64]], &|inputs, pass| {
+            DotProductAttention::new().attend(&inputs[0], &inputs[1], &inputs[2], &Mask::none(), pass)
+        })
     }
 }
 

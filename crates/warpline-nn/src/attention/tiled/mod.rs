@@ -8,11 +8,14 @@ use warpline_array::extension::{AnyArray, Inputs, Several, lazy_strided, unwritt
 use warpline_runtime::{Attribute, Device, Grid, Result};
 
 use self::kernels::{Settings, Variant, attend_backward, attend_forward, shared_quads};
-use self::tile::{GROUP, MOST_GROUPS, OWN, Quad, THREADS, Target};
+use self::tile::{MOST_GROUPS, OWN, Quad, THREADS, Target};
 use super::{Job, Problem, constant};
 
 /// The kernels count blocks and positions, and add two of those, in 32 bits.
 const MOST_ROWS: usize = 1 << 30;
+
+/// About what a large GPU's second cache keeps. It affects only the order of the blocks.
+const CACHE_BYTES: usize = 24 << 20;
 
 /// What the launches of one attention have in common.
 #[derive(Clone, Copy)]
@@ -29,8 +32,7 @@ pub(super) fn attend(job: &Job<f32>, sources: &[Array<f32>]) -> Option<Array<f32
     let [query, key, value] = problem.operands(&constant(sources));
     // A kernel that is compiled without them does not read what stands in for the bias and the weights that are kept.
     let bias = job.bias.clone().unwrap_or_else(|| query.clone());
-    let kept =
-        job.thinning.as_ref().map_or_else(|| Array::full([0; 4], false, device), |all| all.kept(shape));
+    let kept = job.thinning.as_ref().map_or_else(|| Array::full([0], false, device), |all| all.kept(shape));
     let work =
         Several::new("attention", &[&query, &key, &value, &bias, &kept], true, move |inputs, outputs| {
             let [output, statistics] = plan.forward(inputs)?;
@@ -80,7 +82,12 @@ fn in_quads(inputs: &Inputs<'_>, position: usize) -> Array<f32> {
 impl Plan {
     fn new(job: &Job<f32>, device: &Device) -> Option<Self> {
         let Problem { batch, heads, queries, keys, depth, value_depth, scale, is_causal, .. } = job.problem;
-        let groups = depth.max(value_depth).div_ceil(GROUP);
+        let variant = Variant {
+            depths: [depth, value_depth],
+            has_bias: job.bias.is_some(),
+            has_dropout: job.thinning.is_some(),
+        };
+        let groups = variant.groups();
         let scores = job.problem.scores_shape().into_iter().fold(1, usize::saturating_mul);
         let fits = job.allows_tf32
             && !job.problem.is_empty()
@@ -94,12 +101,15 @@ impl Plan {
         fits.then(|| Self {
             problem: job.problem,
             settings: Settings {
+                heads: heads as u32,
+                queries: queries as u32,
                 keys: keys as u32,
+                band: (CACHE_BYTES / (keys * (depth + value_depth) * size_of::<f32>())).max(1) as u32,
                 reach: if is_causal { job.past } else { keys } as u32,
                 scale: scale as f32,
                 gain: job.thinning.as_ref().map_or(1.0, |thinning| thinning.gain() as f32),
             },
-            variant: Variant { groups, has_bias: job.bias.is_some(), has_dropout: job.thinning.is_some() },
+            variant,
         })
     }
 
@@ -140,7 +150,7 @@ impl Plan {
             (*self, self.inputs(inputs));
         let [_, length, heads, depth] = self.output_shape();
         let target = Target { start: 0, length, row_stride: heads * depth / 4, depth: depth / 4 };
-        // SAFETY: the blocks cover both results, and the operands are in quads.
+        // SAFETY: the blocks cover both results, and the inputs have the problem's sizes and are in quads.
         unsafe {
             let [mut output, mut statistics] =
                 [self.output_shape(), self.statistics_shape()].map(|shape| unwritten(shape, inputs.device()));
@@ -157,7 +167,7 @@ impl Plan {
                 &mut statistics,
             )
             .computing()
-            .shared_bytes(shared_bytes(1, variant.groups))
+            .shared_bytes(shared_bytes(1, variant.groups()))
             .launch(grid(&query))?;
             Ok([output, statistics])
         }
@@ -173,9 +183,11 @@ impl Plan {
         let sides = [[&query, &of_output], [&key, &value]];
         for side in 0..2 {
             let (own, other, targets) = (sides[side], sides[1 - side], [targets[side], targets[2]]);
-            // SAFETY: all four are in quads.
+            // Up to this depth, three blocks fit in a multiprocessor's registers.
+            let kernel = if variant.groups() <= 2 { attend_backward::<3> } else { attend_backward::<1> };
+            // SAFETY: the inputs have the problem's sizes, and are in quads.
             let launch = unsafe {
-                attend_backward(
+                kernel(
                     own[0],
                     own[1],
                     other[0],
@@ -191,7 +203,7 @@ impl Plan {
                     &mut cotangents,
                 )
             };
-            launch.computing().shared_bytes(shared_bytes(2, variant.groups)).launch(grid(own[0]))?;
+            launch.computing().shared_bytes(shared_bytes(2, variant.groups())).launch(grid(own[0]))?;
         }
         Ok(cotangents)
     }

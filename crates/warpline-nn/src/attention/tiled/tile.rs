@@ -31,7 +31,7 @@ pub type Fetched = [[Quad; 2]; MOST_GROUPS];
 
 /// The first of this warp's rows, among the block's.
 #[device]
-pub fn warp_top() -> usize {
+fn warp_top() -> usize {
     block::thread_index() % THREADS / warp::SIZE * 16
 }
 
@@ -53,27 +53,47 @@ fn rounded(x: f32) -> f32 {
     f32::from_bits(x.to_bits() & 0xff80_0000).mul_add(1.0 / 2048.0, x)
 }
 
-/// Starts reading a step's rows of one head. Those past the end are zeros.
-///
-/// # Safety
-///
-/// The view's rows must be whole, aligned [`Quad`]s.
+/// One head's rows in an operand. A `View` would multiply and check four indices for each load.
+#[derive(Clone, Copy, DeviceType)]
+pub struct Rows {
+    first: *const Quad,
+    stride: isize,
+    length: u32,
+    depth: usize,
+}
+
 #[device]
-pub unsafe fn fetch(from: View<f32, 4>, [member, head, top]: [usize; 3], groups: usize) -> Fetched {
-    let thread = block::thread_index() % THREADS;
-    let mut fetched = [[Quad::splat(0.0); 2]; MOST_GROUPS];
-    #[unroll]
-    for group in 0..groups {
+impl Rows {
+    /// # Safety
+    ///
+    /// The view's rows must be whole, aligned quads, with `depth` numbers, and fewer than 2³¹.
+    pub unsafe fn of(view: View<f32, 4>, [member, head]: [usize; 2], depth: usize) -> Self {
+        let start = |row: usize| &view[[member, head, row, 0]] as *const f32 as *const Quad;
+        let bytes = start(usize::from(view.dim(2) > 1)).addr().wrapping_sub(start(0).addr()) as isize;
+        let stride = bytes / size_of::<Quad>() as isize;
+        Self { first: start(0), stride, length: view.dim(2) as u32, depth }
+    }
+
+    /// Starts reading a step's rows. The last row stands in for those past it, whose weights are zero: after a branch, the
+    /// registers would be moved, and so waited for.
+    pub fn fetch(self, top: u32, groups: usize) -> Fetched {
+        let thread = block::thread_index() % THREADS;
+        let mut fetched = [[Quad::splat(0.0); 2]; MOST_GROUPS];
         #[unroll]
         for half in 0..2 {
-            let place = [member, head, top + 16 * half + thread / 8, GROUP * group + thread % 8 * 4];
-            if let Some(first) = from.get(place) {
-                // SAFETY: the column is a multiple of four, so by the contract a quad starts here.
-                fetched[group][half] = unsafe { *(first as *const f32 as *const Quad) };
+            let row = (top + (16 * half + thread / 8) as u32).min(self.length - 1);
+            let offset = row as isize * self.stride + (thread % 8) as isize;
+            #[unroll]
+            for group in 0..MOST_GROUPS {
+                let is_whole = GROUP * (group + 1) <= self.depth;
+                if is_whole || group < groups && GROUP * group + thread % 8 * 4 < self.depth {
+                    // SAFETY: the row and the column are within the view.
+                    fetched[group][half] = unsafe { *self.first.offset(offset).add(8 * group) };
+                }
             }
         }
+        fetched
     }
-    fetched
 }
 
 /// Where some rows lie in shared memory.
@@ -109,31 +129,30 @@ impl Tile {
     }
 
     /// Fills it with a block's own rows.
-    ///
-    /// # Safety
-    ///
-    /// As for [`fetch`].
-    pub unsafe fn fill(self, shared: &mut Shared<Quad>, from: View<f32, 4>, [member, head, top]: [usize; 3]) {
+    pub fn fill(self, shared: &mut Shared<Quad>, from: Rows, top: u32) {
+        let parts: [Fetched; OWN / STEP] =
+            array::from_fn(|part| from.fetch(top + (part * STEP) as u32, self.groups));
         #[unroll]
         for part in 0..OWN / STEP {
-            // SAFETY: the contract is the caller's.
-            let fetched = unsafe { fetch(from, [member, head, top + part * STEP], self.groups) };
-            self.after(part * STEP).store(shared, fetched);
+            self.after(part * STEP).store(shared, parts[part]);
         }
     }
 
     /// The dot products of this warp's rows of it with a step's rows.
     pub fn dot_products(self, shared: &Shared<Quad>, step: Self) -> Pairs {
+        // Each factor's four matrices are in the order in which the product takes its registers.
         let (row, side) = (warp::lane() % 16, warp::lane() / 16);
+        let (step_row, step_side) = (8 * side + row % 8, row / 8);
         let mut sums = [[0.0f32; 4]; STEP / 8];
         #[unroll]
         for k in 0..GROUP / 8 * self.groups {
             let a: [u32; 4] = tensor::load_matrices(shared, self.index(warp_top() + row, 2 * k + side));
             #[unroll]
             for n in 0..STEP / 16 {
-                let b: [u32; 4] = tensor::load_matrices(shared, step.index(16 * n + row, 2 * k + side));
-                sums[2 * n] = tensor::mma_tf32(a, [b[0], b[2]], sums[2 * n]);
-                sums[2 * n + 1] = tensor::mma_tf32(a, [b[1], b[3]], sums[2 * n + 1]);
+                let b: [u32; 4] =
+                    tensor::load_matrices(shared, step.index(16 * n + step_row, 2 * k + step_side));
+                sums[2 * n] = tensor::mma_tf32(a, [b[0], b[1]], sums[2 * n]);
+                sums[2 * n + 1] = tensor::mma_tf32(a, [b[2], b[3]], sums[2 * n + 1]);
             }
         }
         sums
@@ -189,10 +208,10 @@ impl Target {
             let row = top + own_row(half);
             let first = self.start + (member * self.length + row) * self.row_stride + head * self.depth;
             #[unroll]
-            for part in 0..2 * groups {
+            for part in 0..2 * MOST_GROUPS {
                 let (group, side) = (part / 2, part % 2);
                 let quad = 8 * group + warp::lane() % 4 * 2 + side;
-                if row < self.length && quad < self.depth {
+                if group < groups && row < self.length && quad < self.depth {
                     to[first + quad] =
                         Quad::new(array::from_fn(|j| sums[group][j][2 * half + side] * factors[half]));
                 }
