@@ -25,6 +25,8 @@ const RUN: usize = 4;
 const TILE: usize = 32;
 /// The most terms of a pixel's sum. A block's weights then fill 48 KiB in `f64`.
 const MOST_TERMS: u32 = 192;
+/// With one group and more terms than this, a product of matrices is faster.
+const MOST_DENSE_TERMS: u32 = 50;
 /// The most taps whose sums a thread keeps for the weight.
 const KEPT: usize = 12;
 
@@ -54,7 +56,11 @@ impl Plan {
         let [sources, targets] =
             if is_backward { [window.outputs, window.inputs] } else { [window.inputs, window.outputs] };
         let (channels, width) = (window.groups * targets, window.kernel[2]);
-        if sources > 4 || sources * window.taps() > MOST_TERMS || width > KEPT as u32 {
+        let most_terms = if window.groups == 1 { MOST_DENSE_TERMS } else { MOST_TERMS };
+        if sources > 4
+            || sources * window.taps() > most_terms
+            || (job.wanted == Operand::Weight && width > KEPT as u32)
+        {
             return None;
         }
         let lines = sources * window.taps() / width;
@@ -65,12 +71,12 @@ impl Plan {
             targets,
             lanes: channels.min(TILE as u32).div_ceil(QUAD as u32).next_power_of_two(),
             is_wide: channels.is_multiple_of(QUAD as u32) && is_aligned(job),
-            lines_each: lines.div_ceil(lines.div_ceil(KEPT as u32 / width)),
+            lines_each: lines.div_ceil(lines.div_ceil((KEPT as u32 / width).max(1))),
         })
     }
 
     /// Whether it is faster than cuDNN, whose tensor cores win once the sums are long.
-    pub fn beats_library(&self, _: &Job) -> bool {
+    pub fn beats_library(self) -> bool {
         self.sources == 1 || self.terms() <= 36
     }
 }
@@ -154,7 +160,7 @@ unsafe fn load_sources<T: Float>(
         let start = source.as_ptr().add(pixel as usize * (plan.window.groups * plan.sources) as usize);
         if plan.window.groups == 1 {
             [*start.add(within as usize); QUAD]
-        } else if plan.targets % QUAD as u32 == 0 {
+        } else if plan.targets.is_multiple_of(QUAD as u32) {
             [*start.add((channel / plan.targets * plan.sources + within) as usize); QUAD]
         } else if plan.targets == 1 && plan.sources == 1 {
             load_quad(start.add(channel as usize), plan.channels() - channel, plan.is_wide)
@@ -231,19 +237,22 @@ unsafe fn convolve_directly<T: Float>(
         let ((place, start), mut sums) = (plan.locate(run, images), [[<T::__Real>::ZERO; QUAD]; RUN]);
         let x = place.1[2];
         #[unroll(3)]
-        for line in 0..plan.lines() {
-            let (row, within) = (line / plan.sources, line % plan.sources);
+        for row in 0..window.kernel[0] * window.kernel[1] {
             let met = window.meet_row(place, row, from, plan.is_backward);
-            let mut strip = [[<T::__Real>::ZERO; QUAD]; RUN];
             #[unroll]
-            for step in 0..window.kernel[2] {
-                let term = (row * window.kernel[2] + plan.tap(step)) * plan.sources + within;
-                // SAFETY: the channel is in the target, and shared memory has whole quads for each term.
-                let factors = unsafe {
-                    slide(plan, &mut strip, source, met, [x, step, from[2]], [channel, within]);
-                    load_quad(weights.as_ptr().add((term * plan.tile() + lane) as usize), 4, true)
-                };
-                sums = array::from_fn(|p| array::from_fn(|i| strip[p][i].mul_add(factors[i], sums[p][i])));
+            for within in 0..plan.sources {
+                let mut strip = [[<T::__Real>::ZERO; QUAD]; RUN];
+                #[unroll]
+                for step in 0..window.kernel[2] {
+                    let term = (row * window.kernel[2] + plan.tap(step)) * plan.sources + within;
+                    // SAFETY: the channel is in the target, and shared memory has whole quads for each term.
+                    let factors = unsafe {
+                        slide(plan, &mut strip, source, met, [x, step, from[2]], [channel, within]);
+                        load_quad(weights.as_ptr().add((term * plan.tile() + lane) as usize), 4, true)
+                    };
+                    sums =
+                        array::from_fn(|p| array::from_fn(|i| strip[p][i].mul_add(factors[i], sums[p][i])));
+                }
             }
         }
         #[unroll]
@@ -362,10 +371,11 @@ unsafe fn add_up_weights<T: Float>(
     }
 }
 
-/// The blocks that differ in more than their pixels, and how many share the pixels of each of those.
+/// The blocks that differ in more than their pixels, and how many share the pixels of each of those. They are few, since
+/// each starts by copying weights or ends by adding up its threads' sums.
 fn blocks(job: &Job, plan: Plan, images: Images) -> [usize; 2] {
     let (sets, per_multiprocessor) =
-        if job.wanted == Operand::Weight { (plan.lines().div_ceil(plan.lines_each), 2) } else { (1, 8) };
+        if job.wanted == Operand::Weight { (plan.lines().div_ceil(plan.lines_each), 1) } else { (1, 3) };
     let (kinds, all) =
         ((plan.tiles() * sets) as usize, plan.all_runs(images).div_ceil(THREADS / plan.lanes) as usize);
     let most = (job.device().shape_hints().multiprocessors as usize * per_multiprocessor / kinds).max(1);

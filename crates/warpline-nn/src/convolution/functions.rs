@@ -78,14 +78,14 @@ fn of_any_rank<T: Float>(
     };
     let primitive = Primitive { geometry, wanted, allows_tf32: pass.precision().allow(allows_tf32) };
     // The constant keeps other types from compiling what only `f32` runs.
-    let mut output = if const { size_of::<T>() == 4 } && pass.precision().narrows::<T>() {
+    let output = if const { size_of::<T>() == 4 } && pass.precision().narrows::<T>() {
         primitive.apply::<bf16>(&first.cast(), &second.cast()).cast()
     } else {
         primitive.apply(&first, &second)
     };
-    if let Some(bias) = bias {
-        output = output + bias;
-    }
-    let output = output.move_axis(-1, 1);
+    let output = match bias {
+        Some(bias) => (output + bias).move_axis(-1, 1),
+        None => output.move_axis(-1, 1),
+    };
     if is_batch { output } else { output.squeeze_axis(0) }
 }

@@ -79,7 +79,7 @@ impl Primitive {
     fn on_device<T: Float>(&self, inputs: &Inputs<'_>) -> Result<Array<T>> {
         let Some(job) = self.job(inputs, format::<T>()) else { return Ok(self.zeros(inputs)) };
         let (plan, given) = (direct::Plan::new(&job), [0, 1].map(|at| inputs.array::<T>(at)));
-        if !plan.is_some_and(|plan| plan.beats_library(&job))
+        if !plan.is_some_and(direct::Plan::beats_library)
             && let Some(result) = library::convolve(&job)?
         {
             // SAFETY: the library writes all of it.

@@ -225,8 +225,7 @@ fn multiply<T: Float>(job: &Job, [first, second]: [Array<T>; 2]) -> Result<Array
         |chunk: &Range<usize>| second.reshape(output_shape).slice_axis(chunk.clone(), 0).swap_axes(0, 1);
     match job.wanted {
         Operand::Output => {
-            // SAFETY: the chunks cover it.
-            let mut output = unsafe { unwritten(output_shape, device) };
+            let mut output = Array::zeros(output_shape, device);
             let weight = second.reshape(weight_shape).swap_axes(1, 2);
             for chunk in chunks.all() {
                 let product = chunks.unfolded(&first, &chunk)?.matmul(&weight).swap_axes(0, 1);

@@ -86,7 +86,8 @@ impl Window {
     pub fn meet(self, axis: usize, place: u32, tap: u32, is_backward: bool) -> u32 {
         if is_backward {
             let reach = (place + self.padding[axis]).wrapping_sub(tap * self.dilation[axis]);
-            let is_met = self.stride[axis] == 1 || (reach as i32 >= 0 && reach % self.stride[axis] == 0);
+            let is_met =
+                self.stride[axis] == 1 || (reach as i32 >= 0 && reach.is_multiple_of(self.stride[axis]));
             if is_met { reach / self.stride[axis] } else { u32::MAX }
         } else {
             (place * self.stride[axis] + tap * self.dilation[axis]).wrapping_sub(self.padding[axis])

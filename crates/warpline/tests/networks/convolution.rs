@@ -232,10 +232,11 @@ fn any_geometry_agrees_with_plain_loops() -> Result<()> {
 fn work_that_is_cut_into_pieces_agrees_with_plain_loops() -> Result<()> {
     let (random, device) = (&mut SmallRng::seed_from_u64(2), Device::auto()?);
     let problems = [
-        Problem::square([2, 1, 8, 5], 17, 3, 1),
+        Problem::square([2, 1, 8, 8], 17, 3, 1),
         Problem::square([3, 1, 67, 70], 3, 3, 2),
         Problem::square([2, 1, 128, 8], 3, 1, 1),
-        Problem::square([2, 1, 3, 8], 18, 7, 2),
+        Problem::square([2, 2, 3, 8], 18, 7, 2),
+        Problem { kernel: [1, 1, 15], ..Problem::square([2, 4, 1, 1], 17, 1, 1) },
         Problem::square([2, 136, 1, 1], 17, 3, 1),
     ];
     problems.iter().try_for_each(|problem| problem.check(random, &device))
@@ -265,7 +266,7 @@ fn recorded_steps_have_the_bits_of_plain_ones() -> Result<()> {
     let first = Conv2d::new(1, 8, 3, random).padding(1);
     let model =
         (first, Conv2d::new(8, 8, 2, random).stride(2), ConvTranspose2d::new(8, 1, 2, random).stride(2));
-    let x = random.normal::<f32>([3, 1, 6, 6]).eval()?;
+    let x = random.normal::<f32>([3, 1, 20, 20]).eval()?;
     let loss = |model: &Model, x: &Array<f32>, pass: &Pass| (model.forward(x, pass) - x).square().mean();
     let trainer = || Trainer::new(model.clone(), Adam::new(0.01), loss);
     let mut found = Vec::new();
