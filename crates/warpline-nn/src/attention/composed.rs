@@ -46,13 +46,13 @@ fn at_once<R: Float>(job: &Job<R>, [query, key, value]: [&Array<R>; 3]) -> Array
         let (query, key) = (query.reshape([products, rows, depth]), key.reshape([products, keys, depth]));
         let mut scores = dot_products(query, key).reshape(shape);
         if let Some(bias) = &job.bias {
-            scores = scores + bias;
+            scores += bias;
         }
         let is_visible = is_causal
             .then(|| positions([keys], device).less_equal(positions([queries, 1], device) + job.past));
         let mut weights = if keys == 0 { scores } else { softmax(&scores, is_visible) };
         if let Some(thinning) = &job.thinning {
-            weights = weights * thinning.kept(shape).if_else(R::from_f64(thinning.gain()), R::ZERO);
+            weights *= thinning.kept(shape).if_else(R::from_f64(thinning.gain()), R::ZERO);
         }
         let output =
             weights.reshape([products, rows, keys]).matmul(&value.reshape([products, keys, value_depth]));

@@ -127,7 +127,7 @@ fn sum_runs<R: Float>(terms: View<R, 2>, order: &[usize], sorted: &[u32], runs: 
         let (start, column, mut sum) = (index / width * RUN, index % width, R::ZERO);
         if sorted[start] == sorted[start + RUN - 1] {
             for at in start..start + RUN {
-                sum = sum + terms[[order[at], column]];
+                sum += terms[[order[at], column]];
             }
         }
         runs[index] = sum;
@@ -147,8 +147,8 @@ fn sum_rows<R: Float>(
         let (row, column) = (index / width, index % width);
         let (mut at, end, mut sum) = (starts[row], starts[row + 1], R::ZERO);
         while at < end {
-            let is_run = at % RUN == 0 && at + RUN <= end;
-            sum = sum + if is_run { runs[[at / RUN, column]] } else { terms[[order[at], column]] };
+            let is_run = at.is_multiple_of(RUN) && at + RUN <= end;
+            sum += if is_run { runs[[at / RUN, column]] } else { terms[[order[at], column]] };
             at += if is_run { RUN } else { 1 };
         }
         sums[index] = sum;

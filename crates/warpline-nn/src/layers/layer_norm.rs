@@ -179,10 +179,10 @@ impl Rows {
         let input = input.stop_gradient();
         let mut output = Statistics::of(&input, is_centered, epsilon).standardize(&input);
         if let Some(weight) = weight {
-            output = output * weight.stop_gradient();
+            output *= weight.stop_gradient();
         }
         if let Some(bias) = bias {
-            output = output + bias.stop_gradient();
+            output += bias.stop_gradient();
         }
         with_rule(self.name(), operands, &output, move |(input, [weight, bias]), _, of_output| {
             let statistics = Statistics::of(input, is_centered, epsilon);
@@ -190,7 +190,7 @@ impl Rows {
             let of_standard = weight.as_ref().map_or_else(|| of_output.clone(), |weight| of_output * weight);
             let mut across = &of_standard - &standard * (&of_standard * &standard).mean_axis(Keep(1));
             if is_centered {
-                across = across - of_standard.mean_axis(Keep(1));
+                across -= of_standard.mean_axis(Keep(1));
             }
             // The sums down the columns are another pass, which would have `standard` stored if it shared it.
             let of_weight = weight.as_ref().map(|_| (of_output * statistics.standardize(input)).sum_axis(0));
