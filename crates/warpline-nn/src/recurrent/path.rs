@@ -17,6 +17,9 @@ const LIBRARY_CYCLES: usize = 10_000;
 /// With fewer steps, gathering the parameters for cuDNN costs more than it saves.
 const FEWEST_LIBRARY_STEPS: usize = 8;
 
+/// With fewer hidden units, cuDNN is the slower for every batch that was measured.
+const FEWEST_LIBRARY_UNITS: usize = 256;
+
 /// A way to compute a recurrence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RecurrentPath {
@@ -129,8 +132,11 @@ impl Plan {
         self.timed_tiling(way, device).map(|(tiling, _)| tiling)
     }
 
-    /// Whether cuDNN would be the fastest, if it is there. It is only in `bf16`, where a persistent kernel takes too long.
+    /// Whether cuDNN would be the fastest, if it is there. That is so only in `bf16`, for layers that a persistent kernel
+    /// takes too long over.
     pub fn suits_library(&self, device: &Device) -> bool {
+        let is_large =
+            self.course.steps >= FEWEST_LIBRARY_STEPS && self.course.hidden >= FEWEST_LIBRARY_UNITS;
         let is_slow = || {
             let tiling = self.timed_tiling(Way::Forward, device);
             tiling.is_none_or(|(_, cycles)| cycles / self.course.steps > LIBRARY_CYCLES)
@@ -138,7 +144,7 @@ impl Plan {
         device.is_gpu()
             && match self.preferred {
                 Some(path) => path == RecurrentPath::Library,
-                None => self.allows_bf16 && self.course.steps >= FEWEST_LIBRARY_STEPS && is_slow(),
+                None => self.allows_bf16 && is_large && is_slow(),
             }
     }
 
