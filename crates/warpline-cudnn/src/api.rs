@@ -120,6 +120,9 @@ warpline_cuda::library! {
         CUDNN_NUMERICAL_NOTE_FFT: cudnnBackendNumericalNote_t = 3;
         CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: cudnnBackendNumericalNote_t = 4;
         CUDNN_NUMERICAL_NOTE_WINOGRAD: cudnnBackendNumericalNote_t = 5;
+        CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4: cudnnBackendNumericalNote_t = 6;
+        CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6: cudnnBackendNumericalNote_t = 7;
+        CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13: cudnnBackendNumericalNote_t = 8;
         CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION: cudnnBackendBehaviorNote_t = 0;
         CUDNN_TYPE_HANDLE: cudnnBackendAttributeType_t = 0;
         CUDNN_TYPE_DATA_TYPE: cudnnBackendAttributeType_t = 1;

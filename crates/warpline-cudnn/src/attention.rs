@@ -13,13 +13,17 @@ use crate::{Cudnn, Plan, data_type};
 /// The only backward engine that gives the same bits each time stores a number for each query and key.
 const MOST_WORKSPACE_BYTES: usize = 1 << 30;
 
-/// Earlier releases give wrong results for some layouts and sizes.
-const OLDEST_VERSION: [u32; 3] = [9, 11, 0];
+/// The most keys that the backward engine takes at a time.
+const TILE_KEYS: usize = 128;
+
+/// These engines have had faults in many releases, and this is the oldest that our patterns are tested with.
+const OLDEST_VERSION: [u32; 3] = [9, 14, 0];
 
 /// All that a plan for attention depends on.
 ///
 /// The arguments are the query, the key, the value, the output, and each query's log-sum-exp in `f32`. A backward
-/// plan reads those, and then has the output's cotangent and those of the first three. All are aligned to 16 bytes.
+/// plan reads those, and then has the output's cotangent and those of the first three. Any bias comes last.
+/// All are aligned to 16 bytes.
 /// The log-sum-exp is stored as `[batch, heads, queries]`, and the others as `[batch, length, heads, depth]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Attention {
@@ -31,6 +35,8 @@ pub struct Attention {
     pub is_packed: bool,
     /// The bits of the `f32` that scores are multiplied by.
     pub scale_bits: u32,
+    /// That of a contiguous `f32` array that is added to the scores. Only its first three axes may broadcast.
+    pub bias_shape: Option<[usize; 4]>,
     /// Whether a query sees no key at a later position than its own.
     pub is_causal: bool,
     /// Whether the plan is for the cotangents.
@@ -59,13 +65,21 @@ impl Attention {
             allows_compiling: true,
             most_workspace_bytes: MOST_WORKSPACE_BYTES,
         };
-        let [batch, heads, queries, _] = self.shapes[0];
-        let score_bytes =
-            [batch, heads, queries, self.shapes[1][2]].into_iter().fold(2, usize::saturating_mul);
-        if self.is_backward && score_bytes > MOST_WORKSPACE_BYTES {
+        if self.is_backward && !self.suits_backward_engine() {
             return Ok(None);
         }
         Plan::choose(self.graph(stored), rules, library)
+    }
+
+    /// Whether the backward engine gives right results, which it does not for all that it accepts, in bounded memory.
+    fn suits_backward_engine(&self) -> bool {
+        let ([batch, heads, queries, _], keys) = (self.shapes[0], self.shapes[1][2]);
+        let score_bytes = [batch, heads, queries, keys].into_iter().fold(2, usize::saturating_mul);
+        // It fills up its last tile with scores of 0, whose weights overflow if the true scores are all below -88.
+        let is_filling_hidden = keys.is_multiple_of(TILE_KEYS) || (self.is_causal && queries <= keys);
+        // It ignores a bias that is broadcast over the queries.
+        let is_bias_read = self.bias_shape.is_none_or(|shape| shape[2] == queries);
+        is_filling_hidden && is_bias_read && score_bytes <= MOST_WORKSPACE_BYTES
     }
 
     fn graph(&self, stored: cudnnDataType_t) -> Result<Graph> {
@@ -157,6 +171,15 @@ impl Pattern<'_> {
         self.graph.multiply(left, right, result)
     }
 
+    fn scores(&mut self, query: Tensor, key: Tensor, scale: Tensor) -> Result<Tensor> {
+        let products = self.pair(query, key)?;
+        let scaled = self.map(CUDNN_POINTWISE_MUL, &[products, scale], self.scores)?;
+        let Some(shape) = self.problem.bias_shape else { return Ok(scaled) };
+        let position = if self.problem.is_backward { 9 } else { 5 };
+        let bias = self.argument(position, CUDNN_DATA_FLOAT, &Layout::contiguous(&shape))?;
+        self.map(CUDNN_POINTWISE_ADD, &[scaled, bias], self.scores)
+    }
+
     fn masked(&mut self, scores: Tensor) -> Result<Tensor> {
         if !self.problem.is_causal {
             return Ok(scores);
@@ -168,7 +191,7 @@ impl Pattern<'_> {
         let indices = [index(2)?, index(3)?];
         let is_seen = self.temporary(CUDNN_DATA_BOOLEAN, self.scores)?;
         self.graph.pointwise((CUDNN_POINTWISE_CMP_GE, None), CUDNN_DATA_BOOLEAN, &indices, is_seen)?;
-        let lowest = self.constant(f32::MIN)?;
+        let lowest = self.constant(f32::NEG_INFINITY)?;
         self.map(CUDNN_POINTWISE_BINARY_SELECT, &[scores, lowest, is_seen], self.scores)
     }
 
@@ -177,8 +200,7 @@ impl Pattern<'_> {
         let (output, log_sum_exp) = (self.like_output(3)?, self.log_sum_exp()?);
         let scale = self.constant(f32::from_bits(self.problem.scale_bits))?;
 
-        let products = self.pair(query, key)?;
-        let scores = self.map(CUDNN_POINTWISE_MUL, &[products, scale], self.scores)?;
+        let scores = self.scores(query, key, scale)?;
         let scores = self.masked(scores)?;
         let greatest = self.reduce_rows(CUDNN_REDUCE_TENSOR_MAX, scores)?;
         let shifted = self.map(CUDNN_POINTWISE_SUB, &[scores, greatest], self.scores)?;
@@ -216,8 +238,7 @@ impl Pattern<'_> {
             (self.reduce_rows(CUDNN_REDUCE_TENSOR_ADD, terms)?, self.graph.scratch(&self.rows)?);
         self.map_into(CUDNN_POINTWISE_MUL, &[sums, one], mean_of_weights)?;
 
-        let products = self.pair(query, key)?;
-        let scores = self.map(CUDNN_POINTWISE_MUL, &[products, scale], self.scores)?;
+        let scores = self.scores(query, key, scale)?;
         let shifted = self.map(CUDNN_POINTWISE_SUB, &[scores, log_sum_exp], self.scores)?;
         let shifted = self.masked(shifted)?;
         let weights = self.map(CUDNN_POINTWISE_EXP, &[shifted], self.scores)?;

@@ -15,6 +15,18 @@ use crate::descriptor::Descriptor;
 use crate::descriptor::Value::{Addresses, Choice, Handle, Integers, Many, One};
 use crate::graph::{Graph, Home, identifier};
 
+const BARRED: [cudnnBackendNumericalNote_t; 8] = [
+    CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC,
+    CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
+    CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
+    // Transforms lose several bits, and spread one infinity or NaN beyond the windows that hold it.
+    CUDNN_NUMERICAL_NOTE_FFT,
+    CUDNN_NUMERICAL_NOTE_WINOGRAD,
+    CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
+    CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
+    CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13,
+];
+
 /// What an engine may do. It must always give the same bits each time, and add up in full precision.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
@@ -54,14 +66,8 @@ impl Rules {
         let engines =
             configuration.first_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)?;
         let Some(engine) = engines.first() else { return Ok(false) };
-        let is_barred = |note| match note {
-            CUDNN_NUMERICAL_NOTE_TENSOR_CORE => !self.allows_tensor_cores,
-            CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC
-            | CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS
-            | CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION => true,
-            // These spread one infinity or NaN beyond the windows that hold it.
-            CUDNN_NUMERICAL_NOTE_FFT | CUDNN_NUMERICAL_NOTE_WINOGRAD => true,
-            _ => false,
+        let is_barred = |note| {
+            BARRED.contains(&note) || (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !self.allows_tensor_cores)
         };
         let numerics = engine.choices(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)?;
         let behaviour = engine.choices(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE)?;

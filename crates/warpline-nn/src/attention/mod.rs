@@ -109,13 +109,14 @@ impl<R: Float> Job<R> {
     }
 
     fn by_library<T: Float>(&self, sources: &[Array<T>]) -> Option<Array<T>> {
-        let problem = self.problem;
-        if problem.is_empty() || self.bias.is_some() || self.thinning.is_some() || self.past > 0 {
+        let (problem, is_bias_traced) = (self.problem, self.bias.as_ref().is_some_and(Array::is_traced));
+        if problem.is_empty() || is_bias_traced || self.thinning.is_some() || self.past > 0 {
             return None;
         }
-        let (output, statistics) = library::forward(&problem, &constant(sources))?;
+        let bias = self.bias.as_ref().map(Array::cast);
+        let (output, statistics) = library::forward(&problem, &constant(sources), bias.as_ref())?;
         Some(self.fused(sources, &output, move |sources, output, of_output| {
-            library::backward(&problem, sources, output, &statistics, of_output)
+            library::backward(&problem, sources, bias.as_ref(), (output, &statistics), of_output)
         }))
     }
 

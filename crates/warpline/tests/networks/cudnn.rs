@@ -3,7 +3,7 @@
 mod gpu {
     use warpline::derivative::vjp;
     use warpline::nn::prelude::*;
-    use warpline::nn::{ConvOptions, conv2d};
+    use warpline::nn::{ConvOptions, DotProductAttention, conv2d};
     use warpline::prelude::*;
     use warpline::{Recorded, Result};
 
@@ -54,6 +54,7 @@ mod gpu {
             ([[4, 64, 15, 12], [32, 16, 3, 3]], plain.stride(2).groups(4).padding([[0, 1], [2, 1]]), 0),
             ([[3, 13, 9, 11], [7, 13, 3, 2]], plain.dilation([2, 3]).padding(2), 0),
             ([[2, 64, 8, 8], [48, 64, 1, 1]], plain.stride(3), 0),
+            ([[4, 3, 33, 32], [16, 3, 7, 7]], plain.stride(2).padding(3), 0),
             ([[2, 16, 8, 8], [16, 16, 3, 3]], plain, 1),
         ];
         for (shapes, options, skipped) in problems {
@@ -84,8 +85,9 @@ mod gpu {
         ((found.cast::<f64>() - wanted).norm() / wanted.norm()).item()
     }
 
+    /// With few channels and a stride, which cuDNN takes at any precision.
     fn normal_operands(device: &Device) -> (Operands<f32>, ConvOptions<2>) {
-        let (shapes, options) = ([[32, 64, 14, 14], [64, 64, 3, 3]], ConvOptions::new().padding(1));
+        let (shapes, options) = ([[32, 4, 28, 28], [64, 4, 5, 5]], ConvOptions::new().stride(2).padding(1));
         (drawn(shapes, options, device, |random, shape| random.normal(shape)), options)
     }
 
@@ -135,13 +137,117 @@ mod gpu {
         let (image, weight) =
             (Array::<f32>::ones([1100, 8, 3, 3], &device), Array::ones([8, 8, 3, 3], &device));
         let (image, weight) = (image.move_axis(1, -1).copy().eval()?.move_axis(-1, 1), weight.eval()?);
-        let work = |image: &Array<f32>| Ok(conv2d(image, &weight, None, options, &Pass::test()));
+        let work = |image: &Array<f32>| {
+            Ok(conv2d(image, &weight, None, options, &Pass::test().with_precision(Precision::Tf32)))
+        };
         let mut recorded = Recorded::new(work);
         for batch in 1..1100 {
             assert_eq!(work(&image.slice_axis(..batch, 0))?.to_vec()?, vec![72.0; 8 * batch]);
             if batch < 4 || batch % 100 == 99 {
                 assert_eq!(recorded.call(&image)?.to_vec()?, [72.0; 8 * 1100]);
             }
+        }
+        Ok(())
+    }
+
+    /// Attention and its three cotangents, against array operations in `f64`. The sizes are the batch, the heads, the
+    /// key heads, the queries, the keys, the depth and the values' depth.
+    fn attention_agrees<T: Float>(
+        sizes: [usize; 7],
+        is_causal: bool,
+        bias: Option<Array<f32>>,
+    ) -> Result<()> {
+        let ([batch, heads, key_heads, queries, keys, depth, value_depth], device) = (sizes, Device::auto()?);
+        let random = &mut Generator::new(9, &device);
+        let mut draw = |shape: [usize; 4]| random.normal::<f32>(shape).cast::<T>().cast::<f64>();
+        let given = vec![
+            draw([batch, heads, queries, depth]),
+            draw([batch, key_heads, keys, depth]),
+            draw([batch, key_heads, keys, value_depth]),
+            draw([batch, heads, queries, value_depth]),
+        ];
+        let bias = bias.map(|bias| bias.cast::<T>().cast::<f64>());
+        let work = |given: &Vec<Array<f64>>| Ok(attended::<T>(given, is_causal, bias.as_ref()));
+        let (found, replayed) = (work(&given)?, Recorded::new(work).call(&given)?);
+        for (which, wanted) in attended::<f64>(&given, is_causal, bias.as_ref()).iter().enumerate() {
+            let error = relative_error(&found[which], wanted)?;
+            assert!(error < T::EPSILON.to_f64(), "result {which} of {sizes:?} is off by {error}");
+            assert!(
+                found[which].to_vec()? == replayed[which].to_vec()?,
+                "result {which} of {sizes:?} has changed"
+            );
+        }
+        Ok(())
+    }
+
+    /// The cotangents of the first three arrays, given the fourth as the output's, and then the output.
+    fn attended<T: Float>(
+        given: &[Array<f64>],
+        is_causal: bool,
+        bias: Option<&Array<f64>>,
+    ) -> Vec<Array<f64>> {
+        let mask = if is_causal { Mask::<T>::causal() } else { Mask::none() };
+        let mask = bias.into_iter().fold(mask, |mask, bias| mask.adding(&bias.cast()));
+        let given: Vec<Array<T>> = given.iter().map(Array::cast).collect();
+        let attend = |all: &Vec<Array<T>>| {
+            DotProductAttention::new().attend(&all[0], &all[1], &all[2], &mask, &Pass::test())
+        };
+        let (output, pullback) = vjp(&given[..3].to_vec(), attend);
+        pullback.apply(&given[3]).iter().chain([&output]).map(Array::cast).collect()
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn attention_with_shared_keys_and_unequal_sizes_agrees_with_f64() -> Result<()> {
+        attention_agrees::<bf16>([4, 6, 2, 200, 384, 40, 24], false, None)?;
+        attention_agrees::<bf16>([4, 6, 6, 200, 333, 64, 64], false, None)?;
+        attention_agrees::<f16>([4, 4, 4, 301, 256, 128, 128], true, None)
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn attention_with_a_bias_agrees_with_f64() -> Result<()> {
+        let random = &mut Generator::new(1, &Device::auto()?);
+        attention_agrees::<bf16>([4, 4, 4, 256, 256, 64, 64], false, Some(random.normal([1, 4, 256, 256])))?;
+        attention_agrees::<f16>([4, 4, 2, 259, 261, 64, 64], true, Some(random.normal([4, 1, 259, 261])))
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn a_bias_may_have_any_axes_and_be_very_low() -> Result<()> {
+        let random = &mut Generator::new(1, &Device::auto()?);
+        for shape in [[1, 1, 256, 256], [4, 4, 256, 256], [1, 4, 1, 256], [4, 1, 256, 1]] {
+            attention_agrees::<bf16>([4, 4, 4, 256, 256, 64, 64], false, Some(random.normal(shape)))?;
+        }
+        let low = random.normal::<f32>([4, 1, 301, 301]) - 200.0;
+        attention_agrees::<bf16>([4, 4, 4, 301, 301, 64, 64], false, Some(low))
+    }
+
+    /// Each sequence has more of its first keys hidden, and the last has all.
+    fn left_padding(keys: usize) -> Result<Array<f32>> {
+        let bias = |at: usize| if at % keys < at / keys * keys / 3 { f32::NEG_INFINITY } else { 0.0 };
+        Array::from_slice(&(0..4 * keys).map(bias).collect::<Vec<_>>(), [4, 1, 1, keys], &Device::auto()?)
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn a_query_that_sees_no_key_gets_zeros() -> Result<()> {
+        attention_agrees::<bf16>([4, 4, 4, 256, 256, 64, 64], true, Some(left_padding(256)?))?;
+        attention_agrees::<f16>([4, 4, 4, 301, 301, 32, 32], false, Some(left_padding(301)?))
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn packed_heads_in_mixed_precision_agree_with_full_precision() -> Result<()> {
+        let random = &mut Generator::new(2, &Device::auto()?);
+        let layer = MultiHeadAttention::<f32>::new(192, 3, random).causal();
+        let (x, of_output) = (random.normal::<f32>([8, 250, 192]), random.normal::<f32>([8, 250, 192]));
+        let [found, wanted] = [Precision::Bf16, Precision::default()].map(|precision| {
+            let (output, pullback) = vjp(&x, |x| layer.forward(x, &Pass::test().with_precision(precision)));
+            [output, pullback.apply(&of_output)]
+        });
+        for (found, wanted) in found.iter().zip(wanted) {
+            assert!(relative_error(found, &wanted.cast())? < 0.015);
         }
         Ok(())
     }
