@@ -2,8 +2,9 @@
 
 use warpline_array::derivative::{Arrays, Replace};
 use warpline_array::extension::failed;
-use warpline_array::{Array, Together};
+use warpline_array::{Array, Together, Zip};
 use warpline_lang::{Element, Real};
+use warpline_macros::device_fn;
 use warpline_runtime::Device;
 
 use super::{Optimizer, Update};
@@ -88,6 +89,15 @@ fn succeed<T: Real>(tensor: &mut Tensor, values: &Array<T>, name: &str) {
         "an optimiser cannot change the shape of `{name}` or its moments from {from:?} to {to:?}"
     );
     *tensor = tensor.with_values(values).expect("parameters and moments are floats");
+}
+
+/// A moment's values, as a function of its parameter's. Of many results, the fuser puts those in one pass that have a
+/// value in common just beneath them, which two moments alone do not.
+fn beside<T: Real>(moment: &Array<T>, parameter: &Array<T>) -> Array<T> {
+    if moment.shape() != parameter.shape() {
+        return moment.clone();
+    }
+    (moment, parameter).map(device_fn!(|moment: T, _parameter: T| moment))
 }
 
 impl Moments {
@@ -259,7 +269,7 @@ impl Moments {
             );
             succeed(tensor, &update.parameter, name);
             for (moment, values) in history.moments.iter_mut().zip(&update.moments) {
-                succeed(moment, values, name);
+                succeed(moment, &beside(values, &update.parameter), name);
             }
         }
         next

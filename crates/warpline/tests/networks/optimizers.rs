@@ -179,3 +179,23 @@ fn an_updater_writes_in_place_and_its_memory_stays_flat() -> Result<()> {
     assert!(peak < 9 << 19, "four arrays of 1 MiB have taken {peak} bytes");
     Ok(())
 }
+
+#[test]
+fn a_parameter_and_its_moments_take_one_kernel() -> Result<()> {
+    fn step(optimizer: impl Optimizer, device: &Device) -> Result<f32> {
+        let model = Dense::new(3, 2, &mut Generator::new(1, device)).without_bias();
+        let loss = |model: &Dense, _: &Array<f32>, _: &Pass| model.weight.square().sum();
+        Trainer::new(model, optimizer, loss).step(&Array::ones([], device))?.item()
+    }
+    let (folder, mut options) = (tempfile::tempdir().unwrap(), warpline_runtime::backend::Options::default());
+    options.dump = Some(folder.path().to_owned());
+    // Each kernel leaves its IR and its PTX. The first step compiles all that is not the rule's own.
+    let (device, kernels) = (options.sanitizer(), || folder.path().read_dir().unwrap().count() / 2);
+    step(Sgd::new(0.1), &device)?;
+    let others = kernels();
+    step(AdaDelta::new(0.1), &device)?;
+    assert_eq!(kernels() - others, 1);
+    step(AdamW::new(0.1).with_amsgrad(), &device)?;
+    assert_eq!(kernels() - others, 3, "Adam has one more, for all the parameters' bias corrections");
+    Ok(())
+}
