@@ -77,8 +77,8 @@ unsafe fn recur_forward<C: Crew>(
                 let (parts, rough_tanh) =
                     ([input, array::from_fn(total)], |x: f32| rough_logistic(x + x).mul_add(2.0, -1.0));
                 (state, saved) = match is_rough {
-                    true => advance(kind, parts, state, |x| rough_logistic(x), rough_tanh),
-                    false => advance(kind, parts, state, |x| logistic(x), |x| x.tanh()),
+                    true => advance(kind, parts, state, rough_logistic, rough_tanh),
+                    false => advance(kind, parts, state, logistic, |x| x.tanh()),
                 };
             }
             if is_seated {

@@ -54,7 +54,7 @@ unsafe fn step_forward<R: Float>(
             course.at_time(seat, time, kind.gates()).read(projected),
             array::from_fn(|i| product[i] + bias[i]),
         ];
-        let (next, saved) = advance(kind, parts, state, |x| logistic(x), |x| x.tanh());
+        let (next, saved) = advance(kind, parts, state, logistic, |x| x.tanh());
         in_state.write(last, next);
         single.write(output, next);
         if !before.is_empty() {

@@ -188,8 +188,8 @@ impl Tiling {
         let column = block::index() % self.parts * self.groups + thread % self.groups;
         let fetch = |quad: usize, within: usize| {
             let row = (quad * self.slices + thread / self.groups) * 4 + within;
-            // SAFETY: the row and the column are within the matrix.
             if row < self.depth {
+                // SAFETY: the row and the column are within the matrix.
                 unsafe { *matrix.get_unchecked(row * self.parts * self.groups + column) }
             } else {
                 Four::splat(0.0)

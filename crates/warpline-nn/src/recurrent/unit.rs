@@ -94,9 +94,9 @@ impl Spread {
     ///
     /// They must be within the array.
     pub unsafe fn read<R: Float, const N: usize>(self, from: &[R]) -> [R; N] {
-        // SAFETY: the contract is the caller's.
         array::from_fn(|i| {
             if i < self.count {
+                // SAFETY: the contract is the caller's.
                 unsafe { *from.get_unchecked(self.start + i * self.stride) }
             } else {
                 R::ZERO

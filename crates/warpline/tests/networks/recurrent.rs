@@ -159,7 +159,8 @@ fn first_and_second_derivatives_match_finite_differences() -> Result<()> {
             point.1[1] = h.clone();
             grad(&point, function).0.parameter::<f64>("weight_hh_l0_reverse").unwrap().square().sum()
         })?;
-        let of_input = |x: &Array<f64>| function(&(point.0.clone(), [&[x.clone()], &point.1[1..]].concat()));
+        let of_input =
+            |x: &Array<f64>| function(&(point.0.clone(), [std::slice::from_ref(x), &point.1[1..]].concat()));
         let (x, tangent) = (&point.1[0], random.normal([3, 3, 2]));
         let change = (grad(x, of_input) * &tangent).sum().item()?;
         assert!((jvp(x, &tangent, of_input).1.item()? - change).abs() < 1e-10);
