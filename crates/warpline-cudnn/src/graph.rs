@@ -129,7 +129,7 @@ impl Graph {
             (CUDNN_ATTR_POINTWISE_MODE, Choice(CUDNN_TYPE_POINTWISE_MODE, mode)),
             (CUDNN_ATTR_POINTWISE_MATH_PREC, Choice(CUDNN_TYPE_DATA_TYPE, working)),
         ];
-        attributes.extend(axis.is_some().then(|| (CUDNN_ATTR_POINTWISE_AXIS, Integers(axis.as_slice()))));
+        attributes.extend(axis.and(Some((CUDNN_ATTR_POINTWISE_AXIS, Integers(axis.as_slice())))));
         let settings = Descriptor::new(CUDNN_BACKEND_POINTWISE_DESCRIPTOR, &attributes)?;
         let names = [
             CUDNN_ATTR_OPERATION_POINTWISE_XDESC,

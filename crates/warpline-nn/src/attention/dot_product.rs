@@ -140,7 +140,7 @@ impl DotProductAttention {
             narrows: pass.precision().narrows::<T>(),
             most_score_bytes: self.most_score_bytes,
         };
-        job.run(sources)
+        job.run(sources, mask.is_graded())
     }
 }
 

@@ -75,6 +75,11 @@ impl<T: Float> Mask<T> {
         self
     }
 
+    /// Whether it may change scores by other amounts than minus infinity.
+    pub(super) fn is_graded(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term, Term::Added(_)))
+    }
+
     /// The sum of its terms for scores of this shape, with their batch axes as one, and then three more.
     #[track_caller]
     pub(super) fn bias(&self, scores: &[usize]) -> Option<Array<T::__Real>> {

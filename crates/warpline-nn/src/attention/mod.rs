@@ -99,16 +99,17 @@ struct Job<R: Float> {
 
 impl<R: Float> Job<R> {
     /// The output, of shape `[batch, heads, queries, value_depth]`, from sources as for [`Problem::operands`].
-    fn run<T: Float<__Real = R>>(&self, sources: &[Array<T>]) -> Array<T> {
+    /// `is_graded` says whether the bias may have other values than zero and minus infinity.
+    fn run<T: Float<__Real = R>>(&self, sources: &[Array<T>], is_graded: bool) -> Array<T> {
         let from_library = if self.narrows {
-            self.by_library::<bf16>(&cast(sources)).map(|output| output.cast())
+            self.by_library::<bf16>(&cast(sources), is_graded).map(|output| output.cast())
         } else {
-            self.by_library(sources)
+            self.by_library(sources, is_graded)
         };
         from_library.unwrap_or_else(|| self.by_own(&cast(sources)).cast())
     }
 
-    fn by_library<T: Float>(&self, sources: &[Array<T>]) -> Option<Array<T>> {
+    fn by_library<T: Float>(&self, sources: &[Array<T>], is_graded: bool) -> Option<Array<T>> {
         let (problem, is_bias_traced) = (self.problem, self.bias.as_ref().is_some_and(Array::is_traced));
         if problem.is_empty() || is_bias_traced || self.thinning.is_some() || self.past > 0 {
             return None;
@@ -116,6 +117,11 @@ impl<R: Float> Job<R> {
         let bias = self.bias.as_ref().map(Array::cast);
         let (output, statistics) = library::forward(&problem, &constant(sources), bias.as_ref())?;
         Some(self.fused(sources, &output, move |sources, output, of_output| {
+            // The library keeps a row's greatest score and the logarithm of its sum in one `f32`. If a bias such as
+            // -1e9 is on all of the row, the logarithm is lost, and the weights would each come back as 1.
+            if is_graded {
+                return None;
+            }
             library::backward(&problem, sources, bias.as_ref(), (output, &statistics), of_output)
         }))
     }

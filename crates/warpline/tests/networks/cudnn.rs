@@ -150,13 +150,15 @@ mod gpu {
         Ok(())
     }
 
+    enum Term {
+        None,
+        Added(Array<f32>),
+        Allowed(Array<bool>),
+    }
+
     /// Attention and its three cotangents, against array operations in `f64`. The sizes are the batch, the heads, the
     /// key heads, the queries, the keys, the depth and the values' depth.
-    fn attention_agrees<T: Float>(
-        sizes: [usize; 7],
-        is_causal: bool,
-        bias: Option<Array<f32>>,
-    ) -> Result<()> {
+    fn attention_agrees<T: Float>(sizes: [usize; 7], is_causal: bool, term: Term) -> Result<()> {
         let ([batch, heads, key_heads, queries, keys, depth, value_depth], device) = (sizes, Device::auto()?);
         let random = &mut Generator::new(9, &device);
         let mut draw = |shape: [usize; 4]| random.normal::<f32>(shape).cast::<T>().cast::<f64>();
@@ -166,10 +168,10 @@ mod gpu {
             draw([batch, key_heads, keys, value_depth]),
             draw([batch, heads, queries, value_depth]),
         ];
-        let bias = bias.map(|bias| bias.cast::<T>().cast::<f64>());
-        let work = |given: &Vec<Array<f64>>| Ok(attended::<T>(given, is_causal, bias.as_ref()));
+        let term = if let Term::Added(bias) = term { Term::Added(bias.cast::<T>().cast()) } else { term };
+        let work = |given: &Vec<Array<f64>>| Ok(attended::<T>(given, is_causal, &term));
         let (found, replayed) = (work(&given)?, Recorded::new(work).call(&given)?);
-        for (which, wanted) in attended::<f64>(&given, is_causal, bias.as_ref()).iter().enumerate() {
+        for (which, wanted) in attended::<f64>(&given, is_causal, &term).iter().enumerate() {
             let error = relative_error(&found[which], wanted)?;
             assert!(error < T::EPSILON.to_f64(), "result {which} of {sizes:?} is off by {error}");
             assert!(
@@ -181,13 +183,13 @@ mod gpu {
     }
 
     /// The cotangents of the first three arrays, given the fourth as the output's, and then the output.
-    fn attended<T: Float>(
-        given: &[Array<f64>],
-        is_causal: bool,
-        bias: Option<&Array<f64>>,
-    ) -> Vec<Array<f64>> {
+    fn attended<T: Float>(given: &[Array<f64>], is_causal: bool, term: &Term) -> Vec<Array<f64>> {
         let mask = if is_causal { Mask::<T>::causal() } else { Mask::none() };
-        let mask = bias.into_iter().fold(mask, |mask, bias| mask.adding(&bias.cast()));
+        let mask = match term {
+            Term::None => mask,
+            Term::Added(bias) => mask.adding(&bias.cast()),
+            Term::Allowed(is_allowed) => mask.allowing(is_allowed),
+        };
         let given: Vec<Array<T>> = given.iter().map(Array::cast).collect();
         let attend = |all: &Vec<Array<T>>| {
             DotProductAttention::new().attend(&all[0], &all[1], &all[2], &mask, &Pass::test())
@@ -199,17 +201,25 @@ mod gpu {
     #[test]
     #[ignore = "needs a GPU"]
     fn attention_with_shared_keys_and_unequal_sizes_agrees_with_f64() -> Result<()> {
-        attention_agrees::<bf16>([4, 6, 2, 200, 384, 40, 24], false, None)?;
-        attention_agrees::<bf16>([4, 6, 6, 200, 333, 64, 64], false, None)?;
-        attention_agrees::<f16>([4, 4, 4, 301, 256, 128, 128], true, None)
+        attention_agrees::<bf16>([4, 6, 2, 200, 384, 40, 24], false, Term::None)?;
+        attention_agrees::<bf16>([4, 6, 6, 200, 333, 64, 64], false, Term::None)?;
+        attention_agrees::<f16>([4, 4, 4, 301, 256, 128, 128], true, Term::None)
     }
 
     #[test]
     #[ignore = "needs a GPU"]
     fn attention_with_a_bias_agrees_with_f64() -> Result<()> {
         let random = &mut Generator::new(1, &Device::auto()?);
-        attention_agrees::<bf16>([4, 4, 4, 256, 256, 64, 64], false, Some(random.normal([1, 4, 256, 256])))?;
-        attention_agrees::<f16>([4, 4, 2, 259, 261, 64, 64], true, Some(random.normal([4, 1, 259, 261])))
+        attention_agrees::<bf16>(
+            [4, 4, 4, 256, 256, 64, 64],
+            false,
+            Term::Added(random.normal([1, 4, 256, 256])),
+        )?;
+        attention_agrees::<f16>(
+            [4, 4, 2, 259, 261, 64, 64],
+            true,
+            Term::Added(random.normal([4, 1, 259, 261])),
+        )
     }
 
     #[test]
@@ -217,23 +227,27 @@ mod gpu {
     fn a_bias_may_have_any_axes_and_be_very_low() -> Result<()> {
         let random = &mut Generator::new(1, &Device::auto()?);
         for shape in [[1, 1, 256, 256], [4, 4, 256, 256], [1, 4, 1, 256], [4, 1, 256, 1]] {
-            attention_agrees::<bf16>([4, 4, 4, 256, 256, 64, 64], false, Some(random.normal(shape)))?;
+            attention_agrees::<bf16>([4, 4, 4, 256, 256, 64, 64], false, Term::Added(random.normal(shape)))?;
         }
         let low = random.normal::<f32>([4, 1, 301, 301]) - 200.0;
-        attention_agrees::<bf16>([4, 4, 4, 301, 301, 64, 64], false, Some(low))
+        attention_agrees::<bf16>([4, 4, 4, 301, 301, 64, 64], false, Term::Added(low))
     }
 
     /// Each sequence has more of its first keys hidden, and the last has all.
-    fn left_padding(keys: usize) -> Result<Array<f32>> {
-        let bias = |at: usize| if at % keys < at / keys * keys / 3 { f32::NEG_INFINITY } else { 0.0 };
-        Array::from_slice(&(0..4 * keys).map(bias).collect::<Vec<_>>(), [4, 1, 1, keys], &Device::auto()?)
+    fn left_padding(keys: usize) -> Result<Array<bool>> {
+        let is_allowed = |at: usize| at % keys >= at / keys * keys / 3;
+        Array::from_slice(
+            &(0..4 * keys).map(is_allowed).collect::<Vec<_>>(),
+            [4, 1, 1, keys],
+            &Device::auto()?,
+        )
     }
 
     #[test]
     #[ignore = "needs a GPU"]
     fn a_query_that_sees_no_key_gets_zeros() -> Result<()> {
-        attention_agrees::<bf16>([4, 4, 4, 256, 256, 64, 64], true, Some(left_padding(256)?))?;
-        attention_agrees::<f16>([4, 4, 4, 301, 301, 32, 32], false, Some(left_padding(301)?))
+        attention_agrees::<bf16>([4, 4, 4, 256, 256, 64, 64], true, Term::Allowed(left_padding(256)?))?;
+        attention_agrees::<f16>([4, 4, 4, 301, 301, 32, 32], false, Term::Allowed(left_padding(301)?))
     }
 
     #[test]
