@@ -1,7 +1,7 @@
 //! Attention as two batches of products with a softmax between them, on any device and to any order of derivative.
 
-use warpline_array::derivative::{recompute, with_adjoint, with_rule};
-use warpline_array::extension::{allows_tf32, positions};
+use warpline_array::derivative::{vjp, with_adjoint, with_rule};
+use warpline_array::extension::{allows_tf32, evaluate_all, positions};
 use warpline_array::{Array, Keep, with_tf32};
 use warpline_lang::Float;
 
@@ -29,11 +29,27 @@ pub(super) fn attend<R: Float>(job: &Job<R>, sources: &[Array<R>]) -> Array<R> {
         let piece =
             Job { problem: Problem { queries, keys, ..job.problem }, past, bias: None, thinning, ..*job };
         let inputs = ([query, key.slice_axis(..keys, 2), value.slice_axis(..keys, 2)], bias);
-        recompute(&inputs, move |(operands, bias)| {
-            at_once(&Job { bias: bias.clone(), ..piece.clone() }, operands.each_ref())
-        })
+        recomputed(piece, &inputs)
     });
     Array::concatenate(pieces.collect::<Vec<_>>(), 2)
+}
+
+/// Queries, keys and values, and a bias.
+type Piece<R> = ([Array<R>; 3], Option<Array<R>>);
+
+/// [`at_once`], keeping no scores for the derivative.
+fn recomputed<R: Float>(job: Job<R>, piece: &Piece<R>) -> Array<R> {
+    let attend = move |(operands, bias): &Piece<R>| {
+        at_once(&Job { bias: bias.clone(), ..job.clone() }, operands.each_ref())
+    };
+    let constants =
+        (piece.0.each_ref().map(Array::stop_gradient), piece.1.as_ref().map(Array::stop_gradient));
+    with_rule("attention", piece, &attend(&constants), move |piece, _, of_output| {
+        let cotangents = vjp(piece, &attend).1.apply(of_output);
+        // Left lazy, every piece's scores would wait between the queries' cotangent and the keys'.
+        evaluate_all(&cotangents)?;
+        Ok(cotangents)
+    })
 }
 
 /// The queries have been scaled.

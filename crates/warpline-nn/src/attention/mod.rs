@@ -156,7 +156,9 @@ impl<R: Float> Job<R> {
         output: &Array<T>,
         backward: impl Fn(&[Array<T>], &Array<T>, &Array<T>) -> Option<Vec<Array<T>>> + Send + Sync + 'static,
     ) -> Array<T> {
-        let job = self.clone();
+        // A kernel's dropout is one draw for all the scores, and pieces would each have their own.
+        let most_score_bytes = if self.thinning.is_some() { usize::MAX } else { self.most_score_bytes };
+        let job = Self { most_score_bytes, ..self.clone() };
         with_rule("attention", &sources.to_vec(), output, move |sources, output, of_output| {
             let through = |way: fn(&Self, &[Array<R>]) -> Array<R>| {
                 vjp(sources, |sources| way(&job, &cast(sources)).cast()).1.apply(of_output)

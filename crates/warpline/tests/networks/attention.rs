@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use warpline::Result;
-use warpline::derivative::{check_gradient, vjp};
+use warpline::derivative::{check_gradient, jvp, vjp};
 use warpline::nn::DotProductAttention;
 use warpline::nn::prelude::*;
 use warpline::prelude::*;
@@ -80,8 +80,9 @@ fn attention_has_two_derivatives_with_dropout_and_in_pieces() -> Result<()> {
         let (mask, pass) = (Mask::causal_after(1).adding(bias), Pass::train(&mut random.clone()));
         attention.attend(query, key, value, &mask, &pass).square().sum()
     };
+    check_gradient(&inputs, |inputs| loss(inputs, usize::MAX))?;
     check_gradient(&inputs, |inputs| loss(inputs, 320))?;
-    check_gradient(&inputs, |inputs| grad(inputs, |inputs| loss(inputs, usize::MAX))[1].square().sum())
+    check_gradient(&inputs, |inputs| grad(inputs, |inputs| loss(inputs, 320))[1].square().sum())
 }
 
 /// A device that runs the fused kernels.
@@ -167,6 +168,18 @@ fn fused_kernels_agree_with_array_operations() -> Result<()> {
         let mask = Mask::none().allowing(&Generator::new(6, inputs[0].device()).bernoulli([65, 5], 0.5));
         attention.with_dropout(0.2).attend(&inputs[0], &inputs[1], &inputs[2], &mask, pass)
     })
+}
+
+#[test]
+fn a_tangent_has_the_fused_kernels_dropout() -> Result<()> {
+    let mut random = Generator::new(10, &tiling_device()?);
+    let (x, pass) = (random.normal::<f32>([16, 4]), Pass::train(&mut random).with_precision(Precision::Tf32));
+    // The limit admits a byte for each score, and not four.
+    let attention = DotProductAttention::new().with_dropout(0.5).with_memory_limit(512);
+    let (output, tangent) = jvp(&x, &x, |value| attention.attend(&x, &x, value, &Mask::none(), &pass));
+    // It is linear in the values.
+    assert!(tangent.allclose(&output, 1e-2, 1e-2)?);
+    Ok(())
 }
 
 mod gpu {
