@@ -43,7 +43,7 @@ impl<'a> Request<'a> {
         input: &[usize],
         weight: &[usize],
         bias: Option<&[usize]>,
-    ) -> (Geometry, Option<Vec<[usize; 2]>>) {
+    ) -> (Geometry, Option<Widths>) {
         match self.try_geometry(input, weight, bias) {
             Ok(found) => found,
             Err([problem, help]) => panic!(
@@ -59,7 +59,7 @@ impl<'a> Request<'a> {
         input: &[usize],
         weight: &[usize],
         bias: Option<&[usize]>,
-    ) -> Result<(Geometry, Option<Vec<[usize; 2]>>), Refusal> {
+    ) -> Result<(Geometry, Option<Widths>), Refusal> {
         let (rank, groups) = (self.rank(), self.groups);
         self.check_channels(input, weight, bias)?;
         let ones = [1; 3];
@@ -199,6 +199,9 @@ impl<'a> Request<'a> {
         Ok(((padded - span) / stride + 1, padding))
     }
 }
+
+/// The padding before and after each axis.
+type Widths = Vec<[usize; 2]>;
 
 /// What is wrong, and what to do.
 type Refusal = [String; 2];

@@ -1,5 +1,7 @@
 //! A geometry as our kernels see it, and their accesses to four channels at once.
 
+#![allow(clippy::needless_range_loop, reason = "the index is also that of an address")]
+
 use std::array;
 
 use warpline_array::extension::shape_error;
