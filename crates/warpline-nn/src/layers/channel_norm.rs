@@ -1,7 +1,7 @@
 //! The norms that have a scale and a shift for each channel: batch, instance and group norm.
 
 use warpline_array::Array;
-use warpline_lang::{Float, Real};
+use warpline_lang::Float;
 use warpline_runtime::Device;
 
 use crate::layer::Layer;
@@ -198,7 +198,7 @@ struct Operands<R> {
     parameters: [Array<R>; 2],
 }
 
-impl<R: Real> Operands<R> {
+impl<R: Float> Operands<R> {
     #[track_caller]
     fn new(
         layer: &'static str,

@@ -1,8 +1,10 @@
 //! Calls of the CPU's own loops, for `f32` and `f64`.
 
+use std::any::TypeId;
+
 use warpline_array::Array;
 use warpline_array::extension::{Call, Memory, Place, Several, for_each_index, lazy};
-use warpline_lang::{Element, Float, Real};
+use warpline_lang::{Element, Float};
 use warpline_nn_host::spatial::{Axis, Loops};
 use warpline_runtime::{Device, Result};
 
@@ -10,7 +12,8 @@ use super::Window;
 
 /// Whether the loops are for this array. The sanitizer is there to run what a GPU does.
 pub(super) fn takes<T: Float>(array: &Array<T>) -> bool {
-    size_of::<T>() >= size_of::<f32>() && !array.device().is_gpu() && !array.device().is_sanitizer()
+    let is_plain = [TypeId::of::<f32>(), TypeId::of::<f64>()].contains(&TypeId::of::<T>());
+    is_plain && !array.device().is_gpu() && !array.device().is_sanitizer()
 }
 
 /// Loops that read some contiguous arrays, and fill others.
@@ -78,7 +81,7 @@ impl Job for ChannelSums {
 }
 
 impl ChannelSums {
-    fn of<R: Real>(operands: &[&Array<R>]) -> [Array<R>; 2] {
+    fn of<R: Float>(operands: &[&Array<R>]) -> [Array<R>; 2] {
         let (job @ Self([samples, _, channels, _]), count) = (Self(operands[0].dims()), operands.len());
         let operands: Vec<_> = operands.iter().map(|&operand| operand as _).collect();
         let work = Several::new("a norm's sums", &operands, false, move |inputs, outputs| {
@@ -95,12 +98,12 @@ impl ChannelSums {
 }
 
 /// The mean and the variance of each channel of each sample.
-pub(super) fn moments<R: Real>(input: &Array<R>) -> [Array<R>; 2] {
+pub(super) fn moments<R: Float>(input: &Array<R>) -> [Array<R>; 2] {
     ChannelSums::of(&[input])
 }
 
 /// For each channel of each sample, the sums of `factors` and of `factors × (values - means)`.
-pub(super) fn sums<R: Real>(factors: &Array<R>, values: &Array<R>, means: &Array<R>) -> [Array<R>; 2] {
+pub(super) fn sums<R: Float>(factors: &Array<R>, values: &Array<R>, means: &Array<R>) -> [Array<R>; 2] {
     ChannelSums::of(&[factors, values, means])
 }
 
@@ -118,7 +121,7 @@ impl Job for Combination {
 }
 
 /// `(input - mean) × slope + offset`, with those three for each channel, plus the product of a like pair.
-pub(super) fn combined<R: Real>(
+pub(super) fn combined<R: Float>(
     input: &Array<R>,
     terms: [&Array<R>; 3],
     more: Option<[&Array<R>; 2]>,
@@ -206,7 +209,7 @@ impl Job for Banded {
 }
 
 /// The product of a banded matrix with the middle axis of `[outer, columns, inner]`.
-pub(super) fn banded<R: Real>(
+pub(super) fn banded<R: Float>(
     input: &Array<R>,
     starts: &Array<usize>,
     weights: &Array<R>,

@@ -6,7 +6,7 @@
 use warpline_array::Array;
 use warpline_array::derivative::with_adjoint;
 use warpline_array::extension::{lazy, unwritten};
-use warpline_lang::{Float, Real, grid};
+use warpline_lang::{Float, grid};
 use warpline_macros::{DeviceType, device, device_fn, kernel};
 use warpline_runtime::Device;
 
@@ -176,7 +176,7 @@ impl Band {
     }
 
     /// The product along the middle axis of `[outer, columns, inner]`.
-    fn times<R: Real>(self, input: &Array<R>) -> Array<R> {
+    fn times<R: Float>(self, input: &Array<R>) -> Array<R> {
         let ([outer, columns, inner], (starts, weights)) = (input.dims(), self.tables(input.device()));
         let (shape, width) = ([outer, self.rows(), inner], weights.shape()[1]);
         let output = lazy(
@@ -204,7 +204,7 @@ impl Band {
 
 /// A weight of zero is no part of the band, and its column need not exist.
 #[kernel]
-fn multiply_band<R: Real>(
+fn multiply_band<R: Float>(
     input: &[R],
     starts: &[usize],
     weights: &[R],
@@ -239,7 +239,7 @@ pub(crate) fn resample<T: Float>(input: &Array<T>, maps: &[Resampling]) -> Array
     in_turn(input.cast::<T::__Real>(), maps).cast()
 }
 
-fn in_turn<R: Real>(mut values: Array<R>, maps: &[Resampling]) -> Array<R> {
+fn in_turn<R: Float>(mut values: Array<R>, maps: &[Resampling]) -> Array<R> {
     // For each axis, how many neighbours are averaged, and how often each is then repeated.
     let (mut averaged, mut repeated, mut bands) = ([1; 3], [1; 3], Vec::new());
     for (axis, &map) in (3 - maps.len()..).zip(maps) {

@@ -3,10 +3,12 @@
 //! An input is `[samples, before, channels, after]`. The forward pass reads it once for the statistics, and the rest
 //! fuses into what comes next. The rule reads it once for two sums, and once for its cotangent.
 
+use std::any::TypeId;
+
 use warpline_array::derivative::with_rule;
 use warpline_array::extension::Several;
 use warpline_array::{Array, Keep, Together};
-use warpline_lang::Real;
+use warpline_lang::Float;
 
 use super::native;
 
@@ -21,25 +23,35 @@ pub(crate) struct Statistics<R> {
 }
 
 /// Each group's mean, its variance, and the reciprocal of its deviation.
-fn moments<R: Real>(input: &Array<R>, groups: usize, epsilon: f64) -> [Array<R>; 3] {
+fn moments<R: Float>(input: &Array<R>, groups: usize, epsilon: f64) -> [Array<R>; 3] {
     let [samples, before, channels, after] = input.dims();
     let input = input.reshape([samples, before, groups, channels / groups * after]);
-    let with_inverse = move |[mean, variance]: [Array<R>; 2]| {
-        let inverse = (&variance + R::from_f64(epsilon)).rsqrt();
-        [mean, variance, inverse]
-    };
     if native::takes(&input) && !input.is_traced() {
-        return with_inverse(native::moments(&input));
+        with_inverse(native::moments(&input), epsilon)
+    } else if TypeId::of::<R>() == TypeId::of::<f32>() {
+        summed_in::<f64, R>(&input, epsilon)
+    } else {
+        summed_in::<R, R>(&input, epsilon)
     }
-    // Distances from one of the values keep their digits far from zero, and `f64` keeps them if that is an outlier.
+}
+
+fn with_inverse<R: Float>([mean, variance]: [Array<R>; 2], epsilon: f64) -> [Array<R>; 3] {
+    let inverse = (&variance + R::from_f64(epsilon)).rsqrt();
+    [mean, variance, inverse]
+}
+
+/// [`moments`] of `[samples, before, groups, after]`, from sums in the type `W`.
+fn summed_in<W: Float, R: Float>(input: &Array<R>, epsilon: f64) -> [Array<R>; 3] {
+    let [samples, before, groups, after] = input.dims();
+    // Distances from one of the values keep their digits far from zero, and a wide type keeps them if that is an outlier.
     // Their two sums share a pass, and need no division for each element, as a running mean would.
-    let origin = input.stop_gradient().slice_axis(..1, 1).slice_axis(..1, 3).cast::<f64>();
-    let (distances, share) = (input.cast::<f64>() - &origin, (samples * groups) as f64 / input.len() as f64);
+    let origin = input.stop_gradient().slice_axis(..1, 1).slice_axis(..1, 3).cast::<W>();
+    let (distances, share) = (input.cast::<W>() - &origin, W::from_f64(((before * after) as f64).recip()));
     let sums = [distances.sum_axis(ALONG), distances.square().sum_axis(ALONG), origin];
-    let finish = move |[distances, squares, origin]: [Array<f64>; 3]| {
+    let finish = move |[distances, squares, origin]: [Array<W>; 3]| {
         let distance = distances * share;
-        let variance = (squares * share - distance.square()).maximum(0.0);
-        with_inverse([(origin + distance).cast(), variance.cast()])
+        let variance = (squares * share - distance.square()).maximum(W::ZERO);
+        with_inverse([(origin + distance).cast(), variance.cast()], epsilon)
     };
     if input.is_traced() {
         return finish(sums);
@@ -60,7 +72,7 @@ fn moments<R: Real>(input: &Array<R>, groups: usize, epsilon: f64) -> [Array<R>;
 }
 
 /// `(input - mean) × slope + offset`, with those three for each channel, plus the product of a like pair.
-fn combined<R: Real>(input: &Array<R>, terms: [&Array<R>; 3], more: Option<[&Array<R>; 2]>) -> Array<R> {
+fn combined<R: Float>(input: &Array<R>, terms: [&Array<R>; 3], more: Option<[&Array<R>; 2]>) -> Array<R> {
     let mut all = terms.into_iter().chain(more.into_iter().flatten());
     if native::takes(input) && !input.is_traced() && !all.any(Array::is_traced) {
         return native::combined(input, terms, more);
@@ -70,13 +82,13 @@ fn combined<R: Real>(input: &Array<R>, terms: [&Array<R>; 3], more: Option<[&Arr
 }
 
 /// Each group's value, for each of its channels.
-fn spread<R: Real>(values: &Array<R>, channels: usize) -> Array<R> {
+fn spread<R: Float>(values: &Array<R>, channels: usize) -> Array<R> {
     let groups = values.shape()[2];
     if groups == channels { values.clone() } else { values.repeat(channels / groups, 2) }
 }
 
 /// For each channel, the sum over its group.
-fn group_sums<R: Real>(values: Array<R>, groups: usize) -> Array<R> {
+fn group_sums<R: Float>(values: Array<R>, groups: usize) -> Array<R> {
     let [samples, _, channels, _] = values.dims();
     if groups == channels {
         return values;
@@ -86,7 +98,7 @@ fn group_sums<R: Real>(values: Array<R>, groups: usize) -> Array<R> {
 
 /// The output and the statistics, which have no derivative, of an input that is not empty. The parameters are the weight
 /// and the bias, as `[1, 1, channels, 1]`.
-pub(crate) fn standardize<R: Real>(
+pub(crate) fn standardize<R: Float>(
     input: &Array<R>,
     parameters: &[Array<R>; 2],
     groups: usize,
@@ -107,7 +119,7 @@ pub(crate) fn standardize<R: Real>(
 }
 
 /// Those of the input, the weight and the bias. The last two are for each sample.
-fn cotangents<R: Real>(
+fn cotangents<R: Float>(
     input: &Array<R>,
     weight: &Array<R>,
     [mean, inverse]: &[Array<R>; 2],

@@ -8,6 +8,7 @@ use warpline::prelude::*;
 
 use crate::cases::{Case, Cases};
 
+type Order<T> = fn(&Array<T>) -> Array<T>;
 type Forward<'a, T> = &'a dyn Fn(&Array<T>, &Pass) -> Array<T>;
 
 fn cases() -> Result<Cases> {
@@ -20,14 +21,12 @@ fn channels_last<T: Float>(x: &Array<T>) -> Array<T> {
 }
 
 /// Only `f64` is tried in both orders, since no index depends on the type.
-fn orders<T: Float>() -> Vec<fn(&Array<T>) -> Array<T>> {
+fn orders<T: Float>() -> Vec<Order<T>> {
     if size_of::<T>() == 8 { vec![Array::clone, channels_last] } else { vec![channels_last] }
 }
 
 fn check_norm<T: Float>(case: &Case<'_>, norm: &impl Layer<Array<T>, Output = Array<T>>) -> Result<()> {
-    let check = |order: fn(&Array<T>) -> Array<T>| {
-        case.check(norm, |norm, x, pass| vec![norm.forward(&order(&x[0]), pass)])
-    };
+    let check = |order: Order<T>| case.check(norm, |norm, x, pass| vec![norm.forward(&order(&x[0]), pass)]);
     orders().into_iter().try_for_each(check)
 }
 
@@ -55,9 +54,7 @@ fn norms_agree_with_pytorch() -> Result<()> {
 }
 
 fn check<T: Float>(cases: &Cases, name: &str, layer: Forward<'_, T>) -> Result<()> {
-    let check = |order: fn(&Array<T>) -> Array<T>| {
-        cases.case(name).check_function(&|x| layer(&order(&x[0]), &Pass::test()))
-    };
+    let check = |order: Order<T>| cases.case(name).check_function(&|x| layer(&order(&x[0]), &Pass::test()));
     orders().into_iter().try_for_each(check)
 }
 
