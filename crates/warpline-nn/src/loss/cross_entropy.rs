@@ -3,7 +3,7 @@
 use warpline_array::derivative::with_rule;
 use warpline_array::extension::{expect_one_device, positions, resolve_axis};
 use warpline_array::{Array, Keep, Zip};
-use warpline_lang::{Float, Integer, Number, Real, Scalar};
+use warpline_lang::{Float, Integer, Number, Scalar};
 use warpline_macros::{DeviceType, device_fn};
 
 use super::Reduction;
@@ -183,13 +183,13 @@ impl CrossEntropy {
 
     /// Each value times its class's weight.
     #[track_caller]
-    fn weighted<R: Real>(&self, values: Array<R>, axis: isize) -> Array<R> {
+    fn weighted<R: Float>(&self, values: Array<R>, axis: isize) -> Array<R> {
         let Some(weights) = &self.weights else { return values };
         weights.cast::<R>().reshape(along(values.ndim(), axis, weights.len())) * values
     }
 
     #[track_caller]
-    fn of_logarithms<R: Real, I: Integer>(&self, logarithms: &Array<R>, labels: &Labels<I>) -> Array<R> {
+    fn of_logarithms<R: Float, I: Integer>(&self, logarithms: &Array<R>, labels: &Labels<I>) -> Array<R> {
         let (axis, smoothing) = (labels.axis, self.smoothing);
         let own = labels.marks(&labels.checked()).if_else(logarithms, R::ZERO).sum_axis(Keep(axis));
         let spread = (smoothing > 0.0).then(|| {
@@ -201,7 +201,7 @@ impl CrossEntropy {
 
     /// The result, from each label's loss before it is weighted, and from what smoothing adds to that.
     #[track_caller]
-    fn over_labels<R: Real, I: Integer>(
+    fn over_labels<R: Float, I: Integer>(
         &self,
         mut losses: Array<R>,
         spread: Option<Array<R>>,

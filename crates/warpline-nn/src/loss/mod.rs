@@ -107,8 +107,8 @@ losses! {
     #[doc(alias = "smooth_l1_loss")]
     fn huber(predictions, targets, delta);
 
-    /// The mean of `-t ln p - (1 - t) ln(1 - p)`, with each logarithm at least -100, as in PyTorch. A probability that is not
-    /// from 0 to 1 panics on the device. [`binary_cross_entropy_with_logits`] is more accurate.
+    /// The mean of `-t ln p - (1 - t) ln(1 - p)`, with each logarithm at least -100, as in PyTorch. A probability or a target
+    /// outside 0 to 1 panics on the device. [`binary_cross_entropy_with_logits`] is more accurate.
     fn binary_cross_entropy(probabilities, targets);
 
     /// [`binary_cross_entropy`] of the logits' sigmoid, which is stable however great they are.

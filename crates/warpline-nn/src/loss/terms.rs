@@ -1,22 +1,22 @@
 //! The terms of the losses that compare two arrays of one shape.
 
 use warpline_array::{Array, Zip};
-use warpline_lang::{Float, Real};
+use warpline_lang::Float;
 use warpline_macros::{device, device_fn};
 
 use crate::activation::Activations;
 use crate::activation::curves::{gated, sigmoid, softplus};
 
-pub fn mse<T: Real>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
+pub fn mse<T: Float>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
     (predictions - targets).square()
 }
 
-pub fn mae<T: Real>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
+pub fn mae<T: Float>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
     (predictions - targets).map(device_fn!(|difference: T| difference.abs()))
 }
 
 #[track_caller]
-pub fn huber<T: Real>(predictions: &Array<T>, targets: &Array<T>, delta: f64) -> Array<T> {
+pub fn huber<T: Float>(predictions: &Array<T>, targets: &Array<T>, delta: f64) -> Array<T> {
     assert!(delta > 0.0, "the delta of `huber` must be over 0, and is {delta}");
     let (delta, half) = (T::from_f64(delta), T::from_f32(0.5));
     (predictions - targets).map(device_fn!(|difference: T| {
@@ -28,10 +28,14 @@ pub fn huber<T: Real>(predictions: &Array<T>, targets: &Array<T>, delta: f64) ->
     }))
 }
 
-/// `ln p` and `ln(1 - p)`, kept finite.
+/// `ln p` and `ln(1 - p)`, kept finite, once both arguments have been checked.
 #[device]
 #[allow(dead_code)]
-fn logarithms<T: Float>(probability: T) -> (T, T) {
+fn logarithms<T: Float>(probability: T, target: T) -> (T, T) {
+    assert!(
+        (target >= T::ZERO && target <= T::ONE) || target.is_nan(),
+        "`binary_cross_entropy` got {target} for a target, which must be from 0 to 1"
+    );
     assert!(
         (probability >= T::ZERO && probability <= T::ONE) || probability.is_nan(),
         "`binary_cross_entropy` got {probability} for a probability; for logits, use `binary_cross_entropy_with_logits`"
@@ -44,7 +48,7 @@ fn logarithms<T: Float>(probability: T) -> (T, T) {
 #[derivative(of_probability_slopes::twin::<T>)]
 #[allow(dead_code)]
 fn of_probability<T: Float>(probability: T, target: T) -> T {
-    let (own, other) = logarithms(probability);
+    let (own, other) = logarithms(probability, target);
     (target - T::ONE) * other - target * own
 }
 
@@ -52,14 +56,14 @@ fn of_probability<T: Float>(probability: T, target: T) -> T {
 #[device]
 #[allow(dead_code)]
 fn of_probability_slopes<T: Float>(probability: T, target: T, _: T) -> [T; 2] {
-    let (own, other) = logarithms(probability);
+    let (own, other) = logarithms(probability, target);
     [
         (probability - target) / (probability * (T::ONE - probability)).max(T::from_f32(1e-12).cast()),
         other - own,
     ]
 }
 
-pub fn binary_cross_entropy<T: Real>(probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
+pub fn binary_cross_entropy<T: Float>(probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
     (probabilities, targets).map(device_fn!(|probability: T, target: T| of_probability(probability, target)))
 }
 
@@ -77,13 +81,13 @@ fn of_logit_slopes<T: Float>(logit: T, target: T, _: T) -> [T; 2] {
     [sigmoid(logit) - target, -logit]
 }
 
-pub fn binary_cross_entropy_with_logits<T: Real>(logits: &Array<T>, targets: &Array<T>) -> Array<T> {
+pub fn binary_cross_entropy_with_logits<T: Float>(logits: &Array<T>, targets: &Array<T>) -> Array<T> {
     (logits, targets).map(device_fn!(|logit: T, target: T| of_logit(logit, target)))
 }
 
 /// The factor of a focal loss, from the chance of a wrong answer.
 #[track_caller]
-pub fn focus<T: Real>(chances: &Array<T>, gamma: f64) -> Array<T> {
+pub fn focus<T: Float>(chances: &Array<T>, gamma: f64) -> Array<T> {
     assert!(
         (0.0..f64::INFINITY).contains(&gamma),
         "the gamma of a focal loss must be finite and at least 0, and is {gamma}"
@@ -93,13 +97,13 @@ pub fn focus<T: Real>(chances: &Array<T>, gamma: f64) -> Array<T> {
 }
 
 #[track_caller]
-pub fn binary_focal<T: Real>(logits: &Array<T>, targets: &Array<T>, gamma: f64) -> Array<T> {
+pub fn binary_focal<T: Float>(logits: &Array<T>, targets: &Array<T>, gamma: f64) -> Array<T> {
     let chances = targets * (-logits).sigmoid() - (targets - T::ONE) * logits.sigmoid();
     focus(&chances, gamma) * binary_cross_entropy_with_logits(logits, targets)
 }
 
 #[track_caller]
-pub fn kl_divergence<T: Real>(log_probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
+pub fn kl_divergence<T: Float>(log_probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
     let term = device_fn!(|given: T, target: T| if target == T::ZERO {
         T::ZERO
     } else {
@@ -108,16 +112,16 @@ pub fn kl_divergence<T: Real>(log_probabilities: &Array<T>, targets: &Array<T>) 
     (log_probabilities, targets).map(term).sum_axis(-1)
 }
 
-pub fn hinge<T: Real>(scores: &Array<T>, signs: &Array<T>) -> Array<T> {
+pub fn hinge<T: Float>(scores: &Array<T>, signs: &Array<T>) -> Array<T> {
     (-(scores * signs) + T::ONE).relu()
 }
 
-pub fn poisson<T: Real>(log_rates: &Array<T>, counts: &Array<T>) -> Array<T> {
+pub fn poisson<T: Float>(log_rates: &Array<T>, counts: &Array<T>) -> Array<T> {
     log_rates.exp() - counts * log_rates
 }
 
 #[track_caller]
-pub fn cosine_distance<T: Real>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
+pub fn cosine_distance<T: Float>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
     // PyTorch's guard against a length of zero.
     let guard = T::from_f64(1e-12);
     let scales =
@@ -126,7 +130,7 @@ pub fn cosine_distance<T: Real>(predictions: &Array<T>, targets: &Array<T>) -> A
 }
 
 #[track_caller]
-pub fn dice<T: Real>(probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
+pub fn dice<T: Float>(probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
     let shape = probabilities.shape();
     assert!(
         shape.len() > 1,

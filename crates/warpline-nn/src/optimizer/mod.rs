@@ -64,6 +64,9 @@ pub use self::updater::Updater;
 ///
 /// `T` is `f64` for a model that has such parameters, and otherwise `f32`, so 16-bit parameters have `f32` moments. A
 /// trainer records the rule once and replays it, so only the learning rate may change on the host.
+///
+/// A parameter that the loss does not reach has a gradient of zero, so weight decay and momentum still move it, where
+/// PyTorch would skip it. To leave it as it is, [`freeze`](crate::nn::Module::freeze) it.
 pub trait Optimizer: Clone {
     /// What a checkpoint calls the rule.
     fn name(&self) -> &str;

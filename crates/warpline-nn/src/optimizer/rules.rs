@@ -423,6 +423,7 @@ adam! {
 
 adam! {
     /// [`Adam`] with a weight decay that bypasses the averages: each step first takes `rate · decay · p` off `p`.
+    /// That includes a parameter that the loss does not reach, unless it is frozen.
     AdamW "AdamW", 0.01, |self, update| {
         if update.decays {
             update.parameter = &update.parameter - &update.parameter * T::from_f64(self.rates.weight_decay) * update.rate;

@@ -15,9 +15,9 @@ use crate::module::{Entry, Module, Role, entries};
 /// [`Optimizer`] has an example. A [`Trainer`](crate::nn::Trainer) is faster, since it replays the whole step.
 #[derive(Clone)]
 pub struct Updater<O> {
-    optimizer: O,
-    moments: Moments,
-    steps: u64,
+    pub(crate) optimizer: O,
+    pub(crate) moments: Moments,
+    pub(crate) steps: u64,
 }
 
 impl<O: Optimizer> Updater<O> {

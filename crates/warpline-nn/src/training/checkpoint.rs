@@ -1,4 +1,4 @@
-//! A trainer in a safetensors file.
+//! A trainer, or an updater with its model, in a safetensors file.
 //!
 //! The model's tensors have their own names, so that `Module::load` reads them. The rest are tensors too, so that checksums
 //! cover them. Version 1 has these after `__trainer__.`, and the optimiser's name in the metadata `warpline.optimizer`:
@@ -25,7 +25,7 @@ use crate::files::{
     LoadOptions, SafetensorsReader, TRAINER_PREFIX, file_error, load_entries, quoted, save_entries,
 };
 use crate::module::{Entry, Module, Role, Tensor, entries, with_entries};
-use crate::optimizer::{Moments, Optimizer};
+use crate::optimizer::{Moments, Optimizer, Updater};
 
 const OPTIMIZER_KEY: &str = "warpline.optimizer";
 const MOMENTS: &str = "__trainer__.optimizer.";
@@ -58,18 +58,46 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     /// As for [`Module::load`], and if the file has only a model, or another optimiser's state. The trainer is then as it was.
     #[doc(alias = "resume")]
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, model) = (path.as_ref(), self.model());
-        let mut reader = SafetensorsReader::open(path)?;
-        check_optimizer(path, &reader, self.optimizer.name())?;
-        let Counters { steps, random, history } = Counters::read(path, &mut reader)?;
-        let (arrays, _) = load_entries(&reader, entries(model), &LoadOptions::new())?;
-        let blank = Moments::new(&self.optimizer, &with_entries(model, trained_in(&reader, arrays.clone())));
-        let moments = read_moments(path, &reader, &blank)?;
-        let random = Generator::from_state(random, &self.device);
-        *self.progress.state_mut() = (with_entries(model, arrays), moments, random);
+        let (model, moments, Counters { steps, random, history }) =
+            load(path.as_ref(), self.model(), &self.optimizer)?;
+        *self.progress.state_mut() = (model, moments, Generator::from_state(random, &self.device));
         (self.steps, self.history, self.is_edited) = (steps, history, true);
         Ok(())
     }
+}
+
+impl<O: Optimizer> Updater<O> {
+    /// Writes a model, its moments and the step count to a file like that of [`Trainer::save`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Module::save`].
+    pub fn save(&self, model: &impl Module, path: impl AsRef<Path>) -> Result<()> {
+        let random = Generator::new(0, &Device::cpu()).state()?;
+        let counters = Counters { steps: self.steps, random, history: History::default() };
+        let moments = self.moments.fitted(&self.optimizer, model);
+        save(path.as_ref(), entries(model), &moments, self.optimizer.name(), &counters)
+    }
+
+    /// Takes itself and a model back to what [`save`](Self::save) or [`Trainer::save`] wrote.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Trainer::load`]. Both are then as they were.
+    pub fn load(&mut self, model: &mut impl Module, path: impl AsRef<Path>) -> Result<()> {
+        (*model, self.moments, Counters { steps: self.steps, .. }) =
+            load(path.as_ref(), model, &self.optimizer)?;
+        Ok(())
+    }
+}
+
+fn load<M: Module>(path: &Path, model: &M, optimizer: &impl Optimizer) -> Result<(M, Moments, Counters)> {
+    let mut reader = SafetensorsReader::open(path)?;
+    check_optimizer(path, &reader, optimizer.name())?;
+    let counters = Counters::read(path, &mut reader)?;
+    let (arrays, _) = load_entries(&reader, entries(model), &LoadOptions::new())?;
+    let blank = Moments::new(optimizer, &with_entries(model, trained_in(&reader, arrays.clone())));
+    Ok((with_entries(model, arrays), read_moments(path, &reader, &blank)?, counters))
 }
 
 fn save(

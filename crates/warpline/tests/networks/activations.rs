@@ -10,8 +10,10 @@ use crate::cases::{Cases, refusal};
 
 const INFINITY: f32 = f32::INFINITY;
 
+type Function<T> = fn(&Array<T>) -> Array<T>;
+
 /// A name, a function, its limits at either end, and those of its slope.
-type Curve<T> = (&'static str, fn(&Array<T>) -> Array<T>, [f32; 2], [f32; 2]);
+type Curve<T> = (&'static str, Function<T>, [f32; 2], [f32; 2]);
 
 fn curves<T: Float>() -> [Curve<T>; 17] {
     [
@@ -75,7 +77,7 @@ fn second_derivatives_agree_with_finite_differences() -> Result<()> {
     let smooth = curves::<f64>().into_iter().filter(|curve| {
         ["gelu", "gelu_tanh", "silu", "mish", "softplus", "sigmoid", "log_sigmoid"].contains(&curve.0)
     });
-    let of_rows: [fn(&Array<f64>) -> Array<f64>; 3] = [|x| x.softmax(0), |x| x.log_softmax(0), |x| x.glu(0)];
+    let of_rows: [Function<f64>; 3] = [|x| x.softmax(0), |x| x.log_softmax(0), |x| x.glu(0)];
     for function in smooth.map(|curve| curve.1).chain(of_rows) {
         check_gradient(&x, |x| grad(x, |x| (function(x) + 1.0).square().sum()).square().sum())?;
     }

@@ -104,6 +104,8 @@ fn binary_losses_are_finite_where_they_saturate() -> Result<()> {
     );
     let error = nn::binary_cross_entropy(&(&targets * 2.0), &targets).item().unwrap_err();
     assert!(error.to_string().contains("got 2 for a probability"), "{error}");
+    let error = nn::binary_cross_entropy(&targets, &-&targets).item().unwrap_err();
+    assert!(error.to_string().contains("got -1 for a target"), "{error}");
     let halves = &targets * 0.5;
     assert_eq!(nn::kl_divergence(&halves.ln(), &halves).item()?, 0.0);
     Ok(())

@@ -9,6 +9,8 @@ use crate::cases::{Cases, refusal};
 
 const STEPS: u64 = 7;
 
+type Step<'a, T> = &'a mut dyn FnMut(&mut Dense<T>, &Array<T>) -> Result<()>;
+
 fn cases() -> Result<Cases> {
     Cases::new(include_bytes!("recorded/optimizers.npz"))
 }
@@ -18,12 +20,7 @@ fn loss<T: Float>(model: &Dense<T>, x: &Array<T>, pass: &Pass) -> Array<T> {
 }
 
 /// Takes the steps of a case, with the bias frozen in some.
-fn expect<T: Float>(
-    cases: &Cases,
-    name: &str,
-    frozen: &[u64],
-    step: &mut dyn FnMut(&mut Dense<T>, &Array<T>) -> Result<()>,
-) -> Result<()> {
+fn expect<T: Float>(cases: &Cases, name: &str, frozen: &[u64], step: Step<'_, T>) -> Result<()> {
     let start = cases.case("start");
     let (mut model, x) = (start.load(&Dense::new(3, 2, &mut cases.random())), start.input(0));
     for number in 0..STEPS {
@@ -132,6 +129,25 @@ fn a_failed_gradient_leaves_the_model_and_a_move_keeps_the_moments() -> Result<(
         *model = moved.to_device(&cases.device)?;
         Ok(())
     })
+}
+
+#[test]
+fn an_updater_that_is_resumed_at_each_step_goes_on_as_the_unbroken_one() -> Result<()> {
+    fn resumed(cases: &Cases, name: &str, optimizer: impl Optimizer, frozen: &[u64]) -> Result<()> {
+        let (folder, mut updater) = (tempfile::tempdir().unwrap(), Updater::new(optimizer.clone()));
+        let path = folder.path().join("run.safetensors");
+        expect::<f32>(cases, name, frozen, &mut |model, x| {
+            updater.save(model, &path)?;
+            assert_eq!(Updater::new(Sgd::new(0.1)).load(model, &path).unwrap_err().kind(), ErrorKind::File);
+            (*model, updater) =
+                (model.map_parameters::<f32>(|_, x| x.zeros_like()), Updater::new(optimizer.clone()));
+            updater.load(model, &path)?;
+            let gradient = grad(model, |model| loss(model, x, &Pass::test()));
+            updater.update(model, &gradient)
+        })
+    }
+    resumed(&cases()?, "frozen", AdamW::new(0.05), &[0, 1, 4])?;
+    resumed(&cases()?, "exempt", exempting(), &[])
 }
 
 #[test]
