@@ -15,6 +15,7 @@ mod random;
 #[cfg(feature = "sparse")]
 mod sparse;
 mod sweep;
+mod training;
 mod workload;
 
 use std::process::ExitCode;
@@ -35,6 +36,7 @@ const USAGE: &str = "usage: warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]
 const WORKLOADS: &[&[Workload]] = &[
     arrays::WORKLOADS,
     kernels::WORKLOADS,
+    training::WORKLOADS,
     // Those of the numerical libraries, whose peers are in `bench/numerics_*.py`.
     products::WORKLOADS,
     #[cfg(feature = "fft")]
