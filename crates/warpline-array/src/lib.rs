@@ -4,7 +4,7 @@
 //! needed, `schedule` runs the tasks that `fusion` makes of the pending nodes beneath it. For each kernel,
 //! `strategy` shares out the points of a `space` among threads, and `generate` writes the IR. `products` and
 //! the other crates' numerical libraries are nodes that run code of their own, made with `extension`. `derivative` differentiates
-//! a function of arrays, and `record` replays one.
+//! a function of arrays, and `record` replays one. `dual` is a number that carries its own derivatives.
 //!
 //! This crate is an implementation detail of `warpline`, which re-exports its user-facing parts.
 
@@ -13,6 +13,7 @@ extern crate self as warpline;
 
 mod array;
 pub mod derivative;
+mod dual;
 #[doc(hidden)]
 pub mod extension;
 mod files;
@@ -33,6 +34,7 @@ mod switch;
 pub use array::{
     Array, ArrayMut, Axes, Coordinates, Ellipsis, Keep, NewAxis, Operand, Padding, Selector, Together, Zip,
 };
+pub use dual::Dual;
 pub use extension::Field;
 pub use files::{NpzReader, NpzWriter};
 pub use fusion::Explanation;

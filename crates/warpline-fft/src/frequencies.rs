@@ -23,14 +23,24 @@ use crate::AxisList;
 #[must_use]
 #[track_caller]
 pub fn fftfreq<T: Float>(len: usize, spacing: T, device: &Device) -> Array<T> {
-    frequencies(len, len.div_ceil(2), step("fftfreq", len, spacing.cast()), device).cast()
+    like(&frequencies(len, len.div_ceil(2), step("fftfreq", len, spacing.cast()), device), spacing)
 }
 
 /// The `len / 2 + 1` frequencies of an [`rfft`](crate::rfft), as for [`fftfreq`]. None is negative.
 #[must_use]
 #[track_caller]
 pub fn rfftfreq<T: Float>(len: usize, spacing: T, device: &Device) -> Array<T> {
-    frequencies(len / 2 + 1, len / 2 + 1, step("rfftfreq", len, spacing.cast()), device).cast()
+    like(&frequencies(len / 2 + 1, len / 2 + 1, step("rfftfreq", len, spacing.cast()), device), spacing)
+}
+
+/// Frequencies in the spacing's type. A dual number gives them its partials, through a factor whose value is 1.
+fn like<T: Float>(frequencies: &Array<f64>, spacing: T) -> Array<T> {
+    let converted = frequencies.cast::<T>();
+    if const { T::__HAS_PARTIALS } {
+        converted * (T::from_f64(spacing.to_f64()) / spacing)
+    } else {
+        converted
+    }
 }
 
 #[track_caller]

@@ -27,6 +27,8 @@ pub use library::vector::{Vector, VectorElement};
 pub use library::view::{View, ViewMut};
 pub use library::{atomic, block, grid, tensor, thread, warp};
 pub use num_complex::Complex;
+#[doc(hidden)]
+pub use number::sealed;
 pub use number::{Arithmetic, Float, Inexact, Integer, Number, Real, Scalar, convert_scalar};
 use warpline_macros::device;
 

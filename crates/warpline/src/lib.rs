@@ -29,7 +29,7 @@ pub use warpline_array::{
     Array, ArrayMut, Axes, Coordinates, Ellipsis, Explanation, Field, INFER, Keep, NewAxis, Operand, Padding,
     Selector, Together, Zip, s, without_fusion,
 };
-pub use warpline_array::{NpzReader, NpzWriter, Recorded, Stepper};
+pub use warpline_array::{Dual, NpzReader, NpzWriter, Recorded, Stepper};
 pub use warpline_lang::{
     Arithmetic, Complex, Data, DeviceType, Element, Float, Inexact, Integer, Number, Real, Scalar, Vector,
     VectorElement, View, ViewMut, atomic, bf16, block, f16, grid, math, tensor, thread, warp,
@@ -299,9 +299,9 @@ pub mod prelude {
     pub use crate::derivative::{grad, value_and_grad};
     pub use crate::random::Generator;
     pub use crate::{
-        Array, Complex, Device, DeviceType, Element, Ellipsis, Float, Grid, INFER, Integer, Keep, NewAxis,
-        Number, Padding, Real, Scalar, Together, Vector, View, ViewMut, Zip, atomic, bf16, block, device,
-        device_fn, f16, grid, kernel, math, s, warp,
+        Array, Complex, Device, DeviceType, Dual, Element, Ellipsis, Float, Grid, INFER, Integer, Keep,
+        NewAxis, Number, Padding, Real, Scalar, Together, Vector, View, ViewMut, Zip, atomic, bf16, block,
+        device, device_fn, f16, grid, kernel, math, s, warp,
     };
 }
 

@@ -193,6 +193,13 @@ impl<T: Float> Array<T> {
             input::<T>(&mut stop),
         ];
         // It works in `f64`, so a loop that keeps using it had better store it.
-        apply("linspace", costly(Callee::of(spaced::twin::<T>)), inputs)
+        let values: Self = apply("linspace", costly(Callee::of(spaced::twin::<T>)), inputs);
+        if const { T::__HAS_PARTIALS } {
+            // These have the ends' partials, and a value of zero.
+            let [first, last] = [start, stop].map(|end| end - T::from_f64(end.to_f64()));
+            let shares = Array::<f64>::linspace(0.0, 1.0, len, device).cast::<T>();
+            return values.cast::<T::__Plain>().cast::<T>() + &shares * last - (shares - T::ONE) * first;
+        }
+        values
     }
 }

@@ -31,7 +31,7 @@ fn sign<T: Number>(value: T) -> T {
     match value {
         _ if value > T::ZERO => T::ONE,
         _ if value < T::ZERO => T::ZERO - T::ONE,
-        _ => value + T::ZERO,
+        _ => convert(convert::<T, T::__Value>(value + T::ZERO)),
     }
 }
 
@@ -64,7 +64,10 @@ fn mod_floor<T: Number>(value: T, divisor: T) -> T {
     match remainder {
         _ if is_overshot(remainder, divisor) => remainder + divisor,
         // A float's zero takes the divisor's sign.
-        _ if remainder == T::ZERO => T::ZERO * if divisor < T::ZERO { T::ZERO - T::ONE } else { T::ONE },
+        _ if remainder == T::ZERO => {
+            let zero = T::ZERO * if divisor < T::ZERO { T::ZERO - T::ONE } else { T::ONE };
+            if T::__HAS_PARTIALS { zero - (T::ZERO - remainder) } else { zero }
+        }
         _ => remainder,
     }
 }
@@ -111,7 +114,8 @@ macro_rules! math_methods {
 
 impl<T: Scalar> Array<T> {
     /// Each element converted as by `as`: floats saturate, and NaN becomes the integer 0. As in NumPy, any number
-    /// but zero is `true`, and a complex number becomes real by losing its imaginary part.
+    /// but zero is `true`, and a complex number becomes real by losing its imaginary part. A [`Dual`](crate::Dual)
+    /// keeps the partials that `U` has room for.
     #[doc(alias = "astype")]
     #[must_use]
     pub fn cast<U: Scalar>(&self) -> Array<U> {

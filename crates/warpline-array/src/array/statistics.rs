@@ -3,7 +3,7 @@
 #![allow(dead_code, reason = "only the device functions' twins are used")]
 
 use warpline_lang::definition::Callee;
-use warpline_lang::{Arithmetic, Inexact, Number, Real};
+use warpline_lang::{Arithmetic, Float, Inexact, Number};
 use warpline_macros::{DeviceType, device};
 
 use super::axes::Over;
@@ -22,7 +22,7 @@ struct Moments<T> {
 }
 
 #[device]
-fn moments<T: Real>(value: T) -> Moments<T> {
+fn moments<T: Float>(value: T) -> Moments<T> {
     // An infinity has no variance, so it gives NaN here.
     #[allow(clippy::eq_op)]
     let squares = value - value;
@@ -31,7 +31,7 @@ fn moments<T: Real>(value: T) -> Moments<T> {
 
 /// Chan, Golub and LeVeque's update. It takes one pass.
 #[device]
-fn pooled<T: Real>(left: Moments<T>, right: Moments<T>) -> Moments<T> {
+fn pooled<T: Float>(left: Moments<T>, right: Moments<T>) -> Moments<T> {
     let origin = if left.count > T::ZERO { left.origin } else { right.origin };
     let (count, distance) = (left.count + right.count, (right.origin - origin) + (right.mean - left.mean));
     let moved = distance * (right.count / count.max(T::ONE));
@@ -44,11 +44,11 @@ fn pooled<T: Real>(left: Moments<T>, right: Moments<T>) -> Moments<T> {
 }
 
 #[device]
-fn squares_of<T: Real>(moments: Moments<T>) -> T {
+fn squares_of<T: Float>(moments: Moments<T>) -> T {
     moments.squares
 }
 
-impl<T: Real> Array<T> {
+impl<T: Float> Array<T> {
     fn squared_deviations(&self, over: &Over) -> Self {
         let rows = over.rows(self.shape());
         if self.handle.scheduler().machine.holds_in_a_warp(rows) || (self.is_traced() && rows.len > 0) {

@@ -85,8 +85,11 @@ fn bytes_of<T: Scalar>(elements: &[T]) -> &[u8] {
 fn name_of(ty: &Ty) -> String {
     match ty {
         Ty::Scalar(scalar) => format!("{scalar:?}").to_lowercase(),
-        Ty::Record(complex) => format!("Complex<{}>", name_of(&complex.fields[0].ty)),
-        _ => unreachable!("a `Scalar` is a number, a `bool` or a `Complex`"),
+        Ty::Record(record) => match (name_of(&record.fields[0].ty), &record.fields[1].ty) {
+            (value, Ty::Array(_, partials)) => format!("Dual<{value}, {partials}>"),
+            (part, _) => format!("Complex<{part}>"),
+        },
+        _ => unreachable!("a `Scalar` is a number, a `bool`, a `Complex` or a `Dual`"),
     }
 }
 
@@ -94,7 +97,10 @@ fn element(path: &Path, ty: &Ty) -> Result<Element> {
     let name = name_of(ty);
     Element::of_rust_type(&name).ok_or_else(|| {
         let headline = format!("{} cannot hold elements of `{name}`, which NumPy lacks", path.display());
-        let help = "convert the array to 64-bit integers, or to `Complex<f32>`, for the file";
+        let help = match name.contains("Dual") {
+            true => "keep its `values` and its `partials` as arrays of their own",
+            false => "convert the array to 64-bit integers, or to `Complex<f32>`, for the file",
+        };
         error(ErrorKind::Unsupported, headline, &[("help", help)])
     })
 }

@@ -47,7 +47,7 @@ impl<T: Number> Array<T> {
     /// If there are no bins, or the range is not finite or runs backwards. Nothing is computed yet.
     pub fn histogram(&self, bins: usize, range: RangeInclusive<f64>) -> Result<Array<usize>> {
         let order = Order::of::<T>(false);
-        let equal = EqualBins::new(bins, range, order, size_of::<T>())?;
+        let equal = EqualBins::new(bins, range, order, size_of::<T::__Value>())?;
         Ok(if const { size_of::<T>() <= 4 } && equal.suits_singles::<T>() {
             self.tallied("histogram", bins, equal.guessed_in::<f32>(f32::EPSILON.into()))
         } else {
@@ -102,7 +102,7 @@ impl<T: Number> Array<T> {
     ) -> Result<Array<W>> {
         const NAME: &str = "weighted_histogram";
         let (equal, none) = (
-            EqualBins::new(bins, range, Order::of::<T>(false), size_of::<T>())?,
+            EqualBins::new(bins, range, Order::of::<T>(false), size_of::<T::__Value>())?,
             Self::zeros([0], self.device()),
         );
         Ok(if const { size_of::<T>() <= 4 } && equal.suits_singles::<T>() {

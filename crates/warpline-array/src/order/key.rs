@@ -34,8 +34,9 @@ pub(super) struct Order {
 impl Order {
     pub const UNSIGNED: Self = Self { kind: Kind::Unsigned, fraction_bits: 0, is_descending: false };
 
+    /// For dual numbers, it is the order of their values, which the caller must take out first.
     pub fn of<T: Scalar>(is_descending: bool) -> Self {
-        Self::of_type(TypeId::of::<T>(), is_descending)
+        Self::of_type(TypeId::of::<T::__Value>(), is_descending)
     }
 
     fn of_type(element: TypeId, is_descending: bool) -> Self {

@@ -58,7 +58,7 @@ impl<T: Scalar> Array<T> {
 
     #[track_caller]
     fn sorted(&self, name: &'static str, axis: isize, order: Order) -> Self {
-        if self.is_traced() {
+        if T::__HAS_PARTIALS || self.is_traced() {
             return self.take_along_axis(&self.sorting_indices(name, axis, order), axis);
         }
         let (rows, row_len) = self.as_rows(name, axis);
@@ -73,6 +73,9 @@ impl<T: Scalar> Array<T> {
 
     #[track_caller]
     fn sorting_indices(&self, name: &'static str, axis: isize, order: Order) -> Array<usize> {
+        if const { T::__HAS_PARTIALS } {
+            return self.cast::<T::__Value>().sorting_indices(name, axis, order);
+        }
         let (rows, row_len) = self.as_rows(name, axis);
         let positions = rows.computed(name, rows.shape(), move |rows, positions| {
             with_bits!(T as K => {
@@ -125,7 +128,8 @@ impl<T: Element> Array<T> {
         expect_one_device(name, self.device(), keys.device());
         let (values, row_len) = self.as_rows(name, axis);
         // Words travel with their keys. Gathering anything else afterwards reads memory at random.
-        if self.is_traced() || size_of::<T>() != 8 && (size_of::<T>() != 4 || row_len >= NARROW_LIMIT) {
+        let is_word = size_of::<T>() == 8 || (size_of::<T>() == 4 && row_len < NARROW_LIMIT);
+        if U::__HAS_PARTIALS || self.is_traced() || !is_word {
             return self.take_along_axis(&keys.sorting_indices(name, axis, order), axis);
         }
         let keys = keys.stop_gradient().move_axis(axis, -1);

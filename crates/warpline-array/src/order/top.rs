@@ -52,6 +52,10 @@ impl<T: Scalar> Array<T> {
 
     #[track_caller]
     fn first_k(&self, name: &'static str, k: usize, axis: isize, order: Order) -> (Self, Array<usize>) {
+        if const { T::__HAS_PARTIALS } {
+            let (_, indices) = self.cast::<T::__Value>().first_k(name, k, axis, order);
+            return (self.take_along_axis(&indices, axis), indices);
+        }
         let (rows, row_len) = self.as_rows(name, axis);
         assert!(
             k <= row_len,

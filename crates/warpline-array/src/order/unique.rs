@@ -42,6 +42,9 @@ impl<T: Scalar> Array<T> {
     /// All the elements in order, and whether each differs from the one before.
     fn runs(&self) -> (Self, Array<bool>) {
         let sorted = self.reshape([self.len()]).sort(0);
+        if const { T::__HAS_PARTIALS } {
+            return (sorted, self.cast::<T::__Value>().runs().1);
+        }
         let is_first = sorted.computed("unique", sorted.shape(), |sorted, is_first| {
             with_bits!(T as K => {
                 let sorted = Memory::<K>::reading(sorted)?;

@@ -15,7 +15,7 @@ use super::contraction::times;
 use super::job::Job;
 use super::library::{self, Extras};
 use super::rules::as_product;
-use super::{host, tiled};
+use super::{duals, host, tiled};
 use crate::array::elementwise::{apply, costly, input};
 use crate::array::{Array, checked_shape, or_panic, shape_error};
 use crate::extension::{AnyArray, Inputs, Precision, lazy_strided};
@@ -143,6 +143,9 @@ impl<T: Arithmetic> Array<T> {
     #[track_caller]
     pub fn try_matmul(&self, other: &Self) -> Result<Self> {
         let (shape, allows_tf32) = (product_shape("matmul", self.shape(), other.shape())?, allows_tf32());
+        if const { T::__HAS_PARTIALS } {
+            return Ok(duals::multiply(self, other));
+        }
         let product = lazy_strided("matmul", shape, &[self, other], move |inputs| {
             let mut job = job::<T>(inputs);
             match library::multiply(&mut job, &Extras::plain(allows_tf32))? {
@@ -180,7 +183,11 @@ impl<T: Float> Array<T> {
     #[track_caller]
     pub fn matmul_fused(&self, other: &Self, bias: Option<&Self>, activation: Activation) -> Self {
         let shape = or_panic(fused_shape([self.shape(), other.shape()], bias.map(Self::shape)));
-        if self.is_traced() || other.is_traced() || bias.is_some_and(Self::is_traced) {
+        if const { T::__HAS_PARTIALS }
+            || self.is_traced()
+            || other.is_traced()
+            || bias.is_some_and(Self::is_traced)
+        {
             // The activation's derivative needs what goes into it.
             let sums = self.matmul(other).cast::<T::__Real>();
             return activate(bias.map_or(sums.clone(), |bias| sums + bias.cast()), activation).cast();

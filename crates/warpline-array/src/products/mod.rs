@@ -2,9 +2,10 @@
 //!
 //! All of them come down to [`matmul`], which is one lazy node. When that is needed, its inputs become a
 //! [`job`], which goes to cuBLASLt in [`library`], to the CPU's routines in [`host`], or to our own kernels in
-//! [`tiled`].
+//! [`tiled`]. A product of dual numbers is several of those, in [`duals`].
 
 mod contraction;
+mod duals;
 mod einsum;
 mod host;
 mod job;

@@ -169,7 +169,7 @@ impl Generator {
     #[must_use]
     #[track_caller]
     pub fn uniform<T: Float>(&mut self, shape: impl AsRef<[usize]>) -> Array<T> {
-        if const { size_of::<T>() == 8 } {
+        if const { size_of::<T::__Plain>() == 8 } {
             let two = device_fn!(|words: [u32; 4]| {
                 [join(words[0], words[1]), join(words[2], words[3])]
                     .map(|bits| T::from_f64(wide_fraction(bits)))
@@ -189,7 +189,7 @@ impl Generator {
     #[must_use]
     #[track_caller]
     pub fn normal<T: Float>(&mut self, shape: impl AsRef<[usize]>) -> Array<T> {
-        if const { size_of::<T>() == 8 } {
+        if const { size_of::<T::__Plain>() == 8 } {
             let two = device_fn!(|words: [u32; 4]| {
                 double_pair(join(words[0], words[1]), join(words[2], words[3]))
                     .map(|value| T::from_f64(value))

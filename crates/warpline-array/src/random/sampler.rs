@@ -97,7 +97,7 @@ impl Sampler {
 
     /// A float that is at least 0, and less than 1.
     pub fn uniform<T: Float>(&mut self) -> T {
-        if size_of::<T>() == 8 {
+        if size_of::<T::__Plain>() == 8 {
             T::from_f64(wide_fraction(self.next_u64()))
         } else {
             narrow_fraction::<T>(self.next_u32())
@@ -111,7 +111,7 @@ impl Sampler {
 
     /// Two independent [`normal`](Self::normal) numbers, in little more than the time of one.
     pub fn normal_pair<T: Float>(&mut self) -> [T; 2] {
-        if size_of::<T>() == 8 {
+        if size_of::<T::__Plain>() == 8 {
             let [a, b, c, d] = self.take(4);
             double_pair(join(a, b), join(c, d)).map(|value| T::from_f64(value))
         } else {
@@ -122,7 +122,7 @@ impl Sampler {
 
     /// A number whose logarithm is normal, with this mean and standard deviation.
     pub fn log_normal<T: Float>(&mut self, mean: T, deviation: T) -> T {
-        if size_of::<T>() == 8 {
+        if T::__HAS_PARTIALS || size_of::<T>() == 8 {
             math::exp(self.normal::<T>() * deviation + mean)
         } else {
             T::from_f32(math::exp(self.normal::<f32>() * deviation.to_f32() + mean.to_f32()))

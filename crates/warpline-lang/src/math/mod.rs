@@ -19,6 +19,7 @@ pub mod double;
 mod generic;
 #[doc(hidden)]
 pub mod single;
-pub(crate) mod slopes;
+#[doc(hidden)]
+pub mod slopes;
 
 pub use generic::*;

@@ -1,9 +1,9 @@
-//! The derivatives of the functions that are made of bit tricks and polynomials, for `#[derivative]`.
+//! The derivatives of the functions that are made of bit tricks and polynomials, for `#[derivative]` and `Dual`.
 //!
 //! Each takes its function's arguments and then its result, and gives the slope of each float in the result by each
 //! float in the arguments. They are differentiated in turn, for higher orders.
 
-#![allow(dead_code, reason = "only the functions' twins are used")]
+#![allow(dead_code, reason = "of some functions, only the twins are used")]
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
 
@@ -12,7 +12,7 @@ use crate::{Float, device};
 macro_rules! unary {
     ($($name:ident |$x:pat_param, $y:pat_param| $slope:expr;)*) => {$(
         #[device]
-        pub(crate) fn $name<T: Float>($x: T, $y: T) -> T {
+        pub fn $name<T: Float>($x: T, $y: T) -> T {
             $slope
         }
     )*};
@@ -66,12 +66,12 @@ fn digamma<T: Float>(x: T) -> T {
 }
 
 #[device]
-pub(crate) fn sin_cos<T: Float>(_: T, (sine, cosine): (T, T)) -> [T; 2] {
+pub fn sin_cos<T: Float>(_: T, (sine, cosine): (T, T)) -> [T; 2] {
     [cosine, -sine]
 }
 
 #[device]
-pub(crate) fn powi<T: Float>(x: T, exponent: i32, _: T) -> T {
+pub fn powi<T: Float>(x: T, exponent: i32, _: T) -> T {
     if exponent == 0 {
         T::ZERO
     } else {
@@ -81,7 +81,7 @@ pub(crate) fn powi<T: Float>(x: T, exponent: i32, _: T) -> T {
 
 /// Where the power is constant on a whole side, its slope is zero, and not zero times an infinity.
 #[device]
-pub(crate) fn powf<T: Float>(x: T, exponent: T, y: T) -> [T; 2] {
+pub fn powf<T: Float>(x: T, exponent: T, y: T) -> [T; 2] {
     [
         if exponent == T::ZERO { T::ZERO } else { exponent * x.powf(exponent - T::ONE) },
         if x == T::ZERO && exponent >= T::ZERO { T::ZERO } else { y * x.ln() },
@@ -89,34 +89,34 @@ pub(crate) fn powf<T: Float>(x: T, exponent: T, y: T) -> [T; 2] {
 }
 
 #[device]
-pub(crate) fn log<T: Float>(x: T, base: T, y: T) -> [T; 2] {
+pub fn log<T: Float>(x: T, base: T, y: T) -> [T; 2] {
     [(x * base.ln()).recip(), -y / (base * base.ln())]
 }
 
 #[device]
-pub(crate) fn hypot<T: Float>(a: T, b: T, length: T) -> [T; 2] {
+pub fn hypot<T: Float>(a: T, b: T, length: T) -> [T; 2] {
     if length == T::ZERO { [T::ZERO; 2] } else { [a / length, b / length] }
 }
 
 #[device]
-pub(crate) fn atan2<T: Float>(y: T, x: T, _: T) -> [T; 2] {
+pub fn atan2<T: Float>(y: T, x: T, _: T) -> [T; 2] {
     let length = x.hypot(y);
     if length == T::ZERO { [T::ZERO; 2] } else { [x / length / length, -y / length / length] }
 }
 
 #[device]
-pub(crate) fn remainder<T: Float>(x: T, divisor: T, rest: T) -> [T; 2] {
+pub fn remainder<T: Float>(x: T, divisor: T, rest: T) -> [T; 2] {
     [T::ONE, ((rest - x) / divisor).round_ties_even()]
 }
 
 #[device]
-pub(crate) fn copysign<T: Float>(x: T, sign: T, _: T) -> [T; 2] {
+pub fn copysign<T: Float>(x: T, sign: T, _: T) -> [T; 2] {
     [if x.is_sign_negative() == sign.is_sign_negative() { T::ONE } else { -T::ONE }, T::ZERO]
 }
 
 /// That of `abs`, which is 0 at the corner.
 #[device]
-pub(crate) fn magnitude<T: crate::Number>(x: T, _: T) -> T {
+pub fn magnitude<T: crate::Number>(x: T, _: T) -> T {
     match x {
         _ if x > T::ZERO => T::ONE,
         _ if x < T::ZERO => T::ZERO - T::ONE,

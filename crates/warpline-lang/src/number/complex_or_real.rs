@@ -5,7 +5,7 @@ use num_complex::Complex;
 use super::{Float, Number, Real, Scalar, wide_range};
 use crate::device;
 use crate::lower::{Lowered, Lowering, Relation, Value};
-use crate::ty::{self, Ty};
+use crate::ty::{self, Role, Ty};
 
 /// A [`Number`], or a [`Complex`] of a [`Real`].
 #[device]
@@ -58,6 +58,9 @@ impl<T: Number> Arithmetic for T {
 
     #[derivative(crate::math::slopes::magnitude::twin::<T>)]
     fn __magnitude(self) -> T {
+        if T::__HAS_PARTIALS && self == T::ZERO {
+            return T::ZERO;
+        }
         // `<=`, and a subtraction rather than a negation, turn -0 into +0.
         if self <= T::ZERO { T::ZERO - self } else { self }
     }
@@ -71,7 +74,7 @@ impl<T: Number> Arithmetic for T {
     }
 
     fn __multiply_add(self, factor: Self, addend: Self) -> Self {
-        if 0.5f32.cast::<T>() == T::ZERO {
+        if T::__HAS_PARTIALS || 0.5f32.cast::<T>() == T::ZERO {
             self * factor + addend
         } else if size_of::<T>() <= size_of::<f32>() {
             self.cast::<f32>().mul_add(factor.cast(), addend.cast()).cast()
@@ -129,7 +132,7 @@ macro_rules! inexact {
         pub trait Inexact: Arithmetic {
             /// What statistics of it are worked out in.
             #[doc(hidden)]
-            type __Working: Real;
+            type __Working: Float;
 
             $(#[doc(hidden)] fn $hidden(self) -> Self;)*
             $(#[doc(hidden)] fn $own_hidden(self) -> Self;)*
@@ -177,24 +180,43 @@ inexact! {
     __tan tan __asin asin __acos acos __tanh tanh __asinh asinh __acosh acosh
 }
 
-/// The lowering of a conversion between any two [`Scalar`]s. A number is true unless it is zero, and a complex
-/// one becomes real by losing its imaginary part.
+/// The lowering of a conversion between any two [`Scalar`]s. A number is true unless it is zero, a complex
+/// one becomes real by losing its imaginary part, and a dual one plain by losing its partials.
 pub fn convert_scalar(lowering: &mut Lowering, arguments: &[Value], result: &Ty) -> Lowered<Value> {
-    let mut parts =
-        if matches!(arguments[0].ty, Ty::Record(_)) { arguments[0].members() } else { arguments.to_vec() };
+    let is_complex = |ty: &Ty| matches!(ty, Ty::Record(record) if record.role == Role::Struct("Complex"));
+    let from = &arguments[0];
+    let parts = if is_complex(&from.ty) { from.members() } else { vec![from.clone()] };
     match result {
         Ty::Scalar(ty::Scalar::Bool) => {
-            let zero = lowering.zeroed(&parts[0].ty);
+            let zero = lowering.zeroed(&plain(&parts[0]).ty);
             let flags: Vec<_> =
-                parts.iter().map(|part| lowering.relate(Relation::NotEqual, part, &zero)).collect();
+                parts.iter().map(|part| lowering.relate(Relation::NotEqual, &plain(part), &zero)).collect();
             Ok(lowering.binary(warpline_ir::BinaryOp::Or, &flags[0], &flags[flags.len() - 1]))
         }
-        Ty::Scalar(to) => lowering.cast(&parts[0], *to),
+        Ty::Scalar(to) => lowering.cast(&plain(&parts[0]), *to),
         _ => {
-            let zero = lowering.zeroed(result).members().remove(0);
-            parts.resize(2, zero.clone());
-            let parts = parts.iter().map(|part| lowering.cast(part, zero.scalar()));
-            Ok(Value::assemble(result.clone(), &parts.collect::<Lowered<Vec<_>>>()?))
+            let zero = lowering.zeroed(result);
+            let (sources, mut members) = match is_complex(result) {
+                true => (parts, zero.members()),
+                false => (value_and_partials(&parts[0]), value_and_partials(&zero)),
+            };
+            for (member, source) in members.iter_mut().zip(sources) {
+                *member = convert_scalar(lowering, &[source], &member.ty)?;
+            }
+            Ok(Value::assemble(result.clone(), &members))
         }
     }
+}
+
+/// A dual number is a record of a value and an array, and any other real number is only a value.
+fn value_and_partials(number: &Value) -> Vec<Value> {
+    match &number.members()[..] {
+        [value, partials] => [vec![value.clone()], partials.members()].concat(),
+        _ => vec![number.clone()],
+    }
+}
+
+/// A real number without any partials.
+fn plain(number: &Value) -> Value {
+    number.members().first().map_or_else(|| number.clone(), plain)
 }

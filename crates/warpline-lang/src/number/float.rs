@@ -28,7 +28,7 @@ macro_rules! with_functions {
 
 macro_rules! declare {
     ([$($std:ident),*] [$($hidden:ident $_hidden:ident),*] [$($binary:ident),*] [$($exact:ident $_op:ident),*]) => {
-        /// `f32`, `f64`, `f16` or `bf16`. Each method is that of `std`'s floats.
+        /// `f32`, `f64`, `f16`, `bf16`, or a `Dual` of one. Each method is that of `std`'s floats.
         ///
         /// Device code on a concrete type can use these methods without importing the trait. `exp`,
         /// `sin` and their kin are those of [`math`](crate::math), on the host too when they are called
@@ -40,7 +40,10 @@ macro_rules! declare {
             type Bits: Integer;
             /// `f32` for the 16-bit types, and otherwise itself.
             #[doc(hidden)]
-            type __Real: super::Real;
+            type __Real: Float;
+            /// [`Scalar::__Value`], as a float.
+            #[doc(hidden)]
+            type __Plain: Float;
             const INFINITY: Self;
             const NEG_INFINITY: Self;
             const NAN: Self;
@@ -187,6 +190,7 @@ macro_rules! implement {
         impl Float for $ty {
             type Bits = $bits;
             type __Real = <Self as Number>::__Wide;
+            type __Plain = Self;
             const INFINITY: Self = <$ty>::INFINITY;
             const NEG_INFINITY: Self = <$ty>::NEG_INFINITY;
             const NAN: Self = <$ty>::NAN;

@@ -20,13 +20,13 @@ pub(crate) use integer::mul_high;
 pub use integer_twins::{IntegerTwins, OverflowTwins};
 use num_complex::Complex;
 
-use crate::library::conversion::cast;
 use crate::lower::{Lowered, Lowering, Value};
 use crate::ty::Ty;
 use crate::{Element, device};
 use sealed::{Exact, Sealed};
 
-pub(crate) mod sealed {
+#[allow(missing_docs)]
+pub mod sealed {
     /// Any number, exactly.
     #[derive(Clone, Copy, Debug)]
     pub enum Exact {
@@ -35,12 +35,22 @@ pub(crate) mod sealed {
         Float(f64),
     }
 
-    /// What the host needs of a number. Nobody else can name this trait, so ours can grow.
+    /// What the host needs of a number. No user can name this trait, so ours can grow.
     pub trait Sealed: Sized {
         fn to_exact(this: Self) -> Exact;
         fn from_exact(value: Exact) -> Self;
         fn wrapping_sum(this: Self, other: Self) -> Self;
         fn negated(this: Self) -> Self;
+
+        /// What `cast` makes of any number.
+        fn converted_from<S: Sealed + Copy>(number: S) -> Self {
+            Self::from_exact(S::to_exact(number))
+        }
+
+        /// The value if `partial` is `None`, and else that partial, which is zero where a number lacks it.
+        fn converted_member<U: Sealed>(this: Self, partial: Option<usize>) -> U {
+            U::from_exact(if partial.is_none() { Self::to_exact(this) } else { Exact::Unsigned(0) })
+        }
     }
 
     /// The same for a [`Scalar`](super::Scalar).
@@ -56,16 +66,24 @@ pub trait Scalar: Element + PartialEq + Debug + Default + sealed::SealedScalar {
     /// What `Iterator::sum` starts from: -0 for a float.
     #[doc(hidden)]
     const __EMPTY_SUM: Self = Self::ZERO;
+    /// Itself, unless it is made of dual numbers: then what is left of it without any partials.
+    #[doc(hidden)]
+    type __Value: Scalar;
+    /// Code that goes by a number's bits, or by way of another type, must ask this first.
+    #[doc(hidden)]
+    const __HAS_PARTIALS: bool = size_of::<Self>() != size_of::<Self::__Value>();
 }
 
 impl sealed::SealedScalar for bool {}
 impl Scalar for bool {
+    type __Value = Self;
     const ZERO: Self = false;
     const ONE: Self = true;
 }
 
 impl<T: Float> sealed::SealedScalar for Complex<T> {}
 impl<T: Float> Scalar for Complex<T> {
+    type __Value = Complex<T::__Plain>;
     const ZERO: Self = Self::new(T::ZERO, T::ZERO);
     const ONE: Self = Self::new(T::ONE, T::ZERO);
 }
@@ -100,10 +118,11 @@ pub trait Number:
     /// The greatest finite value.
     const MAX: Self;
 
-    /// `self as U`, and likewise for `f16` and `bf16`: rounded once, to nearest.
-    #[intrinsic(cast)]
+    /// `self as U`, and likewise for `f16` and `bf16`: rounded once, to nearest. A dual number keeps the
+    /// partials that `U` has room for.
+    #[intrinsic(convert_scalar)]
     fn cast<U: Number>(self) -> U {
-        U::from_exact(Sealed::to_exact(self))
+        U::converted_from(self)
     }
 }
 
@@ -116,6 +135,7 @@ macro_rules! numbers {
     ($($($ty:ident)* = $kind:ident, $zero:expr, $one:expr, $empty:expr, $sum:expr, $negated:expr;)*) => {$($(
         impl sealed::SealedScalar for $ty {}
         impl Scalar for $ty {
+            type __Value = Self;
             const ZERO: Self = $zero;
             const ONE: Self = $one;
             const __EMPTY_SUM: Self = $empty;

@@ -4,6 +4,7 @@ mod assignment;
 mod capture;
 mod derivatives;
 mod devices;
+mod duals;
 mod edge_cases;
 mod elements;
 mod failures;
