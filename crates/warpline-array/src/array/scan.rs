@@ -9,7 +9,7 @@ use super::elementwise::{apply, input, library, user};
 use super::math::convert;
 use super::reduce::{extreme, operator, sum};
 use super::{Array, resolve_axis};
-use crate::derivative::{of_scan, with_adjoint, with_rule, without_rule};
+use crate::derivative::{of_scan, with_adjoint, with_rule_for_any, without_rule};
 use crate::graph::{Edge, Operation, Operator, Rows, Scan};
 use crate::layout::Layout;
 use crate::strategy::Machine;
@@ -55,7 +55,7 @@ impl<T: Element> Array<T> {
         if scanned.is_traced() {
             return without_rule("an array that the closure of `scan` captures", self, &scanned);
         }
-        with_rule(name, self, &scanned, move |input, _, of_result| {
+        with_rule_for_any(name, self, &scanned, move |input, _, of_result| {
             Ok(Self::new(of_scan(&input.handle, axis, &operator, &of_result.handle)))
         })
     }

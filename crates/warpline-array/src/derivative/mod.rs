@@ -20,6 +20,7 @@ pub use self::arrays::{Arrays, Replace, Tie, Ties};
 pub(crate) use self::arrays::{all_handles, all_rebuilt, hollow};
 use self::arrays::{handles, rebuilt};
 pub use self::check::check_gradient;
+pub(crate) use self::operation::with_rule_for_any;
 pub use self::operation::{Operation, recompute, with_adjoint, with_rule, without_rule};
 pub(crate) use self::rules::of_scan;
 use crate::Array;
@@ -56,7 +57,7 @@ impl<T: Element> Array<T> {
 ///
 /// # Panics
 ///
-/// Unless the function's result has one element.
+/// Unless the function's result has one element, which is no [`Dual`](crate::Dual).
 #[doc(alias("gradient", "backward"))]
 #[must_use]
 #[track_caller]
@@ -76,6 +77,10 @@ pub fn value_and_grad<I: Arrays, T: Float>(
         value.len() == 1,
         "a gradient needs a function with one result, and this gives the shape {:?}\n  help: take its `sum`, or use `vjp` or `jacobian`",
         value.shape()
+    );
+    assert!(
+        !T::__HAS_PARTIALS,
+        "a gradient needs a function whose result is a plain number, and this gives a dual one\n  help: take its `values`, or one of its `partials`"
     );
     let one = Array::<T>::ones(value.shape(), value.device());
     (value, rebuilt(&model, record.apply(&[one.into_handle()])))

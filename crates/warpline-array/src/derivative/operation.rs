@@ -1,5 +1,6 @@
 //! Operations with a rule of their own.
 
+use warpline_lang::ty::{Role, Ty};
 use warpline_runtime::Result;
 
 use super::arrays::{Arrays, handles, hollow, rebuilt};
@@ -74,7 +75,7 @@ pub trait Operation: Sized + Send + Sync + 'static {
                 &output,
             ));
         }
-        Ok(with_rule(name, input, &output, move |input, output, cotangent| {
+        Ok(with_rule_for_any(name, input, &output, move |input, output, cotangent| {
             self.backward(input, output, cotangent)
         }))
     }
@@ -91,6 +92,29 @@ fn untraced<A: Arrays>(arrays: &A) -> A {
 /// An output that was computed from the input, with this rule in place of what was recorded on the way. The rule
 /// takes the input, the output and its cotangent.
 pub fn with_rule<I, O>(
+    name: &'static str,
+    input: &I,
+    output: &O,
+    backward: impl Fn(&I, &O, &O) -> Result<I> + Send + Sync + 'static,
+) -> O
+where
+    I: Arrays + Send + Sync + 'static,
+    O: Arrays + Send + Sync + 'static,
+{
+    if holds_traced_duals(&handles(input)) {
+        return without_rule(&format!("{name} of dual numbers"), input, output);
+    }
+    with_rule_for_any(name, input, output, backward)
+}
+
+/// A cotangent has a float for each of its element's, so a rule that multiplies them as dual numbers is wrong.
+fn holds_traced_duals(arrays: &[Handle]) -> bool {
+    let is_dual = |ty: Ty| matches!(ty, Ty::Record(record) if record.role == Role::Struct("Dual"));
+    arrays.iter().any(|array| array.is_traced() && is_dual(array.element().handle.ty()))
+}
+
+/// [`with_rule`], for a rule that is right for dual numbers too.
+pub(crate) fn with_rule_for_any<I, O>(
     name: &'static str,
     input: &I,
     output: &O,
@@ -153,7 +177,7 @@ where
     if is_traced(&output) {
         return function(input);
     }
-    with_rule("recompute", input, &output, move |input, _, cotangent| {
+    with_rule_for_any("recompute", input, &output, move |input, _, cotangent| {
         Ok(vjp(input, &function).1.apply(cotangent))
     })
 }

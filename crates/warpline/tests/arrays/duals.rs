@@ -3,6 +3,7 @@
 use warpline::Activation;
 use warpline::derivative::jvp;
 use warpline::prelude::*;
+use warpline_array::derivative::with_rule;
 
 use crate::devices::{device, vector};
 
@@ -233,6 +234,23 @@ fn reverse_mode_goes_through_duals() {
         slope / 2.0
     });
     assert_eq!([by_x.to_vec().unwrap(), by_v.to_vec().unwrap()], [[0.0, 10.0, -2.0], [2.0, 4.0, 6.0]]);
+}
+
+#[test]
+fn a_rule_for_plain_numbers_refuses_duals() {
+    let gradient = grad(&vector(&[1.0, 2.0]), |x| {
+        let duals = x.with_partials([1.0]);
+        let squares = with_rule("a square", &duals, &duals.square(), |x, _, of_y| Ok((x + x) * of_y));
+        squares.sum().values()
+    });
+    let message = gradient.to_vec().unwrap_err().to_string();
+    assert!(message.contains("a square of dual numbers"), "{message}");
+}
+
+#[test]
+#[should_panic(expected = "take its `values`, or one of its `partials`")]
+fn a_gradient_needs_a_plain_result() {
+    let _ = grad(&vector(&[1.0, 2.0]), |x| x.with_partials([1.0]).sum());
 }
 
 #[test]
