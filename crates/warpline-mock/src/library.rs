@@ -41,6 +41,12 @@ impl MockLibrary {
         self
     }
 
+    /// Replaces its functions with this C, which can call libc's.
+    pub fn with_source(mut self, source: &str) -> Self {
+        source.clone_into(&mut self.source);
+        self
+    }
+
     /// Links it to another by name, which the loader then looks for as it does for NVIDIA's.
     pub fn linked_to(mut self, library: &Path) -> Self {
         self.dependencies.push(library.into());

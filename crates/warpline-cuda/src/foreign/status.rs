@@ -1,9 +1,9 @@
 //! Turns a library's status into an error that says why, and what to do.
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int};
 
 use super::Foreign;
-use crate::{Error, ErrorKind, Status};
+use crate::{Error, ErrorKind, LibraryKind, Status};
 
 /// What a library's status means. The libraries have different numbers for much the same few things.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +78,22 @@ impl Foreign {
             .with_status((cause == Cause::NoMemory).then_some(Status::OUT_OF_MEMORY))
             .with_cause(cause);
         let error = self.load().iter().fold(error, |error, library| error.note("in", library.to_string()));
+        let error = self.last_words().into_iter().fold(error, |error, words| error.note("it says", words));
         error.note("why", why).note("help", help)
+    }
+
+    /// The library's own account of this thread's last failure, which only cuDNN keeps.
+    fn last_words(&self) -> Option<String> {
+        type Function = unsafe extern "system" fn(*mut c_char, usize);
+        let library = self.load().ok().filter(|_| self.kind == LibraryKind::Cudnn)?;
+        let mut message = [0u8; 512];
+        // SAFETY: this is the signature in cuDNN's header, and the buffer has this size.
+        unsafe {
+            library.function::<Function>("cudnnGetLastErrorString").ok()?(
+                message.as_mut_ptr().cast(),
+                message.len(),
+            );
+        }
+        Some(crate::api::text(&message).trim().to_owned()).filter(|words| !words.is_empty())
     }
 }

@@ -5,6 +5,7 @@
 //! would take whichever copy `LD_LIBRARY_PATH` has, and that is how toolkits get mixed.
 
 mod catalogue;
+mod cudnn;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -59,6 +60,10 @@ impl LibraryKind {
         // Before the locks: the thread that held one at a fork does not exist in the child.
         fork::check()?;
         let search = || {
+            if self == Self::Cudnn {
+                // cuDNN asks the loader for it by name. Its absence is judged once a cuDNN has been found.
+                let _ = Self::CublasLt.load();
+            }
             let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
             let library = &*Box::leak(Box::new(Surroundings::new(loaded.clone()).find(self)?));
             loaded.push(library);
@@ -196,6 +201,7 @@ impl Surroundings {
     }
 
     fn accept(&self, kind: LibraryKind, opened: Opened, path: &Path) -> Result<Library, Refusal> {
+        let parts = if kind == LibraryKind::Cudnn { self.open_cudnn_parts(path)? } else { Vec::new() };
         // SAFETY: it was found under this library's name.
         let version = unsafe { kind.version(&opened) }.transpose().map_err(|_| Refusal::Stub)?;
         // SAFETY: likewise.
@@ -225,6 +231,7 @@ impl Surroundings {
                 });
             }
         }
+        parts.into_iter().for_each(Opened::keep);
         Ok(Library { kind, opened, path: path.into(), version, toolkit, skipped: Vec::new() })
     }
 

@@ -44,6 +44,37 @@ impl Machine {
         MockLibrary::new("cublas", version).linked_to(&light).build_in(&self.at(folder))
     }
 
+    /// cuDNN 9 and its parts. Like the real one, it aborts the process if it cannot pass a call on.
+    fn cudnn(&self, folder: &str, minor: u32, cuda: u32) {
+        let folder = self.at(folder);
+        let build = |stem: &str, source: &str, linked: Option<&Path>| {
+            let library = MockLibrary::new(stem, [9, minor, 0]).with_source(source);
+            linked.into_iter().fold(library, MockLibrary::linked_to).build_in(&folder)
+        };
+        let source = format!(
+            "int cudnnGetProperty(int p, int *v) {{ *v = p == 0 ? 9 : p == 1 ? {minor} : 0; return 0; }}
+             long cudnnGetCudartVersion(void) {{ return {cuda}000; }}"
+        );
+        let graph = build("cudnn_graph", &source, None);
+        let check = format!(
+            "int cudnnGetProperty(int, int *);
+             int cudnnOpsVersionCheck(void) {{ int v; cudnnGetProperty(1, &v); return v == {minor} ? 0 : 1002; }}"
+        );
+        let ops = build("cudnn_ops", &check, Some(&graph));
+        for part in ["cnn", "adv", "heuristic", "engines_precompiled", "engines_runtime_compiled"] {
+            std::fs::copy(&ops, folder.join(format!("libcudnn_{part}.so.9"))).unwrap();
+        }
+        let source = r#"void *dlopen(const char *, int), *dlsym(void *, const char *), abort(void);
+            static void *find(const char *name) {
+                void *graph = dlopen("libcudnn_graph.so.9", 1);
+                if (!graph) abort();
+                return dlsym(graph, name);
+            }
+            int cudnnGetProperty(int p, int *v) { return ((int (*)(int, int *))find("cudnnGetProperty"))(p, v); }
+            long cudnnGetCudartVersion(void) { return ((long (*)(void))find("cudnnGetCudartVersion"))(); }"#;
+        build("cudnn", source, None);
+    }
+
     /// What the child prints when these variables list these folders.
     fn load(&self, variables: &[(&str, &str)]) -> String {
         let driver = self.driver.build();
@@ -138,9 +169,7 @@ fn one_consistent_set_is_loaded_or_both_sides_are_named() {
     for (folder, cuda, fft) in [("13", 13, [12, 0, 0]), ("12", 12, [11, 2, 1])] {
         machine.cublas(&format!("blas{folder}"), [cuda, 1, 0]);
         MockLibrary::new("cufft", fft).build_in(&machine.at(&format!("rest{folder}")));
-        let network =
-            MockLibrary::new("cudnn", [9, 1, 0]).returning("cudnnGetCudartVersion", u64::from(cuda) * 1000);
-        network.build_in(&machine.at(&format!("rest{folder}")));
+        machine.cudnn(&format!("rest{folder}"), 1, cuda);
     }
     let all = [("WARPLINE_CUDA_PATH", "blas13:blas12:rest13:rest12")];
     let mut results = vec![
@@ -151,6 +180,45 @@ fn one_consistent_set_is_loaded_or_both_sides_are_named() {
     results.push(machine.load(&all));
     machine.driver = Mock::new().capability(7, 0);
     results.push(machine.load(&all));
+    insta::assert_snapshot!(results.join("\n\n"));
+}
+
+#[test]
+fn a_cudnn_that_does_not_fit_is_explained_and_never_aborts() {
+    let Some(mut machine) = Machine::for_loading(&[LibraryKind::Cudnn]) else { return };
+    machine.cublas("blas", [12, 4, 5]);
+    MockLibrary::new("cudnn", [8, 9, 7]).build_in(&machine.at("eight"));
+    machine.cudnn("good", 14, 12);
+    machine.cudnn("older", 8, 12);
+    let copy = |folder: &str, part: &str| {
+        std::fs::create_dir(machine.at(folder)).unwrap();
+        for file in std::fs::read_dir(machine.at("good")).unwrap().map(Result::unwrap) {
+            std::fs::copy(file.path(), machine.at(folder).join(file.file_name())).unwrap();
+        }
+        machine.at(&format!("{folder}/libcudnn{part}.so.9"))
+    };
+    std::fs::remove_file(copy("lacking", "_graph")).unwrap();
+    let cut = copy("cut", "_engines_precompiled");
+    std::fs::write(&cut, &std::fs::read(&cut).unwrap()[..2000]).unwrap();
+    std::fs::copy(machine.at("older/libcudnn_ops.so.9"), copy("mixed", "_ops")).unwrap();
+    for (link, release) in
+        [(copy("linked", ""), "14.0"), (machine.at("linked/libcudnn_heuristic.so.9"), "8.0")]
+    {
+        let file = format!("{}.{release}", link.display());
+        std::fs::rename(&link, &file).unwrap();
+        std::os::unix::fs::symlink(file, link).unwrap();
+    }
+
+    let load = |machine: &Machine, list: &str| machine.load(&[("WARPLINE_CUDA_PATH", list)]);
+    let lists = ["eight", "lacking", "cut", "mixed", "linked", "eight:lacking:mixed:good"];
+    let mut results = lists.map(|list| load(&machine, &format!("blas:{list}"))).to_vec();
+    results.push(load(&machine, "good"));
+    results.push(machine.load(&[("WARPLINE_CUDA_PATH", "blas:good"), ("LD_LIBRARY_PATH", "older")]));
+    results.push(
+        machine.load(&[("WARPLINE_CUDA_PATH", "blas:good"), ("LD_PRELOAD", "older/libcudnn_graph.so.9")]),
+    );
+    machine.driver = Mock::new().capability(7, 0);
+    results.extend(["blas:good", "blas:good:older"].map(|list| load(&machine, list)));
     insta::assert_snapshot!(results.join("\n\n"));
 }
 
