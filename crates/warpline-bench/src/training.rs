@@ -89,7 +89,15 @@ fn lstm(bench: &Bench<'_>) -> Outcome {
 
 fn transformer(bench: &Bench<'_>) -> Outcome {
     let (random, batch) = (&mut Generator::new(0, bench.device), bench.size(32, 1));
-    let blocks: Vec<_> = (0..6).map(|_| TransformerEncoderLayer::new(384, 6, 1536, random)).collect();
+    let blocks: Vec<_> = (0..6)
+        .map(|_| {
+            TransformerEncoderLayer::new(384, 6, 1536, random)
+                .with_dropout(0.0)
+                .with_activation(Gelu)
+                .norm_first()
+                .causal()
+        })
+        .collect();
     let model = (Embedding::new(8192, 384, random), blocks, Dense::new(384, 8192, random));
     train(
         bench,

@@ -28,7 +28,8 @@ fn a_recording_reuses_the_memory_of_values_that_it_is_done_with() -> Result<()> 
 fn recomputed_layers_give_the_same_steps_in_less_memory() -> Result<()> {
     fn train<L: Layer<Output = Array<f32>>>(wrap: fn([Dense; 8]) -> L) -> Result<(f32, usize)> {
         let device = own_device()?;
-        let (mut random, rows) = (Generator::new(1, &device), if device.is_gpu() { 1 << 20 } else { 1 << 11 });
+        let (mut random, rows) =
+            (Generator::new(1, &device), if device.is_gpu() { 1 << 20 } else { 1 << 11 });
         let mut block = |_| wrap([(); 8].map(|()| Dense::new(4, 4, &mut random)));
         let loss = |model: &Vec<L>, x: &Array<f32>, pass: &Pass| model.forward(x, pass).square().mean();
         let mut trainer = Trainer::new((0..8).map(&mut block).collect(), Adam::new(1e-2), loss);
@@ -51,7 +52,8 @@ fn pooled_bytes(steps: usize, records: bool) -> Result<[usize; 2]> {
         cross_entropy(&model.forward(x, pass), labels)
     };
     let trainer = Trainer::new(model, Adam::new(1e-3), loss);
-    let (mut trainer, mut total) = (if records { trainer } else { trainer.without_recording() }, Array::zeros([], &device));
+    let (mut trainer, mut total) =
+        (if records { trainer } else { trainer.without_recording() }, Array::zeros([], &device));
     let mut run = |steps: usize| {
         for step in 0..steps {
             let len = 4 + step % 2;

@@ -90,7 +90,8 @@ fn a_recomputed_layer_has_one_mask_and_updates_its_statistics_once() -> Result<(
 #[test]
 fn a_clone_of_the_model_keeps_its_values_while_training_goes_on() -> Result<()> {
     let mut random = Generator::new(2, &Device::auto()?);
-    let (mut trainer, batch) = (Trainer::new(classifier(&mut random), Adam::new(1e-2), loss), batch(7, &mut random));
+    let (mut trainer, batch) =
+        (Trainer::new(classifier(&mut random), Adam::new(1e-2), loss), batch(7, &mut random));
     (0..3).try_for_each(|_| trainer.step(&batch).map(drop))?;
     let (best, then) = (trainer.model().clone(), values(trainer.model())?);
     (0..3).try_for_each(|_| trainer.step(&batch).map(drop))?;
@@ -103,11 +104,13 @@ fn a_clone_of_the_model_keeps_its_values_while_training_goes_on() -> Result<()> 
 fn a_label_out_of_range_is_an_error_and_costs_no_weights() -> Result<()> {
     for records in [true, false] {
         let mut random = Generator::new(3, &Device::auto()?);
-        let (trainer, good) = (Trainer::new(classifier(&mut random), Adam::new(1e-2), loss), batch(7, &mut random));
+        let (trainer, good) =
+            (Trainer::new(classifier(&mut random), Adam::new(1e-2), loss), batch(7, &mut random));
         let mut trainer = if records { trainer } else { trainer.without_recording() };
         (0..3).try_for_each(|_| trainer.step(&good).map(drop))?;
         let before = values(trainer.model())?;
-        let error = trainer.step(&(good.0.clone(), good.1.full_like(12))).and_then(|loss| loss.item()).unwrap_err();
+        let error =
+            trainer.step(&(good.0.clone(), good.1.full_like(12))).and_then(|loss| loss.item()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Panic);
         assert!(error.to_string().contains("12"), "{error}");
         assert_eq!(values(trainer.model())?, before);
@@ -122,7 +125,8 @@ fn a_loss_that_reads_a_value_is_refused_unless_it_is_not_recorded() -> Result<()
     let scaled = |model: &Classifier, batch: &Batch, pass: &Pass| {
         loss(model, batch, pass) * batch.0.max().item().unwrap_or(1.0)
     };
-    let (mut trainer, batch) = (Trainer::new(classifier(&mut random), Adam::new(1e-2), scaled), batch(7, &mut random));
+    let (mut trainer, batch) =
+        (Trainer::new(classifier(&mut random), Adam::new(1e-2), scaled), batch(7, &mut random));
     assert_eq!(trainer.step(&batch).unwrap_err().kind(), ErrorKind::Capture);
     assert!(trainer.without_recording().step(&batch)?.item()? > 0.0);
     Ok(())
