@@ -93,6 +93,12 @@ impl Primitive {
 }
 
 fn format<T: Float>() -> Format {
+    const {
+        assert!(
+            !T::__HAS_PARTIALS,
+            "a convolution takes no dual numbers: convolve their `values` and `partials`"
+        )
+    };
     match size_of::<T>() {
         8 => Format::Full(Precision::F64),
         4 => Format::Full(Precision::F32),
