@@ -119,7 +119,10 @@ impl Pass {
         let (mut entries, mut updates) = (entries(module), locked(&self.updates));
         for entry in &mut entries {
             if let Some(position) = updates.iter().position(|update| update.0 == entry.role) {
-                entry.tensor = updates.swap_remove(position).1;
+                let update = updates.swap_remove(position).1;
+                // It can come from a cast of the module.
+                let widened = update.to_float::<f32>().filter(|_| update.element() != entry.tensor.element());
+                entry.tensor = widened.and_then(|values| entry.tensor.with_values(&values)).unwrap_or(update);
             }
         }
         *module = with_entries(module, entries);

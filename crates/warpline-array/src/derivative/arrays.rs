@@ -1,5 +1,7 @@
 //! The values that a function can be differentiated by, or can give: arrays, and collections of them.
 
+use std::any::TypeId;
+
 use warpline_lang::Element;
 
 use crate::Array;
@@ -30,9 +32,9 @@ pub struct Tie {
 /// What the tied parameters that have been met so far stand for.
 #[doc(hidden)]
 pub struct Ties<V> {
-    seen: Vec<Tie>,
-    /// By family, and by which copy of it.
-    values: Vec<([u64; 2], usize, V)>,
+    seen: Vec<(Tie, TypeId)>,
+    /// By family, by type of element, and by which copy of the family.
+    values: Vec<([u64; 2], TypeId, usize, V)>,
 }
 
 impl<V> Default for Ties<V> {
@@ -43,15 +45,15 @@ impl<V> Default for Ties<V> {
 
 impl<V: Clone> Ties<V> {
     /// The value for the next place, which `first` makes unless an earlier place holds the same parameter.
-    pub fn resolve(&mut self, tie: Option<Tie>, first: impl FnOnce() -> V) -> V {
+    pub fn resolve(&mut self, tie: Option<Tie>, element: TypeId, first: impl FnOnce() -> V) -> V {
         let Some(tie) = tie else { return first() };
-        let copy = self.seen.iter().filter(|&&seen| seen == tie).count();
-        self.seen.push(tie);
-        if let Some(known) = self.values.iter().find(|known| (known.0, known.1) == (tie.family, copy)) {
-            return known.2.clone();
+        let key = (tie.family, element, self.seen.iter().filter(|&&seen| seen == (tie, element)).count());
+        self.seen.push((tie, element));
+        if let Some(known) = self.values.iter().find(|known| (known.0, known.1, known.2) == key) {
+            return known.3.clone();
         }
         let value = first();
-        self.values.push((tie.family, copy, value.clone()));
+        self.values.push((key.0, key.1, key.2, value.clone()));
         value
     }
 }
@@ -76,14 +78,19 @@ impl<'a> Replace<'a> {
         self.takes_constants
     }
 
-    /// What stands for an array.
-    pub fn array<T: Element>(&mut self, array: &Array<T>, is_variable: bool, tie: Option<Tie>) -> Array<T> {
-        Array::new(self.handle(array.handle(), is_variable, tie))
+    /// Notes the length of a collection.
+    pub fn length(&mut self, len: usize) {
+        self.lengths.push(len);
     }
 
-    fn handle(&mut self, handle: &Handle, is_variable: bool, tie: Option<Tie>) -> Handle {
+    /// What stands for an array.
+    pub fn array<T: Element>(&mut self, array: &Array<T>, is_variable: bool, tie: Option<Tie>) -> Array<T> {
+        Array::new(self.handle(array.handle(), TypeId::of::<T>(), is_variable, tie))
+    }
+
+    fn handle(&mut self, handle: &Handle, element: TypeId, is_variable: bool, tie: Option<Tie>) -> Handle {
         let is_taken = is_variable || self.takes_constants;
-        self.ties.resolve(tie, || if is_taken { (self.replace)(handle) } else { handle.clone() })
+        self.ties.resolve(tie, element, || if is_taken { (self.replace)(handle) } else { handle.clone() })
     }
 }
 
@@ -144,7 +151,7 @@ impl Arrays for () {
 
 impl<A: Arrays> Arrays for Vec<A> {
     fn __rebuild(&self, replace: &mut Replace<'_>) -> Self {
-        replace.lengths.push(self.len());
+        replace.length(self.len());
         self.iter().map(|member| member.__rebuild(replace)).collect()
     }
 }
@@ -157,7 +164,7 @@ impl<A: Arrays, const N: usize> Arrays for [A; N] {
 
 impl<A: Arrays> Arrays for Option<A> {
     fn __rebuild(&self, replace: &mut Replace<'_>) -> Self {
-        replace.lengths.push(self.iter().len());
+        replace.length(self.iter().len());
         self.as_ref().map(|member| member.__rebuild(replace))
     }
 }

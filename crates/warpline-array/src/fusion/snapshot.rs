@@ -159,7 +159,11 @@ impl Snapshot {
         if request.purpose == Purpose::Overwrite {
             let (new, old) = roots.split_at(roots.len() / 2);
             let member = |&root: &NodeId| graph[root].reached.1;
-            self.successions.extend(new.iter().map(member).zip(old.iter().map(member)));
+            // A stored view, or a closure, would read the memory unknown to the planner.
+            let is_alone =
+                |&old: &NodeId| graph[old].stored().is_some_and(|old| Arc::strong_count(&old.buffer) == 1);
+            let pairs = new.iter().zip(old).filter(|pair| is_alone(pair.1));
+            self.successions.extend(pairs.map(|(new, old)| (member(new), member(old))));
             self.successions.hash(&mut self.key);
         }
         for member in &mut self.members {

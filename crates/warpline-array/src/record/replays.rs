@@ -100,6 +100,16 @@ impl<S: Arrays> Replays<S> {
 
 impl Recordings {
     fn call(&mut self, inputs: Vec<Handle>, function: Untyped<'_>) -> Result<Results> {
+        if let Some(array) = self.state.iter().find(|array| is_capturing(array.device())) {
+            let headline =
+                format!("a step cannot be taken while a graph is being captured on {}", array.device());
+            let why = "each launch of that graph would start from the same state";
+            return Err(error(
+                ErrorKind::Capture,
+                headline,
+                &[("why", why), ("help", "a step records itself, so just take it")],
+            ));
+        }
         let mut results = function(self.state.clone(), inputs)?;
         expect_same_forms(&self.state, &results.state)?;
         if !self.state.is_empty() {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError};
 
 use smallvec::{SmallVec, smallvec};
-use warpline_runtime::backend::{Bindings, Buffer, Closure, Compiled, Outputs};
+use warpline_runtime::backend::{Bindings, Buffer, Closure, Compiled, Outputs, is_capturing, note_scalar};
 use warpline_runtime::{Device, Result};
 
 use crate::fusion::{Argument, Kernel, Launch, Task, Work};
@@ -83,6 +83,12 @@ impl Prepared {
             Work::Allocate => allocate(device, task.outputs[0].bytes)?,
             Work::Routine => {
                 let (routine, inputs) = self.routine.take().expect("it has been gathered");
+                if is_capturing(device) {
+                    inputs
+                        .iter()
+                        .flat_map(|input| &input.1)
+                        .for_each(|input| note_scalar(device, input.offset() as u64));
+                }
                 routine(inputs)?
             }
         };

@@ -32,7 +32,6 @@ use warpline_runtime::{Device, ErrorKind, Result};
 pub use self::param::{Param, State};
 pub use self::summary::Summary;
 pub(crate) use self::tensor::Tensor;
-#[allow(unused_imports)]
 pub(crate) use self::visitor::{Entry, Listing, Role, entries, listing, with_entries};
 pub use self::visitor::{Part, Visitor, rebuild};
 use crate::files::{LoadOptions, Loaded, SafetensorsReader, load_entries, save_entries};
@@ -108,7 +107,7 @@ pub trait Module: Part + Arrays {
             );
             *tensor = tensor.with_values(&new).expect("a parameter is of floats");
         }
-        with_entries(self, entries)
+        another(self, entries)
     }
 
     /// Keeps training from changing its parameters.
@@ -137,7 +136,7 @@ pub trait Module: Part + Arrays {
     /// As for [`Array::to_device`].
     fn to_device(&self, device: &Device) -> Result<Self> {
         let moved = |entry: Entry| Ok(Entry { tensor: entry.tensor.to_device(device)?, ..entry });
-        Ok(with_entries(self, entries(self).into_iter().map(moved).collect::<Result<_>>()?))
+        Ok(another(self, entries(self).into_iter().map(moved).collect::<Result<_>>()?))
     }
 
     /// The same module with another type of float. Each struct in it that has floats must be generic over their type.
@@ -206,6 +205,16 @@ impl Entry {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         [&self.name].into_iter().chain(&self.aliases).map(String::as_str)
     }
+}
+
+/// A module of these entries that can stand beside the one that they came from, with states of its own.
+fn another<P: Part>(module: &P, mut entries: Vec<Entry>) -> P {
+    for entry in &mut entries {
+        if let Role::State(identity) = &mut entry.role {
+            *identity = param::new_identity();
+        }
+    }
+    with_entries(module, entries)
 }
 
 fn parameters(module: &impl Part) -> impl Iterator<Item = Entry> {

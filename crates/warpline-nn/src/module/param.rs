@@ -12,7 +12,7 @@ use warpline_lang::{Element, Float};
 use super::Cast;
 use super::visitor::{Part, Role, Visitor, rebuild};
 
-fn new_identity() -> u64 {
+pub(super) fn new_identity() -> u64 {
     static COUNT: AtomicU64 = AtomicU64::new(0);
     COUNT.fetch_add(1, Ordering::Relaxed)
 }
@@ -34,7 +34,7 @@ impl<T: Float> Param<T> {
     }
 
     /// The same parameter, for another place in the model. It is counted, moved, saved and updated once, by the sum of
-    /// its gradients. The first of its places decides whether it is frozen.
+    /// its gradients. The first of its places decides its values, and whether it is frozen.
     #[must_use]
     pub fn tied(&self) -> Self {
         let own = self.tie.get_or_init(|| Tie { family: [new_identity(), 0], seat: new_identity() });
@@ -105,6 +105,8 @@ impl<T: Float, U: Float> Cast<U> for Param<T> {
 
 /// An array that a layer keeps up to date through [`Pass::update`](crate::nn::Pass::update), such as a running mean. It
 /// is saved with the parameters, and dereferences to the array.
+///
+/// A clone is another state, so the updates to a clone that a loss function makes do not reach the model.
 pub struct State<T: Element = f32> {
     array: Array<T>,
     identity: u64,
@@ -149,7 +151,8 @@ impl<T: Element> fmt::Debug for State<T> {
 
 impl<T: Element> Part for State<T> {
     fn __visit(&self, visitor: &mut Visitor<'_, '_>) -> Self {
-        Self { array: visitor.array(&self.array, self.role(), None).0, identity: self.identity }
+        let (array, role) = visitor.array(&self.array, self.role(), None);
+        Self { array, identity: if let Role::State(identity) = role { identity } else { self.identity } }
     }
 }
 
@@ -160,6 +163,6 @@ where
     type Output = State<E>;
 
     fn __cast(&self) -> State<E> {
-        State::new(self.array.__cast())
+        State { array: self.array.__cast(), identity: self.identity }
     }
 }

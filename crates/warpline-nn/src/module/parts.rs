@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use warpline_array::Array;
-use warpline_lang::{Element, Float};
+use warpline_lang::{Element, Float, bf16, f16};
 
 use super::visitor::{Part, Role, Visitor};
 use super::{Cast, Module};
@@ -47,16 +47,26 @@ impl<T: Element> Part for Array<T> {
     }
 }
 
-impl<T: Float, U: Float> Cast<U> for Array<T> {
-    type Output = Array<U>;
+macro_rules! arrays {
+    ($($($from:ty)* => $to:ty,)*) => {$($(
+        impl<U: Float> Cast<U> for Array<$from> {
+            type Output = Array<$to>;
 
-    fn __cast(&self) -> Array<U> {
-        self.cast()
-    }
+            fn __cast(&self) -> Self::Output {
+                self.cast()
+            }
+        }
+    )*)*};
+}
+arrays! {
+    f16 bf16 f32 f64 => U,
+    bool => bool, u8 => u8, u16 => u16, u32 => u32, u64 => u64, usize => usize,
+    i8 => i8, i16 => i16, i32 => i32, i64 => i64, isize => isize,
 }
 
 impl<P: Part> Part for Option<P> {
     fn __visit(&self, visitor: &mut Visitor<'_, '_>) -> Self {
+        visitor.length(self.iter().len());
         self.as_ref().map(|part| part.__visit(visitor))
     }
 }
@@ -85,6 +95,7 @@ impl<P: Cast<U>, U: Float> Cast<U> for Box<P> {
 
 impl<P: Part> Part for Vec<P> {
     fn __visit(&self, visitor: &mut Visitor<'_, '_>) -> Self {
+        visitor.length(self.len());
         self.iter().enumerate().map(|(index, part)| visitor.member(index, part)).collect()
     }
 }

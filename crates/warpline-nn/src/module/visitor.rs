@@ -1,5 +1,7 @@
 //! The one walk over a module, which lists its arrays or rebuilds it with others.
 
+use std::any::TypeId;
+
 use warpline_array::Array;
 use warpline_array::derivative::{Replace, Tie, Ties};
 use warpline_lang::Element;
@@ -77,6 +79,13 @@ impl Visitor<'_, '_> {
         visited
     }
 
+    /// Notes that a collection of so many begins.
+    pub(crate) fn length(&mut self, len: usize) {
+        if let Errand::Replace(replace) = &mut self.0 {
+            replace.length(len);
+        }
+    }
+
     /// Visits a member of a sequence.
     pub(crate) fn member<P: Part>(&mut self, index: usize, part: &P) -> P {
         let outer = self.enter(&index);
@@ -109,28 +118,25 @@ impl Visitor<'_, '_> {
         if let Errand::Replace(replace) = &mut self.0 {
             return (replace.array(array, role == Role::Trainable, tie), role);
         }
-        let (tensor, role) = self.tensor(&Tensor::new(array.clone()), role, tie);
+        let (tensor, role) = self.tensor(&Tensor::new(array.clone()), TypeId::of::<T>(), role, tie);
         (tensor.downcast().expect("an array keeps its type").clone(), role)
     }
 
-    /// The same for an untyped array, which a derivative takes for a variable whatever its role.
-    pub(crate) fn tensor(&mut self, tensor: &Tensor, role: Role, tie: Option<Tie>) -> (Tensor, Role) {
+    fn tensor(&mut self, tensor: &Tensor, element: TypeId, role: Role, tie: Option<Tie>) -> (Tensor, Role) {
         match &mut self.0 {
             Errand::List { listing: Listing { entries, .. }, path, ties } => {
                 let (count, name) = (entries.len(), path.clone());
-                match ties.resolve(tie, || count) {
+                match ties.resolve(tie, element, || count) {
                     first if first < count => entries[first].aliases.push(name),
                     _ => entries.push(Entry { name, aliases: Vec::new(), role, tensor: tensor.clone() }),
                 }
                 (tensor.clone(), role)
             }
-            Errand::Restore { entries, ties } => ties.resolve(tie, || {
+            Errand::Restore { entries, ties } => ties.resolve(tie, element, || {
                 let Entry { tensor, role, .. } = entries.next().expect("there is one for each array");
                 (tensor, role)
             }),
-            Errand::Replace(replace) => {
-                (warpline_array::derivative::Arrays::__rebuild(tensor, replace), role)
-            }
+            Errand::Replace(_) => unreachable!("it needs no `Tensor`"),
         }
     }
 }

@@ -15,7 +15,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use self::recording::Recording;
-pub use self::recording::{CaptureId, current_capture, failure_words, is_capturing, without_capture};
+pub use self::recording::{
+    CaptureId, current_capture, failure_words, is_capturing, note_scalar, without_capture,
+};
 pub(crate) use self::recording::{record, refuse_in_capture, spare_block};
 use self::replay::Executable;
 pub(crate) use self::replay::Replay;

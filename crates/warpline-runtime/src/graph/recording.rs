@@ -109,7 +109,7 @@ impl Recording {
                 let is_made =
                     access != Access::Read && lease.usage.lock().promise(outputs == Outputs::Computed);
                 self.made_bytes += if is_made { lease.bytes } else { 0 };
-                self.blocks.push((lease.share(), if is_made { Access::Replace } else { access }));
+                self.blocks.push((lease.share(), if is_made { Access::Replace } else { Access::Read }));
                 self.last_uses.push(0);
                 *new.insert(self.blocks.len() - 1)
             }
@@ -136,16 +136,19 @@ impl Recording {
             #[cfg(feature = "ptx")]
             Work::Foreign { words, .. } => words,
             Work::Fill { byte, bytes, .. } => &[byte.into(), bytes as u64],
-            Work::Copy { bytes, .. } => &[bytes as u64],
+            Work::Copy { to, from, bytes } => &[to, from, bytes as u64],
             Work::Native(_) | Work::Library(_) | Work::Claims { .. } => &[],
         };
         let blocks = || touches.iter().map(|&(position, _)| &self.blocks[position]);
-        let is_address = |word: u64| {
+        // An address stands for its place in its block.
+        let relative = |word: u64| {
             let address = if self.device.is_sanitizer() { warpline_cpu::host_address(word) } else { word };
-            let holds = |lease: &Lease| address.wrapping_sub(lease.address) <= lease.bytes as u64;
-            blocks().any(|(lease, _)| holds(lease))
+            let offset = |lease: &Lease| {
+                address.checked_sub(lease.address).filter(|&offset| offset <= lease.bytes as u64)
+            };
+            blocks().filter_map(|(lease, _)| offset(lease)).min().unwrap_or(word)
         };
-        words.iter().for_each(|&word| hasher.write_u64(if is_address(word) { 0 } else { word }));
+        words.iter().for_each(|&word| hasher.write_u64(relative(word)));
         let has_value = |(lease, access): &&(Lease, Access)| {
             *access != Access::Replace && !lease.usage.lock().is_unwritten()
         };
@@ -189,6 +192,14 @@ fn with_recording<R>(device: &Device, change: impl FnOnce(&mut Recording) -> Opt
 #[inline]
 pub(crate) fn spare_block(device: &Device, bytes: usize) -> Option<Arc<Block>> {
     with_recording(device, |recording| recording.spare(bytes))
+}
+
+/// Adds to a capture's fingerprint something that a library's call is given, and its step does not show.
+pub fn note_scalar(device: &Device, word: u64) {
+    with_recording(device, |recording| {
+        recording.fingerprint.write_u64(word);
+        Some(())
+    });
 }
 
 /// While a GPU's graph is captured: 32-bit words that are all zero unless a kernel of the graph has failed, before this

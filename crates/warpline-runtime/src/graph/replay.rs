@@ -118,9 +118,7 @@ impl Executable {
     fn instantiate(&self, stream: &cuda::Stream, touches: &[Touches]) -> cuda::Result<cuda::ExecutableGraph> {
         let _guard = WHOLE_CONTEXT.lock();
         let capture = stream.begin_capture(CaptureMode::Relaxed)?;
-        if stream.context().device().driver().version() < FIRST_WITH_BRANCHES
-            || std::env::var_os("WARPLINE_CHAIN").is_some()
-        {
+        if stream.context().device().driver().version() < FIRST_WITH_BRANCHES {
             // SAFETY: the stream is being captured, so nothing runs.
             unsafe { self.queue_steps(stream)? };
             return capture.finish()?.instantiate();

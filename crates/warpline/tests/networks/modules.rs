@@ -99,3 +99,36 @@ fn an_unknown_name_is_an_error_that_offers_others() -> Result<()> {
     assert!(error.to_string().contains("it has first.weight, mask"), "{error}");
     Ok(())
 }
+
+#[test]
+fn places_of_different_types_are_not_one_parameter() -> Result<()> {
+    let Tied { first, second, .. } = tied(&Device::auto()?)?;
+    let mixed = (first, second.cast::<f64>());
+    assert_eq!(mixed.parameter_count(), 2);
+    assert_eq!(grad(&mixed, |mixed| mixed.1.weight.square().sum()).1.weight.item()?, 4.0);
+    Ok(())
+}
+
+#[test]
+fn copies_have_statistics_of_their_own_and_a_cast_shares_its_originals() -> Result<()> {
+    let device = Device::auto()?;
+    let (norm, x) = (BatchNorm::<f32>::new(1, &device), Array::from_slice(&[1.0, 3.0], [2, 1], &device)?);
+    let mut pair = (norm.map_parameters(|_, values: &Array<f32>| values.clone()), norm);
+    let pass = Pass::train(&mut Generator::new(0, &device));
+    let _ = (pair.0.forward(&x, &pass), pair.1.cast::<f64>().forward(&(&x * 2.0).cast(), &pass));
+    pass.apply(&mut pair);
+    assert_eq!([pair.0.running_mean.item()?, pair.1.running_mean.item()?], [0.2, 0.4]);
+    Ok(())
+}
+
+#[test]
+fn a_struct_is_a_recorded_input_and_casts_only_its_floats() -> Result<()> {
+    #[derive(Module)]
+    struct Either<T: Float>(Option<Array<T>>, Option<Array<T>>, Array<bool>);
+    let (x, mask) = (Array::<f32>::ones([], &Device::auto()?), Array::full([], true, &Device::auto()?));
+    let mut signed =
+        warpline::Recorded::new(|input: &Either<f64>| Ok(input.0.clone().or(input.1.as_ref().map(|x| -x))));
+    let inputs = [Either(Some(x.clone()), None, mask.clone()), Either(None, Some(x), mask)];
+    assert_eq!(inputs.map(|input| signed.call(&input.cast()).unwrap().unwrap().item().unwrap()), [1.0, -1.0]);
+    Ok(())
+}

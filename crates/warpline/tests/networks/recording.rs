@@ -58,6 +58,20 @@ fn a_state_advances_as_if_copied_however_its_arrays_read_each_other() -> Result<
 }
 
 #[test]
+fn a_state_is_not_overwritten_under_a_view_that_is_an_output() -> Result<()> {
+    let start = Generator::new(1, &Device::auto()?).uniform::<f32>([200, 200]).eval()?;
+    let mut stepper = Stepper::new(start.clone(), |square: &Array<f32>, (): &()| {
+        let turned = square.t();
+        Ok((square - &turned, turned))
+    });
+    assert_eq!(stepper.step(&())?.to_vec()?, start.t().to_vec()?);
+    assert_eq!(stepper.state().to_vec()?, (&start - start.t()).to_vec()?);
+    let inside = start.device().capture(|| stepper.step(&()).map(drop));
+    assert_eq!(inside.unwrap_err().kind(), ErrorKind::Capture);
+    Ok(())
+}
+
+#[test]
 fn a_generator_in_the_state_draws_what_it_would_on_the_host() -> Result<()> {
     let draw = |random: &mut Generator| random.uniform::<f32>([5]) + random.split().poisson::<f32>([5], 3.0);
     let mut host = Generator::new(5, &Device::auto()?);
@@ -87,6 +101,14 @@ fn host_code_that_a_replay_would_get_wrong_is_an_error() -> Result<()> {
     scale.set(2.0);
     assert!(drifts.call(&x).unwrap_err().to_string().contains("a host value that has changed"));
 
+    let (rows, first) = (Array::<f32>::ones([8, 3], x.device()).eval()?, Cell::new(0));
+    let mut slides = Recorded::new(|x: &Array<f32>| {
+        Ok(rows.slice(s![first.get()..first.get() + 2]).matmul(&x.broadcast_to([3, 3]).copy()))
+    });
+    slides.call(&x)?;
+    first.set(2);
+    assert_eq!(slides.call(&x).unwrap_err().kind(), ErrorKind::Capture);
+
     let mut grows = Stepper::new(x, |x: &Array<f32>, (): &()| Ok((x.tile([2]), ())));
     assert!(grows.step(&()).unwrap_err().to_string().contains("from the shape [3] to [6]"));
     Ok(())
@@ -95,9 +117,10 @@ fn host_code_that_a_replay_would_get_wrong_is_an_error() -> Result<()> {
 #[test]
 fn a_step_that_panics_on_the_device_leaves_the_state_as_it_was() -> Result<()> {
     let device = Device::auto()?;
-    let mut stepper = Stepper::new(Array::<f32>::ones([4], &device), |x: &Array<f32>, index: &Array<u32>| {
+    let start = (Array::ones([4], &device), Array::zeros([1], &device));
+    let mut stepper = Stepper::new(start, |(x, _): &Pair, index: &Array<u32>| {
         let picked = x.take(index);
-        Ok((x + &picked, picked))
+        Ok(((x + &picked, picked.clone()), picked))
     });
     let mut step = |index: u32| stepper.step(&Array::from_slice(&[index], [1], &device)?)?.item();
     assert_eq!([step(0)?, step(1)?, step(2)?], [1.0, 2.0, 4.0]);
