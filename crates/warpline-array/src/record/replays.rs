@@ -17,6 +17,9 @@ const MOST_RECORDINGS: usize = 32;
 /// A function of the state's and the input's arrays.
 pub(super) type Untyped<'a> = &'a dyn Fn(Vec<Handle>, Vec<Handle>) -> Result<Results>;
 
+/// A function of a state and an input, which gives the next state and an output.
+type Step<'a, S, I, O> = &'a dyn Fn(&S, &I) -> Result<(S, O)>;
+
 /// What a function of a state and an input needs in order to be replayed, apart from itself.
 pub struct Replays<S> {
     /// The state's structure, with no values.
@@ -64,7 +67,7 @@ impl<S: Arrays> Replays<S> {
     pub fn replay<I: Arrays, O: Arrays + Send + Sync + 'static>(
         &mut self,
         input: &I,
-        function: &dyn Fn(&S, &I) -> Result<(S, O)>,
+        function: Step<'_, S, I, O>,
     ) -> Result<O> {
         self.step(input, function, true)
     }
@@ -73,7 +76,7 @@ impl<S: Arrays> Replays<S> {
     pub fn step<I: Arrays, O: Arrays + Send + Sync + 'static>(
         &mut self,
         input: &I,
-        function: &dyn Fn(&S, &I) -> Result<(S, O)>,
+        function: Step<'_, S, I, O>,
         records: bool,
     ) -> Result<O> {
         if let Some(state) = self.view.take().filter(|_| std::mem::take(&mut self.is_edited)) {

@@ -20,7 +20,7 @@ pub trait Samples: Part + Arrays + Send + Sync + 'static {}
 impl<B: Part + Arrays + Send + Sync + 'static> Samples for B {}
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
-type Maker<B> = dyn Fn(&[usize]) -> Result<B, AnyError> + Send + Sync;
+type Maker<B> = dyn Fn(&[usize], usize) -> Result<B, AnyError> + Send + Sync;
 
 enum Source<B> {
     Arrays(B, Vec<Entry>),
@@ -102,8 +102,8 @@ impl<B: Samples> Loader<B> {
         Self { source: Arc::new(Source::Arrays(data, arrays)), plan }
     }
 
-    /// Batches that a function makes from the indices of their samples, for data that must be read, decoded or padded. It
-    /// may give arrays on any device.
+    /// Batches that a function makes from the indices of their samples and the epoch's number, for data that must be read,
+    /// padded or augmented. It may give arrays on any device.
     ///
     /// # Panics
     ///
@@ -113,7 +113,10 @@ impl<B: Samples> Loader<B> {
     pub fn from_fn(
         samples: usize,
         batch_size: usize,
-        function: impl Fn(&[usize]) -> Result<B, Box<dyn std::error::Error + Send + Sync>> + Send + Sync + 'static,
+        function: impl Fn(&[usize], usize) -> Result<B, Box<dyn std::error::Error + Send + Sync>>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         Self { source: Arc::new(Source::Function(Box::new(function))), plan: Plan::new(samples, batch_size) }
     }
@@ -243,7 +246,7 @@ impl Cursor {
                 let indices = self
                     .order()
                     .map_or_else(|| places.clone().collect(), |order| order[places.clone()].to_vec());
-                let batch = function(&indices).map_err(|cause| unmade(&indices, &*cause))?;
+                let batch = function(&indices, self.epoch).map_err(|cause| unmade(&indices, &*cause))?;
                 evaluate_all(&batch)?;
                 Ok(with_entries(&batch, self.delivered(entries(&batch))?))
             }

@@ -169,7 +169,8 @@ fn match_names<'a>(
     // Python's `save_model` notes a tie as we do, with no prefix to the key.
     for (key, target) in &reader.header.metadata {
         let alias = options.translate(key.strip_prefix(TIED_KEY).unwrap_or(key));
-        if let Some((alias, stored)) = alias.zip(reader.find(target)) {
+        let is_ignored = options.translate(target).is_none() && passes(&options.ignored, target);
+        if let Some((alias, stored)) = alias.zip(reader.find(target)).filter(|_| !is_ignored) {
             offered.entry(alias).or_insert(stored);
         }
     }
@@ -191,6 +192,15 @@ fn match_names<'a>(
         || is_refused(&loaded.unused, options.allows_unused)
     {
         return Err(mismatch(reader, &loaded, &options.prefix, used.is_empty()));
+    }
+    if used.is_empty() && !loaded.missing.is_empty() && !options.prefix.starts_with(TRAINER_PREFIX) {
+        let names: Vec<_> = reader.header.tensors.iter().map(|stored| stored.name.to_string()).collect();
+        let clause = format!("has nothing for the module, which wants {}", listed(&loaded.missing));
+        return Err(file_error(
+            &reader.path,
+            clause,
+            &format!("correct the `prefix` or `rename`; it has {}", listed(&names)),
+        ));
     }
     Ok((all, loaded))
 }

@@ -182,7 +182,8 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
     ///
     /// # Errors
     ///
-    /// Those of the loader, the steps and the callbacks; if the loader has no batch; and if the loss is not finite.
+    /// Those of the loader, the steps and the callbacks; if the loader has no batch, or ends before
+    /// the place at which an epoch was stopped; and if the loss is not finite.
     pub fn until_epoch<T: Float>(mut self, epochs: usize) -> Result<Vec<Epoch>>
     where
         F: Fn(&M, &B, &Pass) -> Array<T>,
@@ -194,6 +195,21 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
                 "`fit` has a loader with no batch",
                 &[("help", help)],
             ));
+        }
+        let (done, seen) = self.trainer.history.place();
+        if seen > self.loader.samples() {
+            let headline = format!(
+                "`fit` is to go on at sample {seen} of epoch {}, and its loader has {}",
+                done + 1,
+                self.loader.samples()
+            );
+            let help = "finish the epoch with the loader that began it, or make a new trainer of the model";
+            return Err(error(ErrorKind::InvalidArgument, headline, &[("help", help)]));
+        }
+        if !self.is_quiet && done >= epochs {
+            eprintln!("Nothing to train: {done} epochs are done, and `until_epoch` counts them all");
+        } else if !self.is_quiet && self.is_out_of_patience() {
+            eprintln!("Nothing to train: `stop_early` counts the epochs since the best of all {done}");
         }
         while self.trainer.history.epochs.len() < epochs && !self.is_stopped && !self.is_out_of_patience() {
             let place @ (epoch, seen) = self.trainer.history.place();

@@ -141,7 +141,7 @@ fn plain_numbers_mix_in_and_the_helpers_seed_on_both_sides() {
     let slopes = vector(&[2.0f32]).map(device_fn!(|x: f32| {
         let [by_a, by_b] = Dual::gradient([x, 4.0], |[a, b]| a * a * b);
         let second = Dual::derivative(x, |x| Dual::derivative(x, |x| x.powi(4)));
-        [Dual::derivative(x, |x| with_plain_numbers(x)), by_a, by_b, second]
+        [Dual::derivative(x, self::with_plain_numbers), by_a, by_b, second]
     }));
     assert_eq!(slopes.to_vec().unwrap(), [[39.0, 16.0, 4.0, 48.0]]);
 }

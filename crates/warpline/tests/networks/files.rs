@@ -246,3 +246,21 @@ head             Dense                6
 17 parameters (8 trainable, 9 frozen; 6 tied, and counted once) and 5 other values in 94 B";
     assert_eq!(model.summary().to_string(), expected);
 }
+
+#[test]
+fn a_load_that_matches_nothing_fails_and_an_ignored_tie_stays_as_it_is() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, device) = (folder.path().join("tied.safetensors"), Device::auto()?);
+    let tied = |value: f32| {
+        let weight = Param::new(Array::full([1, 1], value, &device));
+        let second = Dense::from_parameters(weight.tied(), Some(Array::full([1], value, &device).into()));
+        (Dense::from_parameters(weight, None), second)
+    };
+    tied(1.0).save(&path)?;
+    let mut model = tied(2.0);
+    let elsewhere = LoadOptions::new().prefix("backbone.").allow_missing();
+    assert_says(model.load_with(&path, &elsewhere), &["has nothing for the module", "1.bias"]);
+    model.load_with(&path, &LoadOptions::new().ignore(|name| name == "0.weight"))?;
+    assert_eq!(values(&model), [[2.0], [1.0]]);
+    Ok(())
+}

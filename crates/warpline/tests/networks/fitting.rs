@@ -133,6 +133,9 @@ fn a_resumed_run_is_the_unbroken_one() -> Result<()> {
         });
         assert_eq!(fit.until_epoch(3)?.len(), 1);
     }
+    let few = data(&Device::auto()?);
+    let few = Loader::new((few.0.slice(s![..2]), few.1.slice(s![..2])), 2);
+    assert_says(broken.fit(&few).until_epoch(3), &["to go on at sample 11 of epoch 2"]);
     let mut model = fresh(2).into_model();
     model.load(path(6))?;
     assert_eq!(bits(&model), bits(broken.model()));

@@ -51,8 +51,8 @@ fn every_source_gives_the_same_batches() -> Result<()> {
         sorted.sort_unstable();
         assert_eq!(sorted, plain.concat());
         let host = Loader::new(numbered(&all, &Device::cpu())?, size).on_device(&device);
-        let made =
-            Loader::from_fn(count, size, |indices| Ok(numbered(indices, &Device::cpu())?)).on_device(&device);
+        let made = Loader::from_fn(count, size, |indices, _| Ok(numbered(indices, &Device::cpu())?))
+            .on_device(&device);
         for loader in [own, host, made.clone(), made.prefetch(0)] {
             assert_eq!(
                 (loader.len(), loader.epoch(0).len(), loader.samples()),
@@ -72,7 +72,7 @@ fn every_source_gives_the_same_batches() -> Result<()> {
 }
 
 fn order(count: usize, seed: u64, epoch: usize) -> Vec<u32> {
-    let loader = Loader::from_fn(count, count, |indices| Ok(numbered(indices, &Device::cpu())?));
+    let loader = Loader::from_fn(count, count, |indices, _| Ok(numbered(indices, &Device::cpu())?));
     loader.prefetch(0).shuffled(seed).epoch(epoch).next().unwrap().unwrap().1.to_vec().unwrap()
 }
 
@@ -90,7 +90,7 @@ fn orders_are_uniform_and_never_change() {
 fn a_function_runs_ahead_on_a_thread_and_its_failures_arrive_in_turn() {
     let (calls, own) = (Arc::new(AtomicUsize::new(0)), thread::current().id());
     let counted = Arc::clone(&calls);
-    let loader = Loader::from_fn(100, 1, move |indices| {
+    let loader = Loader::from_fn(100, 1, move |indices, _| {
         counted.fetch_add(1, Ordering::SeqCst);
         assert_ne!(thread::current().id(), own);
         assert!(indices != [93], "no such picture");
@@ -155,5 +155,12 @@ fn idx_files_of_every_type_are_read_packed_or_not() -> Result<()> {
     assert_says(idx::<u8>(&[&plain[..], &[7]].concat()), &["more than the 6 bytes"]);
     assert_says(idx::<u8>(&[&[0, 0, 8, 4], &[0xff; 16][..]].concat()), &["cut short"]);
     assert_says(idx::<u8>(b"<html>"), &["no IDX file: it is a web page"]);
+    Ok(())
+}
+
+#[test]
+fn a_function_is_told_the_epoch() -> Result<()> {
+    let loader = Loader::from_fn(1, 1, |_, epoch| Ok(Array::full([1], epoch, &Device::cpu())));
+    assert_eq!(loader.epoch(5).next().unwrap()?.item()?, 5);
     Ok(())
 }
