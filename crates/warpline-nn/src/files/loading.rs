@@ -169,7 +169,7 @@ fn match_names<'a>(
     // Python's `save_model` notes a tie as we do, with no prefix to the key.
     for (key, target) in &reader.header.metadata {
         let alias = options.translate(key.strip_prefix(TIED_KEY).unwrap_or(key));
-        let is_ignored = options.translate(target).is_none() && passes(&options.ignored, target);
+        let is_ignored = target.starts_with(&options.prefix) && options.translate(target).is_none();
         if let Some((alias, stored)) = alias.zip(reader.find(target)).filter(|_| !is_ignored) {
             offered.entry(alias).or_insert(stored);
         }
