@@ -80,8 +80,8 @@ impl Scheduler {
     }
 
     fn settled(&'static self, element: ElementType, shape: &[usize], state: State) -> Handle {
-        let graph = &mut self.shared().graph;
-        let id = graph.add("", element, shape, state, &[], None);
+        let (capture, graph) = (current_capture(&self.device), &mut self.shared().graph);
+        let id = graph.add("", element, shape, state, &[], capture);
         self.handle(graph, id)
     }
 

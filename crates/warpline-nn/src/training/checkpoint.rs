@@ -38,7 +38,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     ///
     /// # Errors
     ///
-    /// As for [`Module::save`].
+    /// As for [`Module::save`], and if a parameter has NaN in it, which would cost the last good file.
     #[doc(alias = "checkpoint")]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let (model, moments, random) = self.progress.state();
@@ -71,7 +71,7 @@ impl<O: Optimizer> Updater<O> {
     ///
     /// # Errors
     ///
-    /// As for [`Module::save`].
+    /// As for [`Module::save`], and if a parameter has NaN in it, which would cost the last good file.
     pub fn save(&self, model: &impl Module, path: impl AsRef<Path>) -> Result<()> {
         let random = Generator::new(0, &Device::cpu()).state()?;
         let counters = Counters { steps: self.steps, random, history: History::default() };
@@ -107,6 +107,14 @@ fn save(
     optimizer: &str,
     counters: &Counters,
 ) -> Result<()> {
+    for Entry { name, tensor, .. } in all.iter().filter(|entry| entry.role.is_parameter()) {
+        if tensor.to_float::<f32>().map_or(Ok(false), |values| values.is_nan().any().item())? {
+            let headline =
+                format!("{} was not written, since the parameter `{name}` has NaN in it", path.display());
+            let help = "go back to the last save, with a lower learning rate or clipped gradients; `Module::save` writes any model";
+            return Err(error(ErrorKind::Numerical, headline, &[("help", help)]));
+        }
+    }
     let prefixed = |entry: Entry| Entry { name: format!("{MOMENTS}{}", entry.name), ..entry };
     all.extend(moments.entries().into_iter().map(prefixed).chain(counters.entries()?));
     save_entries(path, &all, &[(OPTIMIZER_KEY, optimizer)])

@@ -86,6 +86,12 @@ fn it_stops_early_and_on_a_failure() -> Result<()> {
     );
     let outcome = trainer.fit(&Loader::new((x * f32::NAN, y), 11)).quiet().until_epoch(9);
     assert_eq!(assert_says(outcome, &["NaN in epoch 6"]), ErrorKind::Numerical);
+    let folder = tempfile::tempdir().unwrap();
+    assert_says(
+        trainer.save(folder.path().join("run.safetensors")),
+        &["was not written", "`weight` has NaN"],
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
     Ok(())
 }
 
