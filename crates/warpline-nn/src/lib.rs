@@ -2,6 +2,8 @@
 //!
 //! A `module` is a struct of parameters, and each of the `layers` is one with a forward function, which a `pass` tells
 //! how to run. An `optimizer` updates a module from its gradient, and a trainer in `training` replays all of a step.
+//! `convolution`, `spatial`, `attention` and `recurrent` have the layers with kernels of their own, `data` makes batches,
+//! and `files` reads and writes safetensors.
 //!
 //! This crate is an implementation detail of `warpline`, which re-exports it as `warpline::nn`.
 

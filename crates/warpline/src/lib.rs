@@ -1,4 +1,4 @@
-//! GPU kernels and fused arrays in stable Rust. They are compiled to PTX on first use and need only
+//! GPU kernels, fused arrays and neural networks in stable Rust. They are compiled to PTX on first use and need only
 //! the NVIDIA driver; where there is no GPU, the same program runs on the CPU.
 //!
 //! ```
@@ -354,6 +354,9 @@ mod manual {
     #[cfg(feature = "linalg")]
     #[doc = include_str!("../../../docs/linalg.md")]
     mod linalg {}
+    #[cfg(feature = "nn")]
+    #[doc = include_str!("../../../docs/networks.md")]
+    mod networks {}
     #[doc = include_str!("../../../docs/products.md")]
     mod products {}
     #[doc = include_str!("../../../docs/random.md")]
