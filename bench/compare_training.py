@@ -18,7 +18,9 @@ COLUMNS = [
 
 if len(sys.argv) != 2:
     sys.exit(__doc__)
-rows = {(row["workload"], row["peer"]): row for row in map(json.loads, Path(sys.argv[1]).read_text().splitlines())}
+rows = {
+    (row["workload"], row["peer"]): row for row in map(json.loads, Path(sys.argv[1]).read_text().splitlines())
+}
 workloads = [workload for workload, peer in rows if peer == "torch"]
 is_whole = bool(workloads)
 print("| Workload |", *(f"{title} | `{peer}` | Ratio |" for title, _, _, peer in COLUMNS))
