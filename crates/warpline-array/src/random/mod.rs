@@ -85,8 +85,10 @@ impl Generator {
     ///
     /// The generator of a recorded function has its state on the device, and reading that can fail.
     pub fn state(&self) -> Result<[u64; 2]> {
-        let next =
-            self.base.as_ref().map_or(Ok(self.next), |base| Ok(base.item()?.after(self.next.number)))?;
+        let next = match &self.base {
+            None => self.next,
+            Some(base) => base.item()?.after(self.next.number),
+        };
         Ok([next.key, next.number])
     }
 
