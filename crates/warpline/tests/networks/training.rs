@@ -61,6 +61,8 @@ fn replayed_steps_are_the_unrecorded_ones_over_batches_of_several_shapes() -> Re
     let mut losses = Vec::new();
     for step in 0..18 {
         let batch = batch(if step % 6 == 5 { 3 } else { 7 }, &mut random);
+        // A recording stores its batch, and one that was fused would have its sums in another order.
+        (&batch.0, &batch.1).eval()?;
         losses.push((recorded.step(&batch)?, plain.step(&batch)?));
     }
     for (recorded, plain) in losses {
