@@ -8,8 +8,11 @@ mod lazy;
 mod memory;
 mod several;
 
+use std::panic::Location;
+
 pub use warpline_cuda::foreign::Precision;
 use warpline_lang::Element;
+use warpline_lang::definition::Callee;
 pub use warpline_runtime::backend::{Call, error, for_each_index, from_cuda};
 use warpline_runtime::{Device, Error};
 
@@ -17,8 +20,9 @@ pub use self::field::{Field, conjugate};
 pub use self::lazy::{AnyArray, Inputs, lazy, lazy_strided};
 pub use self::memory::{Memory, Place};
 pub use self::several::{Outputs, Several};
+use crate::array::elementwise::{apply, input};
 pub use crate::array::{expect_one_device, resolve_axes, resolve_axis, shape_error};
-use crate::graph::ElementType;
+use crate::graph::{ElementType, Function};
 pub use crate::products::allows_tf32;
 pub use crate::record::{Replays, evaluate_all, shared};
 use crate::schedule::Scheduler;
@@ -45,6 +49,17 @@ pub fn failed<T: Element>(shape: impl AsRef<[usize]>, device: &Device, error: Er
 #[track_caller]
 pub fn positions(shape: impl AsRef<[usize]>, device: &Device) -> Array<usize> {
     Array::positions(shape, device)
+}
+
+/// What a `#[track_caller]` device function makes of each element and a setting. A panic in it names the line to blame.
+pub fn map_blaming<T: Element, S: Element, U: Element>(
+    callee: Callee,
+    values: &Array<T>,
+    mut setting: S,
+    blame: &'static Location<'static>,
+) -> Array<U> {
+    let function = Function::Library { callee, is_costly: true, blame: Some(blame) };
+    apply("map", function, &mut [input::<T>(&mut { values }), input::<S>(&mut setting)])
 }
 
 /// The axes as the user gave them.

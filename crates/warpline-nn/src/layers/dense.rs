@@ -90,11 +90,16 @@ fn shapes(input: &[usize], weight: &[usize], bias: Option<&[usize]>) -> ([usize;
     let &[outputs, inputs] = weight else {
         panic!("a dense layer's weight is a matrix, not of shape {weight:?}")
     };
-    assert!(
-        input.last() == Some(&inputs),
-        "a dense layer with a weight of shape {weight:?} takes {inputs} values on the last axis, and got the shape {input:?}\n  \
-         help: to give it images, put `Flatten` before it"
-    );
+    if input.last() != Some(&inputs) {
+        let help = match input.iter().skip(1).product::<usize>() == inputs {
+            true => "to give it all of each sample, put `Flatten` before it",
+            false => "make it with as many inputs as the layer before it has outputs",
+        };
+        panic!(
+            "a dense layer with a weight of shape {weight:?} takes {inputs} values on the last axis, and got the shape \
+             {input:?}\n  help: {help}"
+        );
+    }
     if let Some(bias) = bias {
         assert!(
             bias == [outputs],

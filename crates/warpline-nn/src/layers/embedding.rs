@@ -1,10 +1,13 @@
 //! A table with a learned row for each index.
 
+use std::panic::Location;
+
 use warpline_array::derivative::with_adjoint;
-use warpline_array::extension::{expect_one_device, lazy, positions, unwritten};
+use warpline_array::extension::{expect_one_device, lazy, map_blaming, positions, unwritten};
 use warpline_array::{Array, Generator};
+use warpline_lang::definition::Callee;
 use warpline_lang::{Float, Integer, Number, View, grid};
-use warpline_macros::{device_fn, kernel};
+use warpline_macros::{device, kernel};
 
 use crate::layer::Layer;
 use crate::module::{Module, Param};
@@ -59,6 +62,18 @@ fn table_shape(shape: &[usize]) -> [usize; 2] {
     }
 }
 
+#[device]
+#[track_caller]
+#[allow(dead_code, reason = "only its twin is used")]
+fn row_of<I: Integer>(index: I, count: usize) -> u32 {
+    let row = index.cast::<usize>();
+    assert!(
+        index >= I::ZERO && row < count && row.cast::<I>() == index,
+        "index {index} is out of range for an embedding of {count} rows"
+    );
+    row as u32
+}
+
 impl<T: Float, I: Integer> Layer<Array<I>> for Embedding<T> {
     type Output = Array<T>;
 
@@ -66,14 +81,12 @@ impl<T: Float, I: Integer> Layer<Array<I>> for Embedding<T> {
     fn forward(&self, indices: &Array<I>, _: &Pass) -> Array<T> {
         let [count, width] = table_shape(self.weight.shape());
         expect_one_device("Embedding", self.weight.device(), indices.device());
-        let rows = indices.flatten().map(device_fn!(|index: I| {
-            let row = index.cast::<usize>();
-            assert!(
-                index >= I::ZERO && row < count && row.cast::<I>() == index,
-                "index {index} is out of range for an embedding of {count} rows"
-            );
-            row as u32
-        }));
+        let rows = map_blaming::<_, _, u32>(
+            Callee::of(row_of::twin::<I>),
+            &indices.flatten(),
+            count,
+            Location::caller(),
+        );
         let (output, padding) = (self.weight.stop_gradient().take_axis(&rows, 0), self.padding_index);
         let output = with_adjoint("Embedding", &*self.weight, &output, move |of_output| {
             let rows =

@@ -1,10 +1,13 @@
 //! The losses of a choice among classes.
 
+use std::panic::Location;
+
 use warpline_array::derivative::with_rule;
-use warpline_array::extension::{expect_one_device, positions, resolve_axis};
+use warpline_array::extension::{expect_one_device, map_blaming, positions, resolve_axis};
 use warpline_array::{Array, Keep, Zip};
+use warpline_lang::definition::Callee;
 use warpline_lang::{Float, Integer, Number, Scalar};
-use warpline_macros::{DeviceType, device_fn};
+use warpline_macros::{DeviceType, device, device_fn};
 
 use super::Reduction;
 use crate::activation::{Activations, Wide};
@@ -178,7 +181,13 @@ impl CrossEntropy {
         expect_one_device(name, scores.device(), labels.device());
         let (axis, classes) = self.classes(name, scores.shape());
         expect_labels(name, scores.shape(), labels.shape(), axis as usize);
-        Labels { values: labels.insert_axis(axis), axis, classes, ignored: self.ignored }
+        Labels {
+            values: labels.insert_axis(axis),
+            axis,
+            classes,
+            ignored: self.ignored,
+            blame: Location::caller(),
+        }
     }
 
     /// Each value times its class's weight.
@@ -256,20 +265,36 @@ pub(super) struct Labels<I: Integer> {
     pub axis: isize,
     pub classes: usize,
     pub ignored: Option<i64>,
+    /// The line that gave them.
+    pub blame: &'static Location<'static>,
+}
+
+#[derive(Clone, Copy, DeviceType)]
+struct Limits {
+    classes: usize,
+    ignores: bool,
+    ignored: i64,
+}
+
+#[device]
+#[track_caller]
+#[allow(dead_code, reason = "only its twin is used")]
+fn class_of<I: Integer>(label: I, limits: Limits) -> u32 {
+    let (class, classes) = (label.cast::<usize>(), limits.classes);
+    let is_ignored = limits.ignores && label.cast::<i64>() == limits.ignored;
+    assert!(
+        is_ignored || (class < classes && class.cast::<I>() == label),
+        "the label {label} is out of range for {classes} classes, which are numbered from 0"
+    );
+    if is_ignored { NO_CLASS } else { class as u32 }
 }
 
 impl<I: Integer> Labels<I> {
     /// Their classes. Each use makes its own, since one that two kernels shared would be stored by a third.
     pub fn checked(&self) -> Array<u32> {
-        let (classes, ignores, ignored) = (self.classes, self.ignored.is_some(), self.ignored.unwrap_or(0));
-        self.values.map(device_fn!(|label: I| {
-            let (class, is_ignored) = (label.cast::<usize>(), ignores && label.cast::<i64>() == ignored);
-            assert!(
-                is_ignored || (class < classes && class.cast::<I>() == label),
-                "the label {label} is out of range for {classes} classes, which are numbered from 0"
-            );
-            if is_ignored { NO_CLASS } else { class as u32 }
-        }))
+        let (ignores, ignored) = (self.ignored.is_some(), self.ignored.unwrap_or(0));
+        let limits = Limits { classes: self.classes, ignores, ignored };
+        map_blaming(Callee::of(class_of::twin::<I>), &self.values, limits, self.blame)
     }
 
     /// For each label and class, whether they are the same.

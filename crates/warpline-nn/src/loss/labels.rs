@@ -1,5 +1,7 @@
 //! From labels to one-hot codes and back, and how often scores pick the label.
 
+use std::panic::Location;
+
 use warpline_array::Array;
 use warpline_lang::{Float, Integer, Number, Scalar};
 
@@ -21,8 +23,13 @@ pub fn one_hot<T: Scalar>(labels: &Array<impl Integer>, classes: usize) -> Array
         (1..u32::MAX as usize).contains(&classes),
         "`one_hot` takes from 1 to 2³² - 2 classes, and got {classes}"
     );
-    let labels =
-        Labels { values: labels.insert_axis(-1), axis: labels.ndim() as isize, classes, ignored: None };
+    let labels = Labels {
+        values: labels.insert_axis(-1),
+        axis: labels.ndim() as isize,
+        classes,
+        ignored: None,
+        blame: Location::caller(),
+    };
     labels.marks(&labels.checked()).cast()
 }
 

@@ -57,3 +57,13 @@ fn the_gradient_has_the_same_bits_each_time() -> Result<()> {
     assert_eq!(gradient()?, gradient()?);
     Ok(())
 }
+
+#[test]
+fn a_bad_index_is_blamed_on_the_callers_line() -> warpline::Result<()> {
+    let device = Device::auto()?;
+    let layer = Embedding::<f32>::new(3, 2, &mut Generator::new(1, &device));
+    let (rows, line) = (layer.forward(&Array::full([1], 3u8, &device), &Pass::test()), line!());
+    let error = rows.to_vec().unwrap_err().to_string();
+    assert!(error.contains(&format!("{}:{line}:", file!())), "{error}");
+    Ok(())
+}

@@ -114,7 +114,7 @@ fn a_label_out_of_range_is_an_error_and_costs_no_weights() -> Result<()> {
         let error =
             trainer.step(&(good.0.clone(), good.1.full_like(12))).and_then(|loss| loss.item()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Panic);
-        assert!(error.to_string().contains("12"), "{error}");
+        assert!(["the label 12", file!()].iter().all(|part| error.to_string().contains(part)), "{error}");
         assert_eq!(values(trainer.model())?, before);
         assert!(trainer.step(&good)?.item()?.is_finite());
     }
