@@ -18,9 +18,6 @@ use crate::{Device, Error, Result};
 /// Drivers before this cannot capture a cooperative launch.
 const FIRST_WITH_FULL_CAPTURE: cuda::Version = cuda::Version::new(11, 0);
 
-/// Drivers before this cannot be told what a captured step waits for.
-const FIRST_WITH_BRANCHES: cuda::Version = cuda::Version::new(12, 3);
-
 type Steps = Arc<[Work<Vec<u64>>]>;
 
 pub(super) struct Executable {
@@ -118,7 +115,8 @@ impl Executable {
     fn instantiate(&self, stream: &cuda::Stream, touches: &[Touches]) -> cuda::Result<cuda::ExecutableGraph> {
         let _guard = WHOLE_CONTEXT.lock();
         let capture = stream.begin_capture(CaptureMode::Relaxed)?;
-        if stream.context().device().driver().version() < FIRST_WITH_BRANCHES {
+        // An older driver cannot be told what a step waits for.
+        if capture.frontier().is_err_and(|error| error.kind() == cuda::ErrorKind::MissingSymbol) {
             // SAFETY: the stream is being captured, so nothing runs.
             unsafe { self.queue_steps(stream)? };
             return capture.finish()?.instantiate();
