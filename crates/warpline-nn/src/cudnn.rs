@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use warpline_array::extension::{Call, Memory, Place};
 use warpline_cudnn::{Attention, Convolution, Cudnn, Plan, warn_of_fault};
-use warpline_runtime::backend::hold_off_captures;
+use warpline_runtime::backend::{hold_off_captures, is_capturing};
 use warpline_runtime::{Device, Result};
 
 /// The most plans that a device keeps, besides those that a recording or a lazy array has.
@@ -107,9 +107,33 @@ pub(crate) unsafe fn run(
     let workspace = workspace.as_ref().map(Memory::place);
     // SAFETY: the contract is the caller's, and the workspace is new.
     unsafe {
-        call.queue(move |library: &mut Cudnn, _| {
+        queue(call, device, move |library| {
             let addresses: Vec<_> = arguments.iter().map(|place| place.pointer()).collect();
             plan.run(library, &addresses, workspace.map_or(null_mut(), Place::pointer))
+        })
+    }
+}
+
+/// Queues or captures a call. The library may create a handle or load code on the way, and a wait for the GPU in that
+/// would fail both this call and any graph that another thread is building.
+///
+/// # Safety
+///
+/// See [`Call`].
+pub(crate) unsafe fn queue(
+    call: Call<'_>,
+    device: &Device,
+    work: impl Fn(&mut Cudnn) -> warpline_cuda::Result<()> + Send + Sync + 'static,
+) -> Result<()> {
+    // SAFETY: the contract is the caller's.
+    unsafe {
+        if is_capturing(device) {
+            // The runtime holds the others off while it builds the graph.
+            return call.queue(move |library: &mut Cudnn, _| work(library));
+        }
+        call.queue(move |(): &mut (), stream| {
+            let _guard = hold_off_captures();
+            stream.with_handle(&work)
         })
     }
 }

@@ -11,11 +11,13 @@ use warpline_array::extension::{AnyArray, Call, Inputs, Memory, Place, Several};
 use warpline_cudnn::recurrent::{self, Addresses, Problem};
 use warpline_cudnn::{Cudnn, api, warn_of_fault};
 use warpline_lang::{Float, bf16};
+use warpline_runtime::backend::hold_off_captures;
 use warpline_runtime::{Device, Result};
 
 use super::path::Plan;
 use super::sweep::{Operands, Results, Rule, converted};
 use super::unit::{Course, Kind};
+use crate::cudnn;
 
 /// The most plans that are kept. Past that, they are all forgotten.
 const MOST_PLANS: usize = 1024;
@@ -76,16 +78,18 @@ impl Job {
             Some(known) => known,
             None => {
                 let probe = Memory::workspace(1, device)?;
-                let ask = |library: &mut Cudnn, stream: &warpline_cuda::Stream| match recurrent::Plan::new(
-                    library,
-                    &problem,
-                    probe.place().pointer(),
-                ) {
-                    Err(error) if !error.is_out_of_memory() && stream.is_done().is_ok() => {
-                        warn_of_fault(&error);
-                        Ok(None)
+                let ask = |(): &mut (), stream: &warpline_cuda::Stream| {
+                    let _guard = hold_off_captures();
+                    let make = |library: &mut Cudnn| {
+                        recurrent::Plan::new(library, &problem, probe.place().pointer())
+                    };
+                    match stream.with_handle(make) {
+                        Err(error) if !error.is_out_of_memory() && stream.is_done().is_ok() => {
+                            warn_of_fault(&error);
+                            Ok(None)
+                        }
+                        outcome => outcome,
                     }
-                    outcome => outcome,
                 };
                 let (new, mut plans) = (Call::ask(device, ask)?.map(Arc::new), plans());
                 if plans.len() >= MOST_PLANS {
@@ -128,7 +132,7 @@ impl Job {
         let call = [&output, &last, &workspace, &reserve].into_iter().fold(call, Call::writes);
         // SAFETY: the memory is as the plan describes it, and what is written is new.
         unsafe {
-            call.queue(move |library: &mut Cudnn, _| {
+            cudnn::queue(call, device, move |library| {
                 plan.forward(library, places.addresses(), spaces.map(pointer))
             })
         }?;
@@ -163,11 +167,11 @@ impl Job {
         let [for_data, for_weights] = [(); 2].map(|()| Arc::clone(&self.library));
         // SAFETY: the memory is as the plan describes it, and what is written is the caller's alone or new.
         unsafe {
-            call().writes(&of_input).writes(&of_initial).queue(move |library: &mut Cudnn, _| {
+            cudnn::queue(call().writes(&of_input).writes(&of_initial), device, move |library| {
                 for_data.backward_data(library, places.map(Places::addresses), spaces.map(pointer))
             })?;
             if let Some(of_weights) = of_weights {
-                call().writes(of_weights).queue(move |library: &mut Cudnn, _| {
+                cudnn::queue(call().writes(of_weights), device, move |library| {
                     for_weights.backward_weights(library, places.map(Places::addresses), spaces.map(pointer))
                 })?;
             }
