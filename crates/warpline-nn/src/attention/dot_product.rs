@@ -11,6 +11,7 @@ use crate::pass::Pass;
 /// `softmax(scale · Q Kᵀ + mask) V`, for each head. It has no parameters.
 ///
 /// ```
+/// use warpline::nn::DotProductAttention;
 /// use warpline::nn::prelude::*;
 /// use warpline::prelude::*;
 ///
