@@ -47,6 +47,8 @@ fn signatures_types_and_constants_match() {
 fn symbols_are_those_that_a_c_program_would_link() {
     // Kept for old drivers, which lack the successors; drivers never drop a symbol.
     let superseded = ["cuMemPrefetchAsync", "cuGraphInstantiate"];
+    // CUDA 12 has these forms, and links older ones, which CUDA 13 has dropped.
+    let dropped = ["cuStreamGetCaptureInfo_v2", "cuStreamUpdateCaptureDependencies"];
     let names: Vec<_> = Api::DECLARATIONS.iter().map(|function| function.name).collect();
     for folder in include_folders() {
         let expanded =
@@ -54,7 +56,8 @@ fn symbols_are_those_that_a_c_program_would_link() {
         let linked: Vec<_> = expanded.lines().last().unwrap().split_whitespace().collect();
         assert_eq!(linked.len(), names.len());
         for (function, symbol) in Api::DECLARATIONS.iter().zip(linked) {
-            assert!(function.symbols.contains(&symbol) || superseded.contains(&function.name), "{symbol}");
+            let is_excused = superseded.contains(&function.name) || dropped.contains(&symbol);
+            assert!(function.symbols.contains(&symbol) || is_excused, "{symbol}");
         }
     }
 }
