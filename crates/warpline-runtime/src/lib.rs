@@ -26,6 +26,7 @@ mod graph;
 mod launch;
 mod lock;
 mod memory;
+mod notebook;
 mod options;
 mod panic;
 pub mod ptx;
@@ -57,6 +58,7 @@ pub mod backend {
         Bindings, Capture, Captured, Closure, Input, Origin, Output, Region, Sink, Source,
     };
     pub use crate::memory::Buffer;
+    pub use crate::notebook::{show, show_text};
     pub use crate::options::Options;
     pub use crate::stream::Outputs;
 }

@@ -29,6 +29,7 @@ pub use warpline_array::{
     Array, ArrayMut, Axes, Coordinates, Ellipsis, Explanation, Field, INFER, Keep, NewAxis, Operand, Padding,
     Selector, Together, Zip, s, without_fusion,
 };
+pub use warpline_array::{Colormap, Picture};
 pub use warpline_array::{Dual, NpzReader, NpzWriter, Recorded, Stepper};
 pub use warpline_lang::{
     Arithmetic, Complex, Data, DeviceType, Element, Float, Inexact, Integer, Number, Real, Scalar, Vector,

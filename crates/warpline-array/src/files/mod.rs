@@ -148,7 +148,7 @@ fn unloadable(subject: &dyn Display, defect: &Defect, wanted: &Element) -> Error
     file_error(subject, &format_args!("{defect}, not of {wanted}"), &help)
 }
 
-fn unwritable(path: &Path, cause: &io::Error) -> Error {
+pub(crate) fn unwritable(path: &Path, cause: &io::Error) -> Error {
     let help = "give a file in a folder that exists and has room";
     file_error(&path.display(), &format_args!("cannot be written: {cause}"), help)
 }

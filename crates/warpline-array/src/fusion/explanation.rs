@@ -73,6 +73,11 @@ impl Explanation {
     pub fn passes(&self) -> usize {
         self.passes
     }
+
+    /// Shows the text in a notebook. evcxr calls this when a cell ends with an explanation.
+    pub fn evcxr_display(&self) {
+        warpline_runtime::backend::show_text(self);
+    }
 }
 
 fn why(reason: Reason) -> &'static str {

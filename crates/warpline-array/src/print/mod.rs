@@ -1,16 +1,19 @@
-//! Prints an array as NumPy's `str` does.
+//! Prints an array as NumPy's `str` does, or as a notebook's table.
 //!
 //! This module fetches the elements that show. `cells` gives them texts of one width, with `floats` for
-//! the notation and `decimal` for the digits, and `rows` puts those in brackets and lines.
+//! the notation and `decimal` for the digits, and `rows` puts those in brackets and lines, or `table` in HTML.
 
 mod cells;
 mod decimal;
 mod floats;
 mod rows;
+mod table;
 
 use std::fmt;
 
 use warpline_lang::Element;
+use warpline_runtime::Result;
+use warpline_runtime::backend::{show, show_text};
 
 use self::cells::Shown;
 use self::rows::{Axis, EDGE};
@@ -19,6 +22,8 @@ use crate::layout::Layout;
 
 /// An array with more elements is summarised.
 const THRESHOLD: usize = 1000;
+/// The most elements in a table. A summary of up to five axes has fewer.
+const MOST_CELLS: usize = 8000;
 
 /// Shows the elements as NumPy's `str` does. Of an array with over 1,000, only the first and last three
 /// along each axis are computed and downloaded, unless the format is `{:#}`.
@@ -37,17 +42,43 @@ const THRESHOLD: usize = 1000;
 impl<T: Element + fmt::Debug> fmt::Display for Array<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let axes = axes(self.shape(), self.len() > THRESHOLD && !formatter.alternate());
-        let is_cut = axes.iter().any(|axis| axis.is_cut);
-        // Reading a mere view would compute all that it is a view of.
-        let shown = if is_cut { &self.view("print", corners(self.shape(), &axes)).copy() } else { self };
-        match shown.to_vec() {
+        match self.elements_that_show(&axes) {
             Ok(elements) => {
-                let elements: Vec<_> = elements.iter().map(|element| element as &dyn Shown).collect();
-                write(formatter, &axes, &elements)
+                let (precision, width) = (formatter.precision(), formatter.width().unwrap_or(0));
+                formatter.write_str(&text(&texts(&axes, &untyped(&elements), precision, width), &axes))
             }
             Err(error) => write!(formatter, "{self:?} cannot be shown: {error}"),
         }
     }
+}
+
+impl<T: Element + fmt::Debug> Array<T> {
+    /// Shows the array in a notebook, as a table under its type, shape and device. evcxr calls this when a cell
+    /// ends with an array.
+    ///
+    /// As with `Display`, a large array is summarised, only what shows is downloaded, and an array that cannot be
+    /// read shows its error. For an image, end the cell with the array's [`picture`](Self::picture).
+    pub fn evcxr_display(&self) {
+        let (skipped, axes) = axes_of_table(self.shape());
+        let shape = &self.shape()[skipped..];
+        let part = if skipped == 0 { self } else { &self.view("print", Layout::contiguous(shape)).copy() };
+        match part.elements_that_show(&axes) {
+            Ok(elements) => show_table(self, skipped, shape, &axes, &untyped(&elements)),
+            Err(error) => show_text(&format_args!("{self:?} cannot be shown: {error}")),
+        }
+    }
+
+    fn elements_that_show(&self, axes: &[Axis]) -> Result<Vec<T>> {
+        match axes.iter().any(|axis| axis.is_cut) {
+            // Reading a mere view would compute all that it is a view of.
+            true => self.view("print", corners(self.shape(), axes)).copy().to_vec(),
+            false => self.to_vec(),
+        }
+    }
+}
+
+fn untyped<T: Shown>(elements: &[T]) -> Vec<&dyn Shown> {
+    elements.iter().map(|element| element as &dyn Shown).collect()
 }
 
 /// The positions that show, in row-major order. An axis that is cut becomes two: which end, and where in it.
@@ -72,11 +103,43 @@ fn axes(shape: &[usize], is_summary: bool) -> Vec<Axis> {
     shape.iter().map(axis).collect()
 }
 
-fn write(formatter: &mut fmt::Formatter<'_>, axes: &[Axis], elements: &[&dyn Shown]) -> fmt::Result {
-    let (precision, width) = (formatter.precision(), formatter.width().unwrap_or(0));
+/// Of how many leading axes a table has only index 0, and what it shows of the rest.
+fn axes_of_table(shape: &[usize]) -> (usize, Vec<Axis>) {
+    let len: usize = shape.iter().product();
+    let (mut axes, mut skipped) = (axes(shape, len > THRESHOLD), 0);
+    while axes[skipped..].iter().map(|axis| axis.shown).product::<usize>() > MOST_CELLS {
+        skipped += 1;
+    }
+    (skipped, axes.split_off(skipped))
+}
+
+fn show_table(
+    array: &dyn fmt::Debug,
+    skipped: usize,
+    shape: &[usize],
+    axes: &[Axis],
+    elements: &[&dyn Shown],
+) {
+    let mut caption = format!("{array:?}");
+    if skipped > 0 {
+        caption += &format!(", at [{}...]", "0, ".repeat(skipped));
+    }
+    let cells = texts(axes, elements, None, 0);
+    let plain = format!("{caption}\n{}", text(&cells, axes));
+    show(&[("text/html", &table::arrange(&caption, &cells, axes, shape)), ("text/plain", &plain)]);
+}
+
+fn texts(axes: &[Axis], elements: &[&dyn Shown], precision: Option<usize>, width: usize) -> Vec<String> {
     match elements {
-        [] => formatter.write_str("[]"),
-        [only] if axes.is_empty() => write!(formatter, "{:>width$}", cells::alone(*only, precision)),
-        _ => formatter.write_str(&rows::arrange(&cells::aligned(elements, precision, width), axes)),
+        [only] if axes.is_empty() => vec![format!("{:>width$}", cells::alone(*only, precision))],
+        _ => cells::aligned(elements, precision, width),
+    }
+}
+
+fn text(cells: &[String], axes: &[Axis]) -> String {
+    match cells {
+        [] => "[]".to_owned(),
+        [only] if axes.is_empty() => only.clone(),
+        _ => rows::arrange(cells, axes),
     }
 }

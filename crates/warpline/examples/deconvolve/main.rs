@@ -1,12 +1,10 @@
 //! Deconvolves a noisy 3-D image by FFT, and writes a picture. Its columns are the specimen, what the microscope
 //! recorded, and the result. Its first row looks down through the middle third, and its second is a vertical slice.
 //!
-//! Usage: `cargo run --release --features fft --example deconvolve [ROUNDS [SIZE [PATH.bmp]]]`. By default a GPU takes
+//! Usage: `cargo run --release --features fft --example deconvolve [ROUNDS [SIZE [PATH.png]]]`. By default a GPU takes
 //! 500 rounds on a cube of 256, and the CPU 100 on one of 96.
 
 mod microscope;
-#[path = "../picture/mod.rs"]
-mod picture;
 
 use std::error::Error;
 use std::time::Instant;
@@ -20,9 +18,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
     let mut number = |default: usize| arguments.next().map_or(Ok(default), |word| word.parse());
     let (Ok(rounds), Ok(size @ 2..=2048)) = (number(rounds), number(size)) else {
-        return Err("usage: deconvolve [ROUNDS [SIZE [PATH.bmp]]], with a size from 2 to 2048".into());
+        return Err("usage: deconvolve [ROUNDS [SIZE [PATH.png]]], with a size from 2 to 2048".into());
     };
-    let path = arguments.next().unwrap_or("deconvolve.bmp".to_owned());
+    let path = arguments.next().unwrap_or("deconvolve.png".to_owned());
     println!("{rounds} rounds on a cube of {size}, on {device}");
 
     let (truth, microscope) = (specimen(size, &device), Microscope::new(size, &device));
@@ -39,6 +37,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         Array::concatenate([from_above, volume.slice(s![.., size / 2])], 0)
     };
     let panels = Array::concatenate([&truth, &observed, &restored].map(views), 1);
-    let zoom = 384usize.div_ceil(size);
-    picture::write(&path, &(panels / truth.max()).sqrt().repeat(zoom, 0).repeat(zoom, 1))
+    let brightness = (panels / truth.max()).maximum(0.0).sqrt();
+    brightness.picture().range(0.0, 1.0).fit(3 * size.max(512)).save(&path)?;
+    println!("wrote {path}");
+    Ok(())
 }

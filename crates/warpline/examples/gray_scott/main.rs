@@ -1,12 +1,10 @@
 //! Simulates reaction and diffusion, reads only the final state, and writes it as a picture. The rates vary
 //! across the picture, so it has holes, mazes and spots.
 //!
-//! Usage: `cargo run --release --example gray_scott [STEPS [SIZE [PATH.bmp]]]`. By default a GPU takes
+//! Usage: `cargo run --release --example gray_scott [STEPS [SIZE [PATH.png]]]`. By default a GPU takes
 //! 100,000 steps on 512 by 512 cells, and the CPU far fewer.
 
 mod model;
-#[path = "../picture/mod.rs"]
-mod picture;
 
 use std::error::Error;
 use std::time::Instant;
@@ -20,9 +18,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (Ok(steps), Ok(size @ 1..=16_384), path) = (
         argument(1, steps).parse::<usize>(),
         argument(2, size).parse::<usize>(),
-        argument(3, "gray_scott.bmp"),
+        argument(3, "gray_scott.png"),
     ) else {
-        return Err("usage: gray_scott [STEPS [SIZE [PATH.bmp]]], with a size from 1 to 16384".into());
+        return Err("usage: gray_scott [STEPS [SIZE [PATH.png]]], with a size from 1 to 16384".into());
     };
     let start = Instant::now();
     println!("{steps} steps on {size} by {size} cells, on {device}");
@@ -31,7 +29,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     for _ in 0..steps {
         model.step();
     }
-    picture::write(&path, &(&model.v / 0.4))?;
+    model.v.picture().range(0.0, 0.4).save(&path)?;
+    println!("wrote {path}");
 
     let peak = device.memory_statistics()?.peak_bytes.div_ceil(1024);
     println!("took {:.2?}, and at most {peak} KiB", start.elapsed());

@@ -1,11 +1,8 @@
 //! Finds the electric potential of two charges and a dielectric ring in a grounded box, by conjugate gradients
 //! with each preconditioner, and writes its contours as a picture. The ring shields its inside.
 //!
-//! Usage: `cargo run --release --features sparse --example poisson [SIZE [PATH.bmp]]`. By default a GPU has 512 by
+//! Usage: `cargo run --release --features sparse --example poisson [SIZE [PATH.png]]`. By default a GPU has 512 by
 //! 512 unknowns, and the CPU 256 by 256.
-
-#[path = "../picture/mod.rs"]
-mod picture;
 
 use std::error::Error;
 use std::time::Instant;
@@ -51,7 +48,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let argument = |number, default: &str| std::env::args().nth(number).unwrap_or(default.to_owned());
     let Ok(size @ 2..=8192) = argument(1, if device.is_gpu() { "512" } else { "256" }).parse::<usize>()
     else {
-        return Err("usage: poisson [SIZE [PATH.bmp]], with a size from 2 to 8192".into());
+        return Err("usage: poisson [SIZE [PATH.png]], with a size from 2 to 8192".into());
     };
     let cell = 1.0 / (size + 1) as f64;
     let a = operator(size, cell, &device)?;
@@ -79,5 +76,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let spread = (&potential / potential.abs().max()).abs().sqrt().copysign(&potential);
     let is_ring = (&y, &x).map(device_fn!(|y: f64, x: f64| permittivity(y, x) > 1.0));
     let levels = (spread * 9.0).round() / 18.0 + 0.5 + is_ring.if_else(0.12, 0.0);
-    picture::write(&argument(2, "poisson.bmp"), &levels.cast())
+    let path = argument(2, "poisson.png");
+    levels.picture().range(0.0, 1.0).save(&path)?;
+    println!("wrote {path}");
+    Ok(())
 }
