@@ -5,6 +5,7 @@
 //! `strategy` shares out the points of a `space` among threads, and `generate` writes the IR. `products` and
 //! the other crates' numerical libraries are nodes that run code of their own, made with `extension`. `derivative` differentiates
 //! a function of arrays, and `record` replays one. `dual` is a number that carries its own derivatives.
+//! `print`, `picture`, `files` and `convert` give arrays other forms.
 //!
 //! This crate is an implementation detail of `warpline`, which re-exports its user-facing parts.
 
@@ -12,6 +13,8 @@
 extern crate self as warpline;
 
 mod array;
+#[cfg(any(feature = "image", feature = "ndarray"))]
+pub mod convert;
 pub mod derivative;
 mod dual;
 #[doc(hidden)]

@@ -254,6 +254,17 @@ pub mod linalg {
     };
 }
 
+/// The types of other crates that an [`Array`] converts to and from, with the cargo features `ndarray` and `image`.
+///
+/// These traits need no import. The conversions are `Array`'s `from_ndarray`, `to_ndarray`, `from_image` and `to_image`.
+#[cfg(any(feature = "image", feature = "ndarray"))]
+pub mod convert {
+    #[cfg(feature = "image")]
+    pub use warpline_array::convert::{ImageSource, ImageTarget};
+    #[cfg(feature = "ndarray")]
+    pub use warpline_array::convert::{NdarraySource, NdarrayTarget};
+}
+
 /// Derivatives of functions of arrays: reverse and forward mode, which nest, and rules for your own kernels.
 ///
 /// Start with [`grad`](derivative::grad).

@@ -58,9 +58,10 @@ impl<T: Scalar> Source for Array<T> {
 
     fn levels(&self, range: [f64; 2], [rows, columns]: [usize; 2]) -> Result<Vec<u16>> {
         let [height, width, channels] = Array::dims(self);
-        // Halves, since the difference of two finite numbers can overflow. A range of one value gets the middle.
+        // Halves, since the difference of two finite numbers can overflow.
         let [low, high] = range.map(|end| 0.5 * end);
-        let colour = if low == high { [low, 1.0, 0.5] } else { [low, high - low, 0.0] };
+        // A range of one value gives that the middle, and any other an end.
+        let colour = if low == high { [low, f64::MIN_POSITIVE, 0.5] } else { [low, high - low, 0.0] };
         let terms = [colour, colour, colour, [0.0, 0.5 * self.white(), 0.0]];
         let terms = Array::from_slice(terms[..channels].as_flattened(), [channels, 3], self.device())?;
         let [start, span, offset] = [0, 1, 2].map(|term| terms.narrow(1, term, 1).flatten());

@@ -7,6 +7,7 @@ mod colormap;
 mod levels;
 mod png;
 
+use std::any::TypeId;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -51,8 +52,8 @@ impl<T: Scalar + PartialOrd> Array<T> {
     /// | `[height, width, 3]`, `[3, height, width]` | Red, green and blue | From 0 to white, widened to take in every finite value |
     /// | The same with 4 channels | With opacity, from 0 to white | The same |
     ///
-    /// White is 1 for floats and `bool`, 65,535 for `u16`, and 255 for other integers. Where both the first
-    /// axis and the last could be the channels, the last is.
+    /// White is 1 for floats and `bool`, 65,535 for `u16`, and 255 for other integers. A matrix of `bool` goes from
+    /// false to true. Where both the first axis and the last could be the channels, the last is.
     ///
     /// ```
     /// use warpline::{Colormap, prelude::*};
@@ -79,7 +80,9 @@ impl<T: Scalar + PartialOrd> Array<T> {
                  with or without a first or last axis of 1, 3 or 4 channels"
             ),
         };
-        Picture { source: Arc::new(pixels), colormap: Colormap::default(), range: None, side: None }
+        // A mask that is all true must not look like one that is all false.
+        let range = (TypeId::of::<T>() == TypeId::of::<bool>()).then_some([0.0, 1.0]);
+        Picture { source: Arc::new(pixels), colormap: Colormap::default(), range, side: None }
     }
 }
 
