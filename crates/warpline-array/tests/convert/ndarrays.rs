@@ -128,7 +128,7 @@ fn repeats_and_gaps_take_no_memory() {
 fn a_wrong_rank_and_a_failed_array_are_errors() {
     let zeros = Array::from_slice(&[0; 6], [2, 3], &device()).unwrap();
     assert_fails(zeros.to_ndarray::<Array3<_>>(), ErrorKind::Shape, &["`Array3`", "[2, 3]", "ArrayD"]);
-    assert_fails((1 / &zeros).to_ndarray::<ArrayD<_>>(), ErrorKind::Panic, &["divide by zero"]);
+    assert_fails((1i32 / &zeros).to_ndarray::<ArrayD<_>>(), ErrorKind::Panic, &["divide by zero"]);
 }
 
 /// This is about what compiles: a dependency's trait implementations can make a literal ambiguous.

@@ -35,10 +35,10 @@ fn run_cells() {
         &|| (row.insert_axis(1) + &row).evcxr_display(),
         &|| counting(1400).reshape([7, 1, 200]).evcxr_display(),
         &|| row.slice(s![..2]).broadcast_to([2; 40]).evcxr_display(),
-        &|| (1 / &zeros).evcxr_display(),
+        &|| (1i32 / &zeros).evcxr_display(),
         &|| Array::full([1], Awkward { number: 7 }, &device).evcxr_display(),
         &|| counting(6).reshape([2, 3]).picture().evcxr_display(),
-        &|| (1 / &zeros).picture().evcxr_display(),
+        &|| (1i32 / &zeros).picture().evcxr_display(),
         &|| (&zeros + 1).explain().unwrap().evcxr_display(),
     ];
     for cell in cells {

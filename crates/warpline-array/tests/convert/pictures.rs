@@ -142,7 +142,7 @@ fn a_save_that_fails_leaves_the_old_file() {
     let (path, good) = (folder.path().join("field.PNG"), gray(&[0.0, 1.0]));
     good.save(&path).unwrap();
     let zeros = array(&[0, 0], &[1, 2]);
-    assert_fails((1 / &zeros).picture().save(&path), ErrorKind::Panic, &["divide by zero"]);
+    assert_fails((1i32 / &zeros).picture().save(&path), ErrorKind::Panic, &["divide by zero"]);
     assert_fails(gray(&[]).save(&path), ErrorKind::Shape, &["1 by 0"]);
     assert_fails(good.clone().fit(usize::MAX).save(&path), ErrorKind::Shape, &["too large"]);
     assert_fails(good.clone().range(0.0, f64::NAN).save(&path), ErrorKind::InvalidArgument, &["0 to NaN"]);
