@@ -48,6 +48,8 @@ pub enum ErrorKind {
     Driver,
     /// A program or a library of the CUDA toolkit is missing, or a program failed.
     Tool,
+    /// Another rank of a group has failed, is gone or disagrees with this one, or the ranks cannot reach each other.
+    Distributed,
     /// A bug in Warpline.
     Internal,
 }

@@ -106,6 +106,16 @@ impl Memory {
         scheduler.adopt_stored(element, &self.shape, Stored { buffer: self.buffer, layout })
     }
 
+    /// The same bytes, which must be contiguous, as a row of elements of another size.
+    #[must_use]
+    pub fn in_elements_of(self, element_size: usize) -> Self {
+        let [start, bytes] = [self.offset, self.len()].map(|elements| elements * self.element_size);
+        let fits = start.is_multiple_of(element_size) && bytes.is_multiple_of(element_size);
+        assert!(fits && self.is_contiguous(), "the bytes are a whole row of the new elements");
+        let Layout { shape, strides, .. } = Layout::contiguous(&[bytes / element_size]);
+        Self { buffer: self.buffer, offset: start / element_size, element_size, shape, strides }
+    }
+
     /// A contiguous copy, which nothing else has, of elements of this type.
     pub(crate) fn copied(self, element: ElementType) -> Result<Self> {
         let original = self.into_handle(element);

@@ -9,6 +9,7 @@ use std::fmt;
 
 use warpline_runtime::Result;
 
+pub use self::replay::nothing_has_failed;
 pub use self::replays::Replays;
 use crate::derivative::{Arrays, all_handles, all_rebuilt};
 use crate::schedule::Handle;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use warpline_lang::definition::{Callee, Definition, Passing, Signature};
 use warpline_runtime::backend::{capture_strictly, error, failure_words};
-use warpline_runtime::{ErrorKind, Graph, Result};
+use warpline_runtime::{Device, ErrorKind, Graph, Result};
 
 use super::evaluate_handles;
 use super::replays::{Untyped, expect_device};
@@ -176,6 +176,16 @@ fn detached(outputs: Vec<Handle>, others: &[Handle]) -> Result<Vec<Handle>> {
     outputs.into_iter().map(detach).collect()
 }
 
+/// While a GPU's graph is captured: whether all its kernels so far have gone well. `None` if none can fail.
+pub fn nothing_has_failed(device: &Device) -> Result<Option<Array<bool>>> {
+    let is_well = failure_words(device)?.map(|words| {
+        let shape = [words.bytes() / size_of::<u32>()];
+        let words = Scheduler::of(device).adopt(ElementType::of::<u32>(), &shape, words);
+        Array::<u32>::new(words).equal(0).all().eval()
+    });
+    is_well.transpose()
+}
+
 /// Writes the next state over the old, unless a kernel has failed by then.
 fn advance(scheduler: &'static Scheduler, state: &[Handle], next: Vec<Handle>) -> Result<()> {
     let is_changed = |(new, old): &(Handle, &Handle)| !new.is_same(old) && !new.shape().contains(&0);
@@ -183,11 +193,7 @@ fn advance(scheduler: &'static Scheduler, state: &[Handle], next: Vec<Handle>) -
     if changes.is_empty() {
         return Ok(());
     }
-    let is_well = failure_words(&scheduler.device)?.map(|words| {
-        let shape = [words.bytes() / size_of::<u32>()];
-        Array::<u32>::new(scheduler.adopt(ElementType::of::<u32>(), &shape, words)).equal(0).all().eval()
-    });
-    let is_well = is_well.transpose()?;
+    let is_well = nothing_has_failed(&scheduler.device)?;
     let guarded = |(new, old): (Handle, _)| match &is_well {
         Some(is_well) => (new.unless_failed(old, is_well), old),
         None => (new.copied(), old),

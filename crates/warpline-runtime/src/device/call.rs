@@ -105,6 +105,14 @@ impl<'a> Call<'a> {
         Ok(answer.expect("the call has been made"))
     }
 
+    /// Queues nothing on a GPU, but asks `judge`, once the earlier work on the buffers has finished, whether those that it
+    /// writes have a value. That must not use the device. It is an error during a capture.
+    pub fn judge(self, judge: Arc<dyn Fn() -> Result<()> + Send + Sync>) -> Result<()> {
+        self.refuse_in_capture()?;
+        let queue = stream::current_queue(self.device, self.device.gpu().expect("the CPU fails at once"))?;
+        queue.submit_with(&self.uses(), Outputs::Computed, |_| Ok(Watch::Judge(judge.clone())))
+    }
+
     /// Asks a library for something that queues no work, such as a plan or the size of a workspace.
     pub fn ask<H: Handle, R>(
         device: &Device,

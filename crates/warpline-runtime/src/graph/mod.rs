@@ -5,6 +5,7 @@
 //! afterwards, on a private stream, with each step waiting only for those that its `order` demands.
 
 mod order;
+mod partners;
 mod recording;
 mod replay;
 
@@ -14,9 +15,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub use self::partners::Partner;
 use self::recording::Recording;
 pub use self::recording::{
-    CaptureId, current_capture, failure_words, is_capturing, note_scalar, without_capture,
+    CaptureId, current_capture, enlist, failure_words, is_capturing, note_scalar, without_capture,
 };
 pub(crate) use self::recording::{record, refuse_in_capture, spare_block};
 use self::replay::Executable;
@@ -68,8 +70,8 @@ pub fn capture_strictly(device: &Device, work: &mut dyn FnMut() -> Result<()>) -
 
 impl Graph {
     fn new(mut recording: Recording) -> Result<Self> {
-        let Recording { device, steps, touches, .. } = &mut recording;
-        let build = |gpu| Executable::new(device, gpu, Arc::from(std::mem::take(steps)), touches);
+        let Recording { device, steps, touches, partners, .. } = &mut recording;
+        let build = |gpu| Executable::new(device, gpu, Arc::from(std::mem::take(steps)), touches, partners);
         Ok(Self { executable: device.gpu().map(build).transpose()?, recording })
     }
 
@@ -78,8 +80,14 @@ impl Graph {
     /// It is ordered with other work on its arrays, and reports a panic, as the launch of a kernel does.
     /// Pending operations on the arrays that it writes are run first.
     pub fn launch(&self) -> Result<()> {
-        let Recording { device, steps, blocks, .. } = &self.recording;
+        let Recording { device, partners, .. } = &self.recording;
         refuse_in_capture(device, "launching a graph")?;
+        partners.check()?;
+        self.replay().map_err(|failure| partners.explainer()(failure))
+    }
+
+    fn replay(&self) -> Result<()> {
+        let Recording { device, steps, blocks, partners, .. } = &self.recording;
         if let Some(arrays) = device.attached() {
             let why = "a graph's launch first computes the pending arrays that read what it overwrites";
             arrays
@@ -105,7 +113,8 @@ impl Graph {
         };
         let queue = stream::current_queue(device, gpu)?;
         // SAFETY: as above, and the queue stamps all the blocks.
-        queue.submit_with(&uses, Outputs::Mutated, |raw| unsafe { executable.launch(raw) })?;
+        let launch = || queue.submit_with(&uses, Outputs::Mutated, |raw| unsafe { executable.launch(raw) });
+        if partners.is_empty() { launch() } else { partners.launch(gpu, &uses, &launch) }?;
         let made: SmallVec<[Use<'_>; 16]> = made().collect();
         if made.is_empty() {
             Ok(())

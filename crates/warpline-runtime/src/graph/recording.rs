@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHasher};
 use warpline_ptx::mailbox::SLOTS;
 
 use super::order::Touches;
+use super::partners::{Partner, Partners};
 use crate::device::Work;
 use crate::memory::{Access, Block, Buffer, Lease, Use};
 use crate::stream::Outputs;
@@ -42,6 +43,7 @@ pub(super) struct Recording {
     pub fingerprint: FxHasher,
     /// The first thing that was refused.
     pub refusal: Option<Error>,
+    pub partners: Partners,
 }
 
 thread_local! {
@@ -85,6 +87,7 @@ impl Recording {
             made_bytes: 0,
             fingerprint: FxHasher::default(),
             refusal: None,
+            partners: Partners::default(),
         };
         let ending = || Error::new(ErrorKind::Capture, "a thread that is ending cannot capture a graph");
         edit(|recordings| recordings.push(empty)).ok_or_else(ending)?;
@@ -198,6 +201,14 @@ pub(crate) fn spare_block(device: &Device, bytes: usize) -> Option<Arc<Block>> {
 pub fn note_scalar(device: &Device, word: u64) {
     with_recording(device, |recording| {
         recording.fingerprint.write_u64(word);
+        Some(())
+    });
+}
+
+/// Notes that other processes take part in the work that is being captured.
+pub fn enlist(device: &Device, partner: Arc<dyn Partner>) {
+    with_recording(device, |recording| {
+        recording.partners.add(partner);
         Some(())
     });
 }

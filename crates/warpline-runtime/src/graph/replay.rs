@@ -9,6 +9,7 @@ use warpline_cuda::{self as cuda, CaptureMode};
 use warpline_ptx::mailbox::SLOTS;
 
 use super::order::{Sharing, Touches, predecessors};
+use super::partners::Partners;
 use crate::compile::Compiled;
 use crate::device::{Gpu, WHOLE_CONTEXT, Work};
 use crate::lock::Lock;
@@ -21,13 +22,14 @@ const FIRST_WITH_FULL_CAPTURE: cuda::Version = cuda::Version::new(11, 0);
 type Steps = Arc<[Work<Vec<u64>>]>;
 
 pub(super) struct Executable {
+    /// `None` if the driver has no graphs. The steps are then queued one by one. It is dropped before them, since
+    /// NCCL cannot close a communicator that a graph still uses.
+    native: Option<cuda::ExecutableGraph>,
     steps: Steps,
     /// For each step, its mailbox and ticket if it takes them.
     channels: Vec<Option<[u64; 2]>>,
     /// Where each mailbox has its claim words.
     claims: Vec<u64>,
-    /// `None` if the driver has no graphs. The steps are then queued one by one.
-    native: Option<cuda::ExecutableGraph>,
     /// `None` if no step can fail or print.
     watcher: Option<Arc<Watcher>>,
     /// Where the last launch ends. Launches on different streams must not overlap.
@@ -50,6 +52,7 @@ struct Watcher {
     reporters: Vec<usize>,
     prints: bool,
     mailboxes: Lock<Vec<Mailbox>>,
+    explain: Box<dyn Fn(Error) -> Error + Send + Sync>,
     stream: Arc<cuda::Stream>,
 }
 
@@ -61,8 +64,14 @@ pub(crate) struct Replay {
 }
 
 impl Executable {
-    pub fn new(device: &Device, gpu: &Gpu, steps: Steps, touches: &[Touches]) -> Result<Self> {
-        Self::build(device, &gpu.context, steps, touches).map_err(Error::driver)
+    pub fn new(
+        device: &Device,
+        gpu: &Gpu,
+        steps: Steps,
+        touches: &[Touches],
+        partners: &Partners,
+    ) -> Result<Self> {
+        Self::build(device, &gpu.context, steps, touches, partners).map_err(Error::driver)
     }
 
     fn build(
@@ -70,6 +79,7 @@ impl Executable {
         context: &cuda::Context,
         steps: Steps,
         touches: &[Touches],
+        partners: &Partners,
     ) -> cuda::Result<Self> {
         let stream = Arc::new(cuda::Stream::new(context)?);
         let (mut mailboxes, mut reporters, mut channels) = (Vec::new(), Vec::new(), vec![None; steps.len()]);
@@ -107,8 +117,16 @@ impl Executable {
                 native => Some(native?),
             };
         }
-        executable.watcher = (!reporters.is_empty())
-            .then(|| Arc::new(Watcher { steps, reporters, prints, mailboxes: Lock::new(mailboxes), stream }));
+        executable.watcher = (!reporters.is_empty()).then(|| {
+            Arc::new(Watcher {
+                steps,
+                reporters,
+                prints,
+                mailboxes: Lock::new(mailboxes),
+                explain: partners.explainer(),
+                stream,
+            })
+        });
         Ok(executable)
     }
 
@@ -230,6 +248,6 @@ impl Watcher {
                 mailbox.clear(&self.stream)?;
             }
         }
-        Ok(found)
+        Ok(found.map(|(failure, count)| ((self.explain)(failure), count)))
     }
 }

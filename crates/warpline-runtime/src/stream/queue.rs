@@ -75,6 +75,8 @@ pub(crate) enum Watch {
         ticket: u32,
     },
     Replay(Replay),
+    /// This knows, once the operation has finished.
+    Judge(Arc<dyn Fn() -> Result<()> + Send + Sync>),
 }
 
 /// The point in a queue after this many operations.
@@ -418,6 +420,7 @@ impl Queue {
                     failure.map(|failure| (kernel.explain(&failure, geometry), 1))
                 }
                 Watch::Replay(replay) => replay.inspect(text)?,
+                Watch::Judge(judge) => judge().err().map(|error| (error, 1)),
             };
             let post = |(error, count)| {
                 let report = self.gpu.queues.post(*launcher, &error, count);
