@@ -274,6 +274,16 @@ pub mod derivative {
     };
 }
 
+/// Several GPUs and machines: collectives on arrays, by NCCL between GPUs and MPI between CPUs.
+///
+/// It needs the cargo feature `distributed`, and `mpi` for ranks on CPUs. Start with [`Group`](distributed::Group).
+#[cfg(feature = "distributed")]
+pub mod distributed {
+    #[cfg(feature = "mpi")]
+    pub use warpline_distributed::mpi;
+    pub use warpline_distributed::{Backend, Group, NcclId, Options, Reduce};
+}
+
 /// Neural networks: layers, losses, optimisers, data and training.
 ///
 /// It needs the cargo feature `nn`, which is on by default. Start with [`Module`](trait@nn::Module) and
@@ -360,6 +370,9 @@ mod manual {
     mod derivatives {}
     #[doc = include_str!("../../../docs/devices.md")]
     mod devices {}
+    #[cfg(feature = "distributed")]
+    #[doc = include_str!("../../../docs/distributed.md")]
+    mod distributed {}
     #[cfg(feature = "fft")]
     #[doc = include_str!("../../../docs/fft.md")]
     mod fft {}
