@@ -1,6 +1,6 @@
 //! Shapes, and layouts: maps from an array's row-major positions to positions in something else.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use smallvec::SmallVec;
 use warpline_lang::program::MAX_LEN;
@@ -135,6 +135,46 @@ impl Layout {
     /// Whether it leaves every position as it is.
     pub fn is_identity(&self) -> bool {
         self.offset == 0 && self.is_contiguous()
+    }
+
+    /// From the lowest position to past the highest.
+    pub fn span(&self) -> Range<usize> {
+        if self.shape.contains(&0) {
+            return 0..0;
+        }
+        let reaches = self.shape.iter().zip(&self.strides).map(|(&len, &stride)| (len as isize - 1) * stride);
+        reaches.fold(self.offset..self.offset + 1, |span, reach| {
+            span.start.wrapping_add_signed(reach.min(0))..span.end.wrapping_add_signed(reach.max(0))
+        })
+    }
+
+    /// Whether two indices may have one position: some axis does not step over all those with shorter steps.
+    pub fn may_repeat(&self) -> bool {
+        let axes = self.shape.iter().zip(&self.strides).filter(|&(&len, _)| len > 1);
+        let mut axes: Vec<_> = axes.map(|(&len, stride)| (stride.unsigned_abs(), len)).collect();
+        warpline_ir::sort_by_key(&mut axes, |&(step, _)| [step as u64]);
+        let extend =
+            |reach: usize, (step, len): (usize, usize)| (step > reach).then(|| reach + step * (len - 1));
+        !self.shape.contains(&0) && axes.into_iter().try_fold(0, extend).is_none()
+    }
+
+    /// Where a slice or a diagonal is, which `part` picks by row-major positions within this shape.
+    pub fn part(&self, part: &Self) -> Self {
+        if part.shape.contains(&0) {
+            return Self::contiguous(&part.shape);
+        }
+        let place = |position: usize| {
+            let along = |(rest, place): (usize, isize), (&len, &stride): (&usize, &isize)| {
+                (rest / len, place + (rest % len) as isize * stride)
+            };
+            self.shape.iter().zip(&self.strides).rev().fold((position, self.offset as isize), along).1
+        };
+        let first = place(part.offset);
+        let step = |(&len, &stride): (&usize, &isize)| {
+            if len > 1 { place(part.offset.wrapping_add_signed(stride)) - first } else { 1 }
+        };
+        let strides = part.shape.iter().zip(&part.strides).map(step).collect();
+        Self { shape: part.shape.clone(), strides, offset: first as usize }
     }
 
     /// The same elements with these axes, in this order.

@@ -6,6 +6,7 @@
 //! the other crates' numerical libraries are nodes that run code of their own, made with `extension`. `derivative` differentiates
 //! a function of arrays, and `record` replays one. `dual` is a number that carries its own derivatives.
 //! `print`, `picture`, `files` and `convert` give arrays other forms.
+//! `interop` shares arrays' memory with other libraries.
 //!
 //! This crate is an implementation detail of `warpline`, which re-exports its user-facing parts.
 
@@ -23,6 +24,7 @@ mod files;
 mod fusion;
 mod generate;
 mod graph;
+pub mod interop;
 mod layout;
 mod order;
 mod picture;

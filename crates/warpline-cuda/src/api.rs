@@ -42,6 +42,7 @@ types! {
     CUjitInputType = c_uint;
     CUstreamCaptureMode = c_uint;
     CUstreamCaptureStatus = c_uint;
+    CUpointer_attribute = c_uint;
     CUgraphEdgeData = [u8; 8];
     cuuint64_t = u64;
 }
@@ -50,11 +51,20 @@ constants! {
     pub const CU_DEVICE_CPU: CUdevice = -1;
     pub const CU_STREAM_NON_BLOCKING: c_uint = 1;
     pub const CU_STREAM_SET_CAPTURE_DEPENDENCIES: c_uint = 1;
+    pub const CU_STREAM_CAPTURE_STATUS_NONE: CUstreamCaptureStatus = 0;
     pub const CU_EVENT_DEFAULT: c_uint = 0;
     pub const CU_EVENT_DISABLE_TIMING: c_uint = 2;
     pub const CU_MEMHOSTALLOC_PORTABLE: c_uint = 1;
     pub const CU_MEMHOSTALLOC_DEVICEMAP: c_uint = 2;
     pub const CU_MEM_ATTACH_GLOBAL: c_uint = 1;
+    pub const CU_MEMORYTYPE_HOST: c_uint = 1;
+    pub const CU_POINTER_ATTRIBUTE_CONTEXT: CUpointer_attribute = 1;
+    pub const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: CUpointer_attribute = 2;
+    pub const CU_POINTER_ATTRIBUTE_DEVICE_POINTER: CUpointer_attribute = 3;
+    pub const CU_POINTER_ATTRIBUTE_IS_MANAGED: CUpointer_attribute = 8;
+    pub const CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: CUpointer_attribute = 9;
+    pub const CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: CUpointer_attribute = 11;
+    pub const CU_POINTER_ATTRIBUTE_RANGE_SIZE: CUpointer_attribute = 12;
     pub const CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUfunction_attribute = 0;
     pub const CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: CUfunction_attribute = 1;
     pub const CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: CUfunction_attribute = 2;
@@ -101,6 +111,7 @@ functions! {
     cuCtxPushCurrent(context: CUcontext) = "cuCtxPushCurrent_v2", essential;
     cuCtxPopCurrent(context: *mut CUcontext) = "cuCtxPopCurrent_v2", essential;
     cuCtxSynchronize() = "cuCtxSynchronize", essential;
+    cuCtxRecordEvent(context: CUcontext, event: CUevent) = "cuCtxRecordEvent", since(12, 5);
     cuCtxGetLimit(value: *mut usize, limit: CUlimit) = "cuCtxGetLimit", since(3, 1);
     cuCtxSetLimit(limit: CUlimit, value: usize) = "cuCtxSetLimit", since(3, 1);
     cuCtxGetCacheConfig(preference: *mut CUfunc_cache) = "cuCtxGetCacheConfig", since(3, 2);
@@ -118,6 +129,9 @@ functions! {
         = "cuStreamCreateWithPriority", essential;
     cuStreamDestroy(stream: CUstream) = "cuStreamDestroy_v2", essential;
     cuStreamGetPriority(stream: CUstream, priority: *mut c_int) = "cuStreamGetPriority", since(5, 5);
+    cuStreamGetCtx(stream: CUstream, context: *mut CUcontext) = "cuStreamGetCtx", since(9, 2);
+    cuStreamIsCapturing(stream: CUstream, status: *mut CUstreamCaptureStatus)
+        = "cuStreamIsCapturing", since(10, 0);
     cuStreamSynchronize(stream: CUstream) = "cuStreamSynchronize", essential;
     cuStreamQuery(stream: CUstream) = "cuStreamQuery", essential;
     cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint) = "cuStreamWaitEvent", essential;
@@ -139,6 +153,9 @@ functions! {
         = "cuMemHostGetDevicePointer_v2", essential;
     cuMemAllocManaged(address: *mut CUdeviceptr, bytes: usize, flags: c_uint)
         = "cuMemAllocManaged", since(6, 0);
+    cuPointerGetAttributes(
+        count: c_uint, attributes: *mut CUpointer_attribute, values: *mut *mut c_void, address: CUdeviceptr,
+    ) = "cuPointerGetAttributes", since(7, 0);
     cuMemPrefetchAsync(address: CUdeviceptr, bytes: usize, device: CUdevice, stream: CUstream)
         = "cuMemPrefetchAsync", since(8, 0);
 
@@ -239,6 +256,10 @@ impl Handle {
     /// Checks what `call` gave.
     pub(crate) fn new(raw: *mut c_void, call: &str) -> crate::Result<Self> {
         std::ptr::NonNull::new(raw).map(Self).ok_or_else(|| crate::Error::nonsense(call, "a null pointer"))
+    }
+
+    pub(crate) fn borrowed(raw: std::ptr::NonNull<c_void>) -> Self {
+        Self(raw)
     }
 
     #[inline]

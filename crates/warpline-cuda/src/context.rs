@@ -62,7 +62,8 @@ impl Context {
     /// Makes the context current, for a call into foreign code. This crate's own calls do it themselves.
     ///
     /// The driver is asked which context is current each time, since other code may have changed it.
-    /// If that is another one, dropping the guard brings it back. If there is none, this one stays.
+    /// If that is another one, dropping the guard brings it back. If there is none, only the first GPU's stays:
+    /// the CUDA runtime takes the current context for the thread's choice of GPU, which is the first by default.
     #[inline]
     pub fn enter(&self) -> Result<Current<'_>> {
         self.check()?;
@@ -93,7 +94,7 @@ impl Context {
         // SAFETY: the output is valid.
         self.judge(unsafe { api.cuCtxGetCurrent(&mut current) })?;
         let mut displaced = None;
-        if current.is_null() {
+        if current.is_null() && self.device().ordinal == 0 {
             // SAFETY: `self` keeps the context alive.
             self.judge(unsafe { api.cuCtxSetCurrent(self.raw()) })?;
         } else if current != self.raw() {

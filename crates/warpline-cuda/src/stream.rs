@@ -2,7 +2,7 @@
 
 use std::ffi::{c_uint, c_void};
 use std::ops::RangeInclusive;
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 use std::time::Duration;
 
 use crate::api::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING, CU_STREAM_NON_BLOCKING, Handle};
@@ -16,6 +16,7 @@ pub struct Stream {
     context: Context,
     handle: Handle,
     pub(crate) handles: Handles,
+    is_borrowed: bool,
 }
 
 impl Stream {
@@ -32,7 +33,20 @@ impl Stream {
             api.cuStreamCreateWithPriority(&mut raw, CU_STREAM_NON_BLOCKING, priority)
         })?;
         let handle = Handle::new(raw, "cuStreamCreateWithPriority")?;
-        Ok(Self { context: context.clone(), handle, handles: Handles::default() })
+        Ok(Self { context: context.clone(), handle, handles: Handles::default(), is_borrowed: false })
+    }
+
+    /// Other code's stream, which is not destroyed on drop.
+    ///
+    /// # Safety
+    /// The handle must be a stream whenever this is used.
+    pub unsafe fn borrowed(context: &Context, raw: NonNull<c_void>) -> Self {
+        Self {
+            context: context.clone(),
+            handle: Handle::borrowed(raw),
+            handles: Handles::default(),
+            is_borrowed: true,
+        }
     }
 
     /// The priorities that the GPU has, from the most urgent to the least, such as `-5..=0`.
@@ -88,8 +102,10 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         self.release_handles();
-        // SAFETY: this is the handle's last use.
-        self.context.release(|api| unsafe { api.cuStreamDestroy(self.raw()) });
+        if !self.is_borrowed {
+            // SAFETY: this is the handle's last use.
+            self.context.release(|api| unsafe { api.cuStreamDestroy(self.raw()) });
+        }
     }
 }
 

@@ -12,7 +12,7 @@
 //!
 //! `ptx` loads other compilers' code and joins that way at step 3, and `doctor` reports on the installation.
 //!
-//! Locks are taken in this order: a queue's, a graph's, the pool's, a block's, an outcome's, a report's.
+//! Locks are taken in this order: a queue's, a graph's, the pool's or that of its shared blocks, a block's, an outcome's, a report's.
 //!
 //! The items at the root are public in `warpline`. [`backend`] is for Warpline's other crates, and has
 //! no stable interface.
@@ -57,7 +57,7 @@ pub mod backend {
     pub use crate::launch::{
         Bindings, Capture, Captured, Closure, Input, Origin, Output, Region, Sink, Source,
     };
-    pub use crate::memory::Buffer;
+    pub use crate::memory::{Buffer, Export, Residence, finish_releases};
     pub use crate::notebook::{show, show_text};
     pub use crate::options::Options;
     pub use crate::stream::Outputs;

@@ -265,6 +265,22 @@ pub mod convert {
     pub use warpline_array::convert::{NdarraySource, NdarrayTarget};
 }
 
+/// DLPack: tensors that go to and from PyTorch, CuPy, JAX, NumPy and others with no copy.
+///
+/// Start with [`Tensor`](dlpack::Tensor). [`Stream::from_dlpack`] and [`Stream::to_dlpack`] speak the array API's
+/// protocol for streams.
+pub mod dlpack {
+    pub use warpline_array::interop::{DataType, Refused, Tensor, ffi};
+}
+
+/// Pointers for other CUDA code in the process, and arrays over its memory.
+///
+/// Start with [`lend`](raw::lend) and [`Foreign`](raw::Foreign). Streams and the context are shared by
+/// [`Stream::as_raw`], [`Stream::from_raw`] and [`Device::with_context`].
+pub mod raw {
+    pub use warpline_array::interop::{Foreign, Lend, Loan, finish_releases, lend};
+}
+
 /// Derivatives of functions of arrays: reverse and forward mode, which nest, and rules for your own kernels.
 ///
 /// Start with [`grad`](derivative::grad).
@@ -376,6 +392,8 @@ mod manual {
     #[cfg(feature = "fft")]
     #[doc = include_str!("../../../docs/fft.md")]
     mod fft {}
+    #[doc = include_str!("../../../docs/interop.md")]
+    mod interop {}
     #[cfg(feature = "linalg")]
     #[doc = include_str!("../../../docs/linalg.md")]
     mod linalg {}

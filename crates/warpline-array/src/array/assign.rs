@@ -28,9 +28,9 @@ use crate::schedule::Tenure;
 ///
 /// Rust allows no call on the left of `+=`, which is why the column has a name here.
 pub struct ArrayMut<'a, T> {
-    pub(super) array: &'a mut Array<T>,
+    pub(crate) array: &'a mut Array<T>,
     /// No two of its positions are the same.
-    pub(super) layout: Layout,
+    pub(crate) layout: Layout,
 }
 
 impl<T: Element> ArrayMut<'_, T> {
@@ -95,6 +95,9 @@ impl<T: Element> ArrayMut<'_, T> {
         if values.is_empty() {
             return;
         }
+        if array.handle.is_bound() {
+            return array.handle.store(name, &self.layout, values.handle);
+        }
         // A copy that becomes necessary must be of the same kind of memory, and no part of a capture.
         if array.handle.tenure() == Tenure::Fixed && !array.handle.is_unshared() {
             drop(array.make_exclusive());
@@ -142,6 +145,7 @@ impl<T: Element> Array<T> {
 
     /// Gives the array new elements, of the same shape.
     #[inline]
+    #[track_caller]
     pub(super) fn replace(&mut self, values: Self) {
         match self.handle.tenure() {
             Tenure::Fixed => ArrayMut { layout: self.layout(), array: self }.write("assign", values),
@@ -151,8 +155,12 @@ impl<T: Element> Array<T> {
 
     /// Replaces all the elements, by a value or by an array that is broadcast to this one's shape.
     ///
-    /// Unlike `=`, it keeps the array's memory where that matters: if it is [unified](Self::to_unified), or a
-    /// [`Graph`](warpline_runtime::Graph) uses it. So do `+=` and its kin.
+    /// Unlike `=`, it keeps the array's memory where that matters: if it is [unified](Self::to_unified), a
+    /// [`Graph`](warpline_runtime::Graph) uses it, or another library shares it. So do `+=` and its kin.
+    ///
+    /// # Panics
+    ///
+    /// If the values do not broadcast, or the array is another library's tensor that is read-only or broadcast.
     #[doc(alias("fill", "copyto"))]
     #[track_caller]
     pub fn assign(&mut self, values: impl Operand<T>) {

@@ -32,6 +32,10 @@ impl<T: Element> Source for Array<T> {
         Ok(region(stored, self.handle.shape(), size_of::<T>()))
     }
 
+    fn read_copy(&self) -> Result<Region> {
+        self.copy().read(true)
+    }
+
     fn origin(&self) -> Option<Origin> {
         Some(Box::new(self.handle.origin()?))
     }
@@ -47,8 +51,11 @@ impl<T: Element> Sink for Array<T> {
         self.handle.shape()
     }
 
-    fn write(&mut self, _contiguous: bool) -> Result<Region> {
-        Ok(region(self.make_exclusive()?, self.handle.shape(), size_of::<T>()))
+    fn write(&mut self, contiguous: bool) -> Result<Region> {
+        let is_strided = !contiguous && self.handle.is_bound();
+        let stored =
+            if is_strided { self.handle.open_part(&self.layout(), false) } else { self.make_exclusive() }?;
+        Ok(region(stored, self.handle.shape(), size_of::<T>()))
     }
 
     fn origin(&self) -> Option<Origin> {
@@ -76,6 +83,13 @@ impl<T: Element> Sink for ArrayMut<'_, T> {
     }
 
     fn write(&mut self, contiguous: bool) -> Result<Region> {
+        if self.array.handle.is_bound() {
+            return Ok(region(
+                self.array.handle.open_part(&self.layout, contiguous)?,
+                self.shape(),
+                size_of::<T>(),
+            ));
+        }
         if contiguous && !self.layout.is_contiguous() {
             let headline = format!(
                 "a part of shape {:?} of an array of shape {:?} is no slice, since its elements are not adjacent",

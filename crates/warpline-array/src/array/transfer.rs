@@ -150,10 +150,14 @@ impl<T: Element> Array<T> {
         })
     }
 
-    /// Makes this array the only way to its memory, by copying if it must, and gives that memory.
+    /// Makes this array the only way to its memory, by copying if it must, and gives that memory. One that is bound to
+    /// another library's memory keeps that.
     pub(crate) fn make_exclusive(&mut self) -> Result<Stored> {
         if let Some(stored) = self.handle.claim()? {
             return Ok(stored);
+        }
+        if self.handle.is_bound() {
+            return self.handle.open_part(&self.layout(), true);
         }
         let is_unified = self.device().is_gpu() && self.handle.stored()?.buffer.is_unified();
         *self =
@@ -167,8 +171,8 @@ impl<T: Number> Array<T> {
     ///
     /// # Errors
     ///
-    /// Unless the array is on the CPU or [unified](Self::to_unified), and contiguous; and as for
-    /// [`to_vec`](Self::to_vec).
+    /// Unless the array is on the CPU or [unified](Self::to_unified), contiguous, and shared with no other
+    /// library; and as for [`to_vec`](Self::to_vec).
     pub fn as_slice(&self) -> Result<&[T]> {
         let stored = self.handle.stored()?;
         if !stored.is_contiguous() {

@@ -170,7 +170,7 @@ impl Snapshot {
             let node = &graph[member.id];
             member.is_kept = node.handles > 0 || node.uses > member.uses;
             if let Some(stored) = node.stored().filter(|stored| !member.is_kept && stored.layout.is_none()) {
-                member.is_sole = Arc::strong_count(&stored.buffer) == 1;
+                member.is_sole = stored.is_unshared();
                 member.is_captured = stored.buffer.is_captured();
                 // What the buffer's other owners did comes before any write.
                 fence(Ordering::Acquire);

@@ -36,6 +36,12 @@ impl Stored {
         self.layout.as_ref().is_none_or(|layout| layout.is_contiguous())
     }
 
+    /// Whether neither another value nor another library has the memory.
+    #[inline]
+    pub fn is_unshared(&self) -> bool {
+        Arc::strong_count(&self.buffer) == 1 && !self.buffer.is_foreign()
+    }
+
     /// The position of the first element.
     pub fn offset(&self) -> usize {
         self.layout.as_ref().map_or(0, |layout| layout.offset)
@@ -59,7 +65,7 @@ pub(crate) struct NodeId(u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Ticket(u64);
 
-/// One array value. It never changes while anything but a single handle refers to it.
+/// One array value. It never changes while anything but a single handle refers to it, unless another library writes it.
 pub(crate) struct Node {
     /// What the user called to make it.
     pub name: &'static str,
@@ -87,6 +93,8 @@ pub(crate) struct Node {
     regrowths: u8,
     /// The capture during which it was made. It is part of what that one's CUDA graph replays, and no other's.
     pub capture: Option<CaptureId>,
+    /// Whether it was imported, or lent for writing.
+    pub may_be_bound: bool,
     /// Its position in [`Graph::pending`].
     pending_position: usize,
 }
@@ -109,6 +117,7 @@ impl Node {
             is_expansion: false,
             regrowths: 0,
             capture: None,
+            may_be_bound: false,
             pending_position: 0,
         }
     }
@@ -132,8 +141,13 @@ impl Node {
 
     /// Whether it has memory that only one handle leads to.
     pub fn is_sole(&self) -> bool {
-        self.stored()
-            .is_some_and(|stored| (self.handles, self.uses, Arc::strong_count(&stored.buffer)) == (1, 0, 1))
+        (self.handles, self.uses) == (1, 0) && self.stored().is_some_and(Stored::is_unshared)
+    }
+
+    /// Whether writes through its one handle go to memory that another library shares.
+    #[inline]
+    pub fn is_bound(&self) -> bool {
+        self.may_be_bound && self.stored().is_some_and(|stored| stored.buffer.is_foreign())
     }
 
     /// Whether a capture is in progress that it is no part of, however late it is evaluated.
@@ -219,7 +233,16 @@ impl Graph {
         (node.was_fused, node.is_expansion, node.regrowths, node.capture) =
             (false, is_expansion, regrowths, capture);
         (node.name, node.reached.0, node.pending_position) = (name, Ticket::default(), pending_position);
+        node.may_be_bound = false;
         id
+    }
+
+    /// Adds a node with the memory of a stored one.
+    #[cold]
+    pub fn add_twin(&mut self, id: NodeId) -> NodeId {
+        let Node { element, capture, .. } = self[id];
+        let (shape, stored) = (self[id].shape.clone(), self[id].stored().expect("it is stored").clone());
+        self.add("", element, &shape, State::Ready(stored), &[], capture)
     }
 
     pub fn new_ticket(&mut self) -> Ticket {
@@ -285,6 +308,13 @@ impl Graph {
     /// between.
     pub fn named_readers(&self, id: NodeId) -> Vec<NodeId> {
         self.named_above(&|node| node.inputs.contains(&id), &|node| node.handles == 0)
+    }
+
+    /// All the nodes with handles that are stored in some buffers.
+    pub fn named_values(&self, is_wanted: &dyn Fn(&Buffer) -> bool) -> Vec<NodeId> {
+        let is_found =
+            |node: &Node| node.handles > 0 && node.stored().is_some_and(|stored| is_wanted(&stored.buffer));
+        (0..self.nodes.len()).filter(|&at| is_found(&self.nodes[at])).map(|at| NodeId(at as u32)).collect()
     }
 
     /// All the pending nodes with handles whose values depend on some buffers.

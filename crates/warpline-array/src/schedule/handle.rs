@@ -169,6 +169,7 @@ impl Scheduler {
     }
 
     pub(super) fn handle(&'static self, graph: &mut Graph, id: NodeId) -> Handle {
+        let id = if graph[id].is_bound() { graph.add_twin(id) } else { id };
         graph[id].handles += 1;
         Handle { scheduler: self, node: Some(id), shape: Shape::from(&*graph[id].shape), origin: None }
     }
@@ -289,9 +290,16 @@ impl Handle {
     }
 
     fn release(&self, id: NodeId) {
-        let Locked { shared, discarded } = &mut self.scheduler.lock();
-        shared.graph[id].handles -= 1;
-        shared.graph.remove_if_unused(id, discarded);
+        let mut locked = self.scheduler.lock();
+        let node = &mut locked.shared.graph[id];
+        node.handles -= 1;
+        // Only a user has a bound handle, so none of our locks is held around its drop.
+        let bound = node.stored().filter(|_| node.may_be_bound).map(|stored| stored.buffer.clone());
+        locked.shared.graph.remove_if_unused(id, &mut locked.discarded);
+        drop(locked);
+        if let Some(buffer) = bound {
+            buffer.let_go();
+        }
     }
 }
 

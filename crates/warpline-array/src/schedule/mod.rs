@@ -4,6 +4,7 @@
 //! to plan a kernel, and never while one is compiled or runs.
 
 mod evaluate;
+mod foreign;
 mod handle;
 mod launch;
 mod tape;

@@ -14,7 +14,7 @@ use crate::strategy::Machine;
 /// Where a value stands, for an assignment to it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Tenure {
-    /// Something relies on its address: a CUDA graph, or the host through unified memory.
+    /// Something relies on its address: a CUDA graph, another library, or the host through unified memory.
     Fixed,
     /// It has memory that nothing else is using.
     Sole,
@@ -45,7 +45,8 @@ impl Handle {
         let (capture, shared) = (current_capture(self.device()), self.scheduler.shared());
         let node = &shared.graph[self.id()];
         match node.stored().map(|stored| &stored.buffer) {
-            _ if node.is_outside(capture) => Tenure::Fixed,
+            _ if node.is_outside(capture) || node.is_bound() => Tenure::Fixed,
+            Some(buffer) if buffer.is_foreign() => Tenure::Entangled,
             Some(buffer) if buffer.is_captured() || (self.device().is_gpu() && buffer.is_unified()) => {
                 Tenure::Fixed
             }
@@ -59,9 +60,7 @@ impl Handle {
         self.evaluate().is_ok_and(|locked| {
             let node = &locked.shared.graph[self.id()];
             node.handles == 1
-                && node
-                    .stored()
-                    .is_some_and(|stored| stored.layout.is_none() && Arc::strong_count(&stored.buffer) == 1)
+                && node.stored().is_some_and(|stored| stored.layout.is_none() && stored.is_unshared())
         })
     }
 
@@ -85,10 +84,16 @@ impl Handle {
         }
     }
 
-    /// The value's memory, if this handle is the only way to it, which makes it safe to write.
+    /// The value's memory, if it is contiguous and this handle is the only way to it, which makes it safe to write.
     pub fn claim(&self) -> Result<Option<Stored>> {
+        Ok(self.claim_as_it_is()?.filter(Stored::is_contiguous))
+    }
+
+    /// [`claim`](Self::claim) with any strides.
+    pub fn claim_as_it_is(&self) -> Result<Option<Stored>> {
         let mut locked = self.evaluate()?;
-        if locked.shared.graph[self.id()].uses > 0 {
+        // What a view was made from still counts as an owner until the lock is released.
+        if locked.shared.graph[self.id()].uses > 0 || !locked.discarded.is_empty() {
             drop(locked);
             self.run_readers(None);
             locked = self.scheduler.lock();
@@ -98,7 +103,7 @@ impl Handle {
         let is_sole = node.is_sole();
         // What the buffer's other owners did comes before the write.
         fence(Ordering::Acquire);
-        Ok((is_sole && stored.is_contiguous()).then(|| stored.clone()))
+        Ok(is_sole.then(|| stored.clone()))
     }
 }
 

@@ -88,6 +88,24 @@ export! {
         let address = call.allocate(bytes, false)?;
         call.answer(output, address, 0)
     }
+    fn cuPointerGetAttributes(count: u32, attributes: *const u32, values: *const *mut usize, address: usize) {
+        let found = call.state.allocations.range(..=address).next_back();
+        let found = found.filter(|(start, found)| address < *start + found.bytes);
+        let Some((&start, &Allocation { bytes, owner, .. })) = found else { return Ok(()) };
+        for position in 0..count as usize {
+            let value = *values.add(position);
+            match *attributes.add(position) {
+                1 => value.write(owner.unwrap_or(call.ordinal) + 1),
+                2 => value.cast::<u32>().write(if owner.is_some() { 2 } else { 1 }),
+                3 => value.write(address),
+                9 => value.cast::<u32>().write(owner.unwrap_or(call.ordinal) as u32),
+                11 => value.write(start),
+                12 => value.write(bytes),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
     fn cuMemFree_v2(address: usize) { call.free(address) }
     fn cuMemFreeHost(address: usize) { call.free(address) }
     fn cuMemHostGetDevicePointer_v2(output: *mut usize, address: usize, _flags: u32) {

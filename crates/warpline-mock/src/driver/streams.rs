@@ -76,6 +76,14 @@ export! {
         let Object::Stream { priority, .. } = *call.object(stream)? else { return Err(INVALID_HANDLE) };
         call.answer(output, priority, i32::MIN)
     }
+    fn cuStreamGetCtx(stream: usize, output: *mut usize) {
+        let &(ordinal, _) = call.state.objects.get(&stream).ok_or(INVALID_HANDLE)?;
+        call.answer(output, ordinal + 1, 0)
+    }
+    fn cuStreamIsCapturing(stream: usize, output: *mut u32) {
+        let is_capturing = call.capture(stream)?.is_some();
+        call.answer(output, is_capturing.into(), 77)
+    }
     fn cuStreamDestroy_v2(stream: usize) { call.destroy(stream) }
     fn cuStreamSynchronize(stream: usize) { call.wait(stream) }
     fn cuStreamQuery(stream: usize) { call.wait(stream) }
@@ -94,6 +102,7 @@ export! {
         *recorded = Some(Instant::now());
         Ok(())
     }
+    fn cuCtxRecordEvent(_context: usize, event: usize) { call.object(event).map(drop) }
     fn cuEventSynchronize(event: usize) { call.object(event).map(drop) }
     fn cuEventQuery(event: usize) { call.object(event).map(drop) }
     fn cuEventElapsedTime(output: *mut f32, start: usize, end: usize) {

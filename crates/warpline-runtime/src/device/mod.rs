@@ -124,6 +124,7 @@ impl Device {
     pub fn synchronize(&self) -> Result<()> {
         graph::refuse_in_capture(self, "waiting for the device")?;
         self.check()?;
+        self.pool().sharing.reclaim(self)?;
         self.gpu().map_or(Ok(()), |gpu| gpu.queues.synchronize())
     }
 

@@ -33,8 +33,8 @@ pub(super) struct Recording {
     pub touches: Vec<Touches>,
     /// Each block that the steps use, with what they do to it in all.
     pub blocks: Vec<(Lease, Access)>,
-    /// Where in `blocks` each address is.
-    positions: FxHashMap<u64, usize>,
+    /// Where in `blocks` each one is, by [`identity`].
+    positions: FxHashMap<usize, usize>,
     /// For each block, the last step that used it.
     last_uses: Vec<usize>,
     /// Those of the blocks whose first value the graph makes.
@@ -62,6 +62,11 @@ fn edit<R>(change: impl FnOnce(&mut Vec<Recording>) -> R) -> Option<R> {
         result
     });
     changed.ok()
+}
+
+/// Tells live blocks apart, which their addresses do not if they are foreign.
+fn identity(lease: &Lease) -> usize {
+    Arc::as_ptr(lease.block()).addr()
 }
 
 /// Undoes something, also if the caller's code panics.
@@ -99,14 +104,23 @@ impl Recording {
     }
 
     pub fn writes(&self, buffer: &Buffer) -> bool {
-        self.positions
-            .get(&buffer.lease.address)
-            .is_some_and(|&position| self.blocks[position].1 != Access::Read)
+        let own = self.positions.get(&identity(&buffer.lease)).copied();
+        own.into_iter()
+            .chain(self.beside(&buffer.lease))
+            .any(|position| self.blocks[position].1 != Access::Read)
+    }
+
+    /// The positions of the other blocks that cover some of a block's memory.
+    fn beside(&self, lease: &Lease) -> impl Iterator<Item = usize> {
+        let count = if lease.has_neighbours() { self.blocks.len() } else { 0 };
+        (0..count).filter(|&at| {
+            self.blocks[at].0.overlaps(lease) && identity(&self.blocks[at].0) != identity(lease)
+        })
     }
 
     /// Notes a use by the next step, and gives the block's position.
     fn note(&mut self, (lease, access): Use<'_>, outputs: Outputs) -> usize {
-        let position = match self.positions.entry(lease.address) {
+        let position = match self.positions.entry(identity(lease)) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
                 let is_made =
@@ -127,8 +141,11 @@ impl Recording {
     }
 
     fn add(&mut self, work: &Work<&[u64]>, uses: &[Use<'_>], outputs: Outputs) {
-        let touches: Touches =
+        let mut touches: Touches =
             uses.iter().map(|&block| (self.note(block, outputs), block.1 != Access::Read)).collect();
+        for &(lease, access) in uses {
+            touches.extend(self.beside(lease).map(|position| (position, access != Access::Read)));
+        }
         let hasher = &mut self.fingerprint;
         let words: &[u64] = match *work {
             Work::Launch { ref kernel, geometry, words }

@@ -53,7 +53,11 @@ impl Bindings {
     }
 
     pub(super) fn source(&mut self, form: Form, source: &dyn Source) -> Result<program::Input> {
-        let region = source.read(form.rank.is_none())?;
+        let mut region = source.read(form.rank.is_none())?;
+        // No sink can move away from another library's memory, so the source does.
+        if region.buffer.is_foreign() && self.writes.iter().any(|written| written.overlaps(&region.buffer)) {
+            region = source.read_copy()?;
+        }
         let read_only = !self.writes.iter().any(|written| Arc::ptr_eq(written, &region.buffer));
         let input = self.region(form, &region, read_only);
         self.reads.push(region.buffer);

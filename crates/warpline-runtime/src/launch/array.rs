@@ -32,6 +32,11 @@ pub trait Source: Send + Sync {
     /// Evaluates it. If `contiguous`, the elements must be adjacent and in row-major order.
     fn read(&self, contiguous: bool) -> Result<Region>;
 
+    /// Evaluates it into contiguous memory of its own, where it may be in another library's.
+    fn read_copy(&self) -> Result<Region> {
+        self.read(true)
+    }
+
     /// Where it comes from, if a derivative is being taken by that.
     fn origin(&self) -> Option<Origin> {
         None

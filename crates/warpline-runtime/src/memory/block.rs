@@ -4,21 +4,24 @@ use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use smallvec::SmallVec;
 use warpline_cuda as cuda;
 
 use super::classes::ALIGNMENT;
+use super::foreign::{Imported, Residence};
 use crate::lock::Lock;
 use crate::stream::{Outcome, Queue, Stamp};
 use crate::{Device, Error, ErrorKind, Result};
 
-/// One allocation from the system or the driver. Small blocks share one.
+/// One allocation from the system, the driver or another library. Small blocks share one.
 pub(super) enum Allocation {
     Host(HostMemory),
     Device(cuda::DeviceMemory),
     Pinned(cuda::PinnedMemory),
     Unified(cuda::ManagedMemory),
+    Imported(Imported),
 }
 
 impl Allocation {
@@ -28,6 +31,7 @@ impl Allocation {
             Self::Device(memory) => memory.address(),
             Self::Pinned(memory) => memory.as_ptr().expose_provenance() as u64,
             Self::Unified(memory) => memory.address(),
+            Self::Imported(memory) => memory.start,
         }
     }
 
@@ -37,6 +41,7 @@ impl Allocation {
             Self::Device(memory) => memory.bytes(),
             Self::Pinned(memory) => memory.bytes(),
             Self::Unified(memory) => memory.bytes(),
+            Self::Imported(memory) => memory.bytes,
         }
     }
 }
@@ -89,6 +94,10 @@ pub(crate) struct Block {
     pub bytes: usize,
     pub(super) allocation: Arc<Allocation>,
     pub usage: Lock<Usage>,
+    /// How many writable exports it has, and one more if it is imported.
+    pub(super) sharers: AtomicUsize,
+    /// Whether it has been foreign together with another block over the same memory.
+    pub(super) has_neighbours: AtomicBool,
 }
 
 impl Block {
@@ -98,12 +107,37 @@ impl Block {
             bytes,
             allocation,
             usage: Lock::default(),
+            sharers: AtomicUsize::new(0),
+            has_neighbours: AtomicBool::new(false),
         })
     }
 
     /// Whether the host can address it.
     pub fn is_on_host(&self) -> bool {
-        !matches!(*self.allocation, Allocation::Device(_))
+        match &*self.allocation {
+            Allocation::Imported(imported) => imported.residence == Residence::Host,
+            other => !matches!(other, Allocation::Device(_)),
+        }
+    }
+
+    /// Whether other code may use it in place.
+    #[inline]
+    pub fn is_foreign(&self) -> bool {
+        self.sharers.load(Ordering::Acquire) > 0
+    }
+
+    #[inline]
+    pub fn has_neighbours(&self) -> bool {
+        self.has_neighbours.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn imported(&self) -> Option<&Imported> {
+        if let Allocation::Imported(imported) = &*self.allocation { Some(imported) } else { None }
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.address < other.address + other.bytes as u64 && other.address < self.address + self.bytes as u64
     }
 
     pub fn is_pinned(&self) -> bool {
@@ -151,7 +185,7 @@ pub(crate) struct Usage {
     visits: SmallVec<[Visit; 2]>,
     contents: Contents,
     /// How the work that wrote it ended, unless that is known to be well.
-    outcome: Option<Arc<Outcome>>,
+    pub(super) outcome: Option<Arc<Outcome>>,
     /// Its entry with the sanitizer, for as long as a buffer or a graph holds it.
     pub entry: Option<warpline_cpu::Allocation>,
 }
@@ -242,7 +276,20 @@ impl Lease {
         Self { block: ManuallyDrop::new(block), device: device.clone() }
     }
 
-    /// Another hold, for a graph.
+    pub fn block(&self) -> &Arc<Block> {
+        &self.block
+    }
+
+    /// The owner of an imported block, if this is its last hold and no work uses it.
+    pub(super) fn take_idle_owner(&self) -> Option<Box<dyn Send>> {
+        let imported = self.imported().filter(|_| self.device.check().is_ok())?;
+        // The list of foreign blocks has the other reference.
+        let is_idle = Arc::strong_count(&self.block) == 2
+            && self.usage.lock().hazards(Access::Replace).next().is_none();
+        if is_idle { imported.owner.lock().take() } else { None }
+    }
+
+    /// Another hold, for a graph or an export.
     pub fn share(&self) -> Self {
         Self::new(&self.device, Arc::clone(&self.block))
     }
@@ -256,7 +303,7 @@ impl Lease {
     pub fn is_shared(&self) -> bool {
         let is_shared = Arc::strong_count(&self.block) > 1;
         // What a graph that is gone did to the block comes before what the caller does next.
-        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        std::sync::atomic::fence(Ordering::Acquire);
         is_shared
     }
 }
@@ -276,7 +323,11 @@ impl Drop for Lease {
         // A lost GPU's memory is of no use, and after a fork the pool's lock may never be released.
         if self.device.check().is_ok() {
             // SAFETY: the field is not used again.
-            self.device.pool().take_back(unsafe { ManuallyDrop::take(&mut self.block) });
+            let (block, pool) = (unsafe { ManuallyDrop::take(&mut self.block) }, self.device.pool());
+            match block.imported() {
+                Some(_) => pool.sharing.end_lease(&self.device, block),
+                None => pool.take_back(block),
+            }
         }
     }
 }

@@ -9,23 +9,25 @@ use super::block::{Access, Allocation, Block, Lease};
 use super::pool::shortage;
 use crate::{Attribute, Device, Error, ErrorKind, Result, graph, stream};
 
-/// Bytes on a device, aligned to 256, that go back to the pool on drop.
+/// Bytes on a device, aligned to 256, that go back to the pool on drop; or [another library's](Self::foreign).
 ///
 /// Work on a buffer is ordered after the earlier work on it, from any thread or stream. Queued work and
 /// graphs keep the memory without holding the `Arc`, so its count is that of the buffer's owners. Only
 /// a sole owner may write: on the CPU, a write beside any other use is a data race.
 pub struct Buffer {
     pub(crate) lease: Lease,
-    address: u64,
-    bytes: usize,
+    pub(super) address: u64,
+    pub(super) bytes: usize,
+    /// See [`alias`](Self::alias).
+    pub(super) is_alias: bool,
 }
 
 impl Buffer {
-    fn new(device: &Device, block: Arc<Block>, bytes: usize) -> Arc<Self> {
+    pub(super) fn new(device: &Device, block: Arc<Block>, bytes: usize) -> Arc<Self> {
         let address = device.heap().map_or(block.address, |heap| {
             block.usage.lock().entry.insert(heap.allocate(block.address, bytes as u64)).address()
         });
-        Arc::new(Self { lease: Lease::new(device, block), address, bytes })
+        Arc::new(Self { lease: Lease::new(device, block), address, bytes, is_alias: false })
     }
 
     /// A buffer from the pool.
@@ -119,7 +121,8 @@ impl Buffer {
         self.lease.is_on_host()
     }
 
-    /// Whether a graph reads or writes it at each launch. It must then not be reused for another value.
+    /// Whether a graph reads or writes it at each launch, or it is [foreign](Self::is_foreign). It must then not be
+    /// reused for another value.
     #[inline]
     pub fn is_captured(&self) -> bool {
         self.lease.is_shared()
@@ -131,6 +134,15 @@ impl Buffer {
         let device = self.device();
         device.check()?;
         graph::refuse_in_capture(device, "using an array on the host")?;
+        if self.is_foreign() {
+            let headline = "the host cannot borrow an array whose memory another library shares";
+            return Err(Error::new(ErrorKind::InvalidArgument, headline)
+                .note(
+                    "why",
+                    "that library, or another array over the memory, could change it during the borrow",
+                )
+                .note("help", "use `to_vec`, borrow its `copy()`, or take a pointer with `raw::lend`"));
+        }
         if !self.is_unified() {
             return Err(Error::new(
                 ErrorKind::InvalidArgument,

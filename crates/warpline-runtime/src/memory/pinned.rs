@@ -88,6 +88,12 @@ impl<T: Element> Pinned<T> {
         Ok(start.cast())
     }
 
+    /// Its memory, once no copy uses that.
+    #[doc(hidden)]
+    pub fn into_buffer(self) -> Result<Arc<Buffer>> {
+        self.settle(true).map(|_| self.buffer)
+    }
+
     /// Queues a copy of the whole slice to a byte offset of a buffer.
     #[doc(hidden)]
     pub fn copy_to_buffer(&self, to: &Buffer, offset: usize) -> Result<()> {

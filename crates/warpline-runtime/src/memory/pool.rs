@@ -12,6 +12,7 @@ use warpline_cuda as cuda;
 
 use super::block::{Access, Allocation, Block, HostMemory};
 use super::classes::{self, ALIGNMENT};
+use super::sharing::Sharing;
 use crate::lock::Lock;
 use crate::stream::Queue;
 use crate::{Device, Error, ErrorKind, Result};
@@ -29,7 +30,7 @@ const HOST_CACHE_BYTES: u64 = 4 << 30;
 /// and is released before the pool outgrows twice its peak use by this.
 const HOST_SLACK_BYTES: usize = 256 << 20;
 
-/// How much memory a device's pool holds. Pinned and unified memory are not pooled, and not counted.
+/// How much memory a device's pool holds. Pinned, unified and imported memory are not pooled, and not counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryStatistics {
@@ -50,6 +51,7 @@ pub struct MemoryStatistics {
 pub(crate) struct Pool {
     context: Option<cuda::Context>,
     state: Lock<State>,
+    pub sharing: Sharing,
 }
 
 #[derive(Default)]
@@ -126,7 +128,7 @@ impl State {
 
 impl Pool {
     pub fn new(context: Option<cuda::Context>) -> Self {
-        Self { context, state: Lock::default() }
+        Self { context, state: Lock::default(), sharing: Sharing::default() }
     }
 
     /// A block of at least this size, which `queue` is the likeliest to use.
@@ -141,7 +143,21 @@ impl Pool {
         }
         let class = classes::holding(bytes);
         let reused = self.state.lock().reuse(class, queue, false);
-        reused.map_or_else(|| self.grow(device, bytes, class), Ok)
+        reused
+            .or_else(|| self.reuse_returned(device, class, queue))
+            .map_or_else(|| self.grow(device, bytes, class), Ok)
+    }
+
+    /// A block from among those that other libraries have finished with.
+    #[cold]
+    fn reuse_returned(
+        &self,
+        device: &Device,
+        class: usize,
+        queue: Option<&'static Queue>,
+    ) -> Option<Arc<Block>> {
+        self.sharing.reclaim(device).ok().filter(|&has_more| has_more)?;
+        self.state.lock().reuse(class, queue, false)
     }
 
     #[cold]
@@ -323,6 +339,7 @@ impl Device {
     /// which stays while any array in it is live.
     pub fn trim_memory(&self) -> Result<usize> {
         self.check()?;
+        self.pool().sharing.reclaim(self)?;
         Ok(self.pool().release(0))
     }
 }

@@ -9,6 +9,7 @@
 //! those of their inputs, so a failure reaches exactly what was computed from it. A `Report` is that
 //! failure on its way to the thread that launched it.
 
+mod borrowed;
 mod event;
 mod feeder;
 mod mailbox;
@@ -31,7 +32,7 @@ pub(crate) use self::mailbox::{Mailbox, with_mailbox};
 pub(crate) use self::outcome::Outcome;
 pub use self::outcome::Outputs;
 pub(crate) use self::queue::{Queue, Stamp, Watch};
-pub(crate) use self::queues::Queues;
+pub(crate) use self::queues::{Queues, finish_at_exit};
 pub(crate) use self::thread::current_queue;
 use crate::{Device, Result, graph};
 
@@ -86,6 +87,10 @@ impl Stream {
         &self.0.device
     }
 
+    pub(crate) fn queue(&self) -> Option<&'static Queue> {
+        self.0.queue
+    }
+
     /// Calls `work` with this stream as the thread's current one on its device.
     ///
     /// Arrays are lazy, so what counts is where one is evaluated, not where its expression was built.
@@ -101,13 +106,19 @@ impl Stream {
     /// If a kernel that this thread launched is now known to have panicked. Each panic is reported once.
     pub fn synchronize(&self) -> Result<()> {
         graph::refuse_in_capture(self.device(), "waiting for a stream")?;
-        self.0.queue.map_or(Ok(()), |queue| queue.drain().and_then(|()| queue.gpu().queues.verdict(None)))
+        let Some(queue) = self.0.queue else { return Ok(()) };
+        if queue.borrowed.is_some() {
+            queue.wait_for_stream()?;
+        }
+        queue.drain().and_then(|()| queue.gpu().queues.verdict(None))
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        if let Some(queue) = self.queue.filter(|_| self.device.check().is_ok()) {
+        if let Some(queue) =
+            self.queue.filter(|queue| queue.borrowed.is_none() && self.device.check().is_ok())
+        {
             queue.gpu().queues.release(queue);
         }
     }

@@ -1,6 +1,7 @@
 //! Outcomes: whether an operation's outputs can be trusted, given its own failure and its inputs'.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use smallvec::SmallVec;
 
@@ -88,9 +89,29 @@ impl Outcome {
 
     /// Waits for the operation, and settles it.
     pub fn wait(self: &Arc<Self>) -> Result<()> {
-        let running = self.state.lock().running;
-        running.map_or(Ok(()), Stamp::wait)?;
+        self.running_until().map_or(Ok(()), Stamp::wait)?;
         settle(vec![self.clone()])
+    }
+
+    /// The end of the operation, unless its queue has read the mailbox.
+    pub fn running_until(&self) -> Option<Stamp> {
+        self.state.lock().running
+    }
+
+    /// Whether a failure has reached it of which no thread has been told.
+    pub fn is_untold(&self) -> bool {
+        self.state.lock().taints.iter().any(|taint| !taint.report.is_taken())
+    }
+
+    /// Writes each such failure to standard error, once. Its thread still gets it as an error.
+    pub fn warn_if_untold(&self) {
+        for Taint { error, report, .. } in self.taints() {
+            if !report.is_taken() && !report.was_shown.swap(true, Ordering::Relaxed) {
+                let headline =
+                    "another library has memory from Warpline whose contents are not to be trusted";
+                crate::device::warn(format_args!("{headline}, because {error}"));
+            }
+        }
     }
 
     pub(super) fn taints(&self) -> Vec<Taint> {

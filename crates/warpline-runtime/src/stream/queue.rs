@@ -2,13 +2,14 @@
 //! for their failures.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, MutexGuard};
 
 use smallvec::SmallVec;
 use warpline_cuda as cuda;
 use warpline_ptx::mailbox::SLOTS;
 
+use super::borrowed::Borrowed;
 use super::feeder::Feeder;
 use super::outcome::{self, Inputs};
 use super::thread::ThreadId;
@@ -36,6 +37,12 @@ pub(crate) struct Queue {
     finished: AtomicU64,
     /// What other queues record here and wait for.
     marker: Lock<cuda::Event>,
+    /// What [`poll`](Self::poll) has recorded, and where.
+    probe: Lock<Option<(cuda::Event, u64)>>,
+    /// Set if the stream is another library's.
+    pub(super) borrowed: Option<Borrowed>,
+    /// Whether other code has the stream's handle, so that no launch may be left to the helper thread.
+    pub(super) is_exposed: AtomicBool,
     state: Lock<State>,
 }
 
@@ -100,7 +107,7 @@ impl Stamp {
     pub fn wait(self) -> Result<()> {
         if !self.is_finished() {
             let end = self.queue.end();
-            self.queue.raw()?.synchronize().map_err(Error::driver)?;
+            self.queue.observed()?.synchronize().map_err(Error::driver)?;
             end.mark_finished();
         }
         Ok(())
@@ -122,14 +129,40 @@ impl State {
 
 impl Queue {
     pub(super) fn new(device: &Device, gpu: &'static Gpu, priority: i32) -> cuda::Result<Self> {
+        let stream = device.with_room(|| cuda::Stream::with_priority(&gpu.context, priority))?;
+        Self::with_stream(device, gpu, stream, priority)
+    }
+
+    /// A queue over another library's stream.
+    pub(super) fn over(device: &Device, gpu: &'static Gpu, stream: cuda::Stream) -> cuda::Result<Self> {
+        let (borrowed, priority) = (Borrowed::new(&stream)?, stream.priority()?);
+        // Made later, it would wait for that library's work.
+        let mailbox = Some(Mailbox::new(device, borrowed.stand_in()?)?);
+        Ok(Self {
+            borrowed: Some(borrowed),
+            is_exposed: AtomicBool::new(true),
+            state: Lock::new(State { mailbox, ..State::default() }),
+            ..Self::with_stream(device, gpu, stream, priority)?
+        })
+    }
+
+    fn with_stream(
+        device: &Device,
+        gpu: &'static Gpu,
+        stream: cuda::Stream,
+        priority: i32,
+    ) -> cuda::Result<Self> {
         Ok(Self {
             device: device.clone(),
             gpu,
-            feeder: Feeder::new(device.with_room(|| cuda::Stream::with_priority(&gpu.context, priority))?),
+            feeder: Feeder::new(stream),
             priority,
             issued: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             marker: Lock::new(cuda::Event::new(&gpu.context)?),
+            probe: Lock::default(),
+            borrowed: None,
+            is_exposed: AtomicBool::new(false),
             state: Lock::default(),
         })
     }
@@ -143,8 +176,43 @@ impl Queue {
         self.feeder.stream().map_err(Error::driver)
     }
 
+    /// [`raw`](Self::raw), for other code to queue work on.
+    pub(super) fn expose(&self) -> Result<&cuda::Stream> {
+        let _no_launch = self.state.lock();
+        self.is_exposed.store(true, Ordering::Relaxed);
+        self.raw()
+    }
+
+    /// A stream that ends after all that has been queued. Unlike a borrowed one, it exists even if no `Stream` does.
+    fn observed(&self) -> Result<&cuda::Stream> {
+        self.borrowed
+            .as_ref()
+            .map_or_else(|| self.raw(), |borrowed| borrowed.stand_in().map_err(Error::driver))
+    }
+
+    /// Waits for other code's work on the stream too. The caller must have a `Stream` for it.
+    pub fn wait_for_stream(&self) -> Result<()> {
+        self.raw()?.synchronize().map_err(Error::driver)
+    }
+
+    /// Finds out how far the queue has come, without waiting. It sees no further than the end at the previous call.
+    pub fn poll(&'static self) -> Result<()> {
+        let mut probe = self.probe.lock();
+        let (event, count) = match &mut *probe {
+            Some(probe) => probe,
+            none => none.insert((cuda::Event::new(&self.gpu.context).map_err(Error::driver)?, 0)),
+        };
+        if event.is_done().map_err(Error::driver)? {
+            Stamp { queue: self, count: *count }.mark_finished();
+            if !self.end().is_finished() {
+                *count = self.record(event)?.count;
+            }
+        }
+        Ok(())
+    }
+
     #[inline]
-    fn end(&'static self) -> Stamp {
+    pub fn end(&'static self) -> Stamp {
         Stamp { queue: self, count: self.issued.load(Ordering::Acquire) }
     }
 
@@ -160,9 +228,9 @@ impl Queue {
     }
 
     /// Moves an event to the end of the queue, and gives a point that is not after it.
-    pub(super) fn record(&'static self, event: &cuda::Event) -> Result<Stamp> {
+    fn record(&'static self, event: &cuda::Event) -> Result<Stamp> {
         let end = self.end();
-        event.record(self.raw()?).map(|()| end).map_err(Error::driver)
+        event.record(self.observed()?).map(|()| end).map_err(Error::driver)
     }
 
     /// Queues a launch, a fill or a copy.
@@ -205,6 +273,7 @@ impl Queue {
     unsafe fn issue(&'static self, work: &Work<&[u64]>, mailbox: Option<[u64; 2]>) -> cuda::Result<()> {
         if let Work::Launch { kernel, geometry, words } = work
             && let Some(function) = kernel.routine_function().filter(|_| self.device.options().launch_thread)
+            && !self.is_exposed.load(Ordering::Relaxed)
         {
             let on_start = || super::queues::finish_at_exit(&self.device);
             // SAFETY: the contract is the caller's, and the driver has no reason to refuse such a function.
@@ -287,6 +356,9 @@ impl Queue {
         issue: &mut dyn FnMut(&mut State, Stamp) -> Result<Watch>,
     ) -> Result<Option<Arc<Outcome>>> {
         let mut state = self.lock_with_room()?;
+        if let Some(borrowed) = &self.borrowed {
+            borrowed.begin(self.raw()?)?;
+        }
         let mut inputs = Inputs::new();
         for &(block, access) in uses {
             let mut usage = block.usage.lock();
@@ -298,10 +370,19 @@ impl Queue {
             for hazard in usage.hazards(access).filter(|hazard| hazard.queue != self) {
                 self.order_after(&mut state, hazard)?;
             }
+            drop(usage);
+            if block.has_neighbours() && block.is_foreign() {
+                let mut hazards = block.device.pool().sharing.hazards_beside(block, access);
+                hazards.retain(|hazard| hazard.queue != self);
+                hazards.into_iter().try_for_each(|hazard| self.order_after(&mut state, hazard))?;
+            }
         }
 
         let stamp = Stamp { queue: self, count: self.end().count + 1 };
-        let watch = issue(&mut state, stamp);
+        let mut watch = issue(&mut state, stamp);
+        if let Some(borrowed) = &self.borrowed {
+            watch = self.raw().and_then(|raw| borrowed.end(raw)).and(watch);
+        }
         // Also after a failure: a part of a graph may have been queued, and its blocks must be kept.
         self.issued.store(stamp.count, Ordering::Release);
         // A whole copy is worth what its source is, except in pinned memory, which the host goes on using.
@@ -363,6 +444,9 @@ impl Queue {
     /// Waits for all that is queued, and settles its outcomes.
     pub fn drain(&'static self) -> Result<()> {
         self.device.check()?;
+        if self.borrowed.is_none() && self.is_exposed.load(Ordering::Relaxed) {
+            self.wait_for_stream()?;
+        }
         self.end().wait()?;
         self.harvest()
     }
@@ -405,7 +489,7 @@ impl Queue {
             });
             let launches: rustc_hash::FxHashMap<_, _> = launches.collect();
             mailbox
-                .take_prints(self.raw()?, |ticket| launches.get(&ticket).copied(), text)
+                .take_prints(self.observed()?, |ticket| launches.get(&ticket).copied(), text)
                 .map_err(Error::driver)?;
             *last_print = None;
         }

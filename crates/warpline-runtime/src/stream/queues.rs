@@ -1,7 +1,10 @@
 //! A GPU's queues, and the reports that wait for the threads that launched on them.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
+
+use warpline_cuda as cuda;
 
 use super::feeder::Helper;
 use super::report::Report;
@@ -44,7 +47,26 @@ impl Queues {
         Ok(queue)
     }
 
+    /// The queue for another library's stream. Each handle keeps its own, since libraries' handles are tied to it.
+    pub(super) fn borrow(
+        &self,
+        device: &Device,
+        gpu: &'static Gpu,
+        raw: cuda::Stream,
+    ) -> Result<&'static Queue> {
+        let handle = raw.raw().addr();
+        let is_it =
+            |queue: &&Queue| queue.borrowed.as_ref().is_some_and(|borrowed| borrowed.handle == handle);
+        if let Some(queue) = self.all.lock().iter().copied().find(is_it) {
+            return Ok(queue);
+        }
+        let queue = &*Box::leak(Box::new(Queue::over(device, gpu, raw).map_err(Error::driver)?));
+        self.all.lock().push(queue);
+        Ok(queue)
+    }
+
     pub(super) fn release(&self, queue: &'static Queue) {
+        queue.is_exposed.store(false, Ordering::Relaxed);
         self.idle.lock().push(queue);
     }
 
@@ -104,8 +126,8 @@ impl Queues {
 }
 
 /// Sees to it that, if nothing waits for this device's kernels, what they print is still written out, and
-/// the helper is not inside the driver while that shuts down.
-pub(super) fn finish_at_exit(device: &Device) {
+/// no thread of ours is inside the driver while that shuts down.
+pub(crate) fn finish_at_exit(device: &Device) {
     static DEVICES: Lock<Vec<Device>> = Lock::new(Vec::new());
     static PROCESS: OnceLock<u32> = OnceLock::new();
     unsafe extern "C" {
@@ -118,6 +140,7 @@ pub(super) fn finish_at_exit(device: &Device) {
         // `print!` panics if standard output is closed, and that must not unwind into C.
         let _ = std::panic::catch_unwind(|| {
             let devices = DEVICES.lock().clone();
+            devices.iter().for_each(|device| device.pool().sharing.releases.end(device));
             for gpu in devices.iter().filter_map(Device::gpu) {
                 let _ = gpu.queues.flush();
                 let queues = gpu.queues.all.lock().clone();

@@ -1,6 +1,6 @@
 //! A failure on its way to the thread that launched the kernel.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::thread::ThreadId;
 use crate::Error;
@@ -19,6 +19,8 @@ pub(super) struct Report {
     pub owner: ThreadId,
     first: Error,
     state: Lock<State>,
+    /// Whether it has been written to standard error.
+    pub was_shown: AtomicBool,
 }
 
 enum State {
@@ -28,12 +30,12 @@ enum State {
 
 impl Report {
     pub fn new(owner: ThreadId, first: Error) -> Self {
-        Self { owner, first, state: Lock::new(State::Open { later: 0 }) }
+        Self { owner, first, state: Lock::new(State::Open { later: 0 }), was_shown: AtomicBool::new(false) }
     }
 
     /// A report that the launch itself returned.
     pub fn taken(first: Error) -> Self {
-        Self { owner: ThreadId::current(), first, state: Lock::new(State::Taken { at: 0 }) }
+        Self { state: Lock::new(State::Taken { at: 0 }), ..Self::new(ThreadId::current(), first) }
     }
 
     /// Counts more failures, unless it is too late for this report.

@@ -10,6 +10,7 @@ mod elements;
 mod failures;
 mod files;
 mod fusion;
+mod interop;
 mod memory;
 mod mistakes;
 mod nvdisasm;

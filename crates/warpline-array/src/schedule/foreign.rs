@@ -1,0 +1,173 @@
+//! Writes to memory that another library shares.
+//!
+//! An array that was imported, or exported for writing, is *bound* to its memory: its node has one handle, and a write
+//! through that goes there. Clones and views have nodes of their own, and stay values: before such a write, those that
+//! are pending are computed, and those that are stored move to copies.
+
+use std::sync::Arc;
+
+use warpline_runtime::backend::{Buffer, current_capture, error};
+use warpline_runtime::{ErrorKind, Result};
+
+use super::{Handle, Input};
+use crate::array::{or_panic, shape_error};
+use crate::fusion::Purpose;
+use crate::graph::{Operation, State, Stored};
+use crate::layout::Layout;
+
+impl Handle {
+    /// Whether writes through this handle must reach memory that another library shares.
+    pub fn is_bound(&self) -> bool {
+        self.scheduler.shared().graph[self.id()].is_bound()
+    }
+
+    /// Binds the value, which is stored and has no other handle, for as long as its memory is foreign.
+    pub fn bind(&self) {
+        self.scheduler.shared().graph[self.id()].may_be_bound = true;
+    }
+
+    /// Clears the way for other code to write a bound value.
+    pub fn open_to_others(&self) -> Result<Stored> {
+        self.expect_writable()?;
+        self.clear_memory(None)?;
+        self.stored()
+    }
+
+    /// Clears the way for a kernel to write a bound value's elements at these positions, and says where they are.
+    pub fn open_part(&self, part: &Layout, contiguous: bool) -> Result<Stored> {
+        let layout = self.place_of(part)?;
+        if contiguous && !layout.is_contiguous() {
+            let headline = format!(
+                "another library's elements of shape {:?} and strides {:?} are no slice, since they are not adjacent",
+                layout.shape, layout.strides
+            );
+            let help = "let the kernel take a `ViewMut`, which has strides, or make the tensor contiguous in that library";
+            return Err(shape_error(headline, help));
+        }
+        self.clear_memory(None)?;
+        Ok(Stored { layout: Some(Arc::new(layout)), ..self.stored()? })
+    }
+
+    /// Writes values of a part's shape to its positions in a bound value. A failure stays with the memory.
+    #[track_caller]
+    pub fn store(&mut self, name: &'static str, part: &Layout, values: Self) {
+        let place = or_panic(self.place_of(part));
+        self.overwrite("a write to memory that another library shares", vec![self.origin(), values.origin()]);
+        let new = values.traced_to(None).derived("", &part.shape, Operation::Copy, &[]);
+        if let Err(failure) = self.store_at(name, place, new) {
+            self.stored().into_iter().for_each(|stored| stored.buffer.spoil(failure.clone()));
+        }
+    }
+
+    fn store_at(&self, name: &'static str, place: Layout, mut new: Self) -> Result<()> {
+        self.clear_memory(Some(&new))?;
+        let (scheduler, Stored { buffer, layout }, form) = (self.scheduler, self.stored()?, self.form());
+        let is_whole = layout.is_none() && place.is_identity() && new.form().len() == form.len();
+        // The planner sees where new elements need old ones only if it is one buffer that it overwrites.
+        let is_unseen =
+            |other: &Buffer| other.overlaps(&buffer) && !(is_whole && std::ptr::eq(other, &*buffer));
+        let must_wait = scheduler.shared().graph.named_dependants(&is_unseen).contains(&new.id());
+        if must_wait {
+            drop(new.evaluate()?);
+        }
+        if is_whole {
+            drop(buffer);
+            return scheduler.overwrite(&[(new, self)]);
+        }
+        let shape = [buffer.bytes() / form.element.size];
+        // SAFETY: the new elements do not read the memory, and the node that the update gives is dropped here.
+        let mut memory = scheduler.adopt(form.element, &shape, unsafe { buffer.alias() });
+        let update = Operation::Update { layout: Arc::new(place), is_mutation: true };
+        let inputs = &mut [Input::Owned(&mut memory), Input::Owned(&mut new)];
+        let updated = scheduler.record(name, form.element, shape[..].into(), update, inputs).stored()?;
+        assert_eq!(updated.buffer.address(), buffer.address(), "`{name}` was planned in a copy");
+        Ok(())
+    }
+
+    fn expect_writable(&self) -> Result<()> {
+        if !self.stored()?.buffer.is_read_only() {
+            return Ok(());
+        }
+        let headline = format!("an array of shape {:?} cannot be written", &self.shape()[..]);
+        let notes = [
+            ("why", "its memory is another library's, which has marked it read-only"),
+            ("help", "write its `clone()`, which then gets memory of its own"),
+        ];
+        Err(error(ErrorKind::InvalidArgument, headline, &notes))
+    }
+
+    /// Where some of the value's positions are in its buffer, if they can be written there.
+    fn place_of(&self, part: &Layout) -> Result<Layout> {
+        self.expect_writable()?;
+        let place = self.stored()?.layout.map_or_else(|| part.clone(), |whole| whole.part(part));
+        if !place.may_repeat() {
+            return Ok(place);
+        }
+        let headline = format!(
+            "another library's elements of shape {:?} and strides {:?} cannot be written",
+            place.shape, place.strides
+        );
+        let notes = [
+            ("why", "several of them may be at one address, as after broadcasting"),
+            ("help", "make the tensor contiguous in that library, or write the array's `clone()`"),
+        ];
+        Err(error(ErrorKind::InvalidArgument, headline, &notes))
+    }
+
+    /// The value's buffer, unless it is certain that nothing else leads to its memory.
+    fn buffer_if_entangled(&self) -> Option<Arc<Buffer>> {
+        let graph = &self.scheduler.shared().graph;
+        let (node, buffer) = (&graph[self.id()], &graph[self.id()].stored()?.buffer);
+        (node.uses > 0 || Arc::strong_count(buffer) > 1 || buffer.has_neighbours()).then(|| buffer.clone())
+    }
+
+    /// Makes every value but one that is not bound independent of this one's memory.
+    fn clear_memory(&self, except: Option<&Self>) -> Result<()> {
+        let Some(buffer) = self.buffer_if_entangled() else { return Ok(()) };
+        let (scheduler, capture) = (self.scheduler, current_capture(self.device()));
+        // An ordinary array over the same memory is what an import's owner keeps that by, so it must not move.
+        let is_near =
+            |other: &Buffer| std::ptr::eq(other, &*buffer) || (other.is_foreign() && other.overlaps(&buffer));
+
+        let mut shared = scheduler.shared();
+        let mut readers = shared.graph.named_dependants(&is_near);
+        let is_due = |id| [None, capture].contains(&shared.graph[id].capture);
+        readers.retain(|&reader| Some(reader) != except.map(Self::id) && is_due(reader));
+        let readers = scheduler.handles(&mut shared.graph, readers);
+        drop(shared);
+        for reader in readers {
+            let failure = scheduler.evaluate(&[reader.id()], Purpose::Detach).err();
+            // Any other failure is the reader's own.
+            failure.filter(|error| error.kind() == ErrorKind::OutOfMemory).map_or(Ok(()), Err)?;
+        }
+
+        if Arc::strong_count(&buffer) == 2 && !buffer.has_neighbours() {
+            return Ok(());
+        }
+        let mut shared = scheduler.shared();
+        let mut sharers = shared.graph.named_values(&is_near);
+        // An export may have ended just now, which leaves this value unbound too.
+        sharers.retain(|&sharer| sharer != self.id() && !shared.graph[sharer].is_bound());
+        let sharers = scheduler.handles(&mut shared.graph, sharers);
+        drop(shared);
+        sharers.iter().try_for_each(Self::move_to_copy)
+    }
+
+    /// Gives a stored value other memory. Its layout stays, since another thread may have planned by that.
+    fn move_to_copy(&self) -> Result<()> {
+        let (Stored { buffer, layout }, size) = (self.stored()?, self.element().size);
+        let span = layout.as_deref().cloned().unwrap_or_else(|| Layout::contiguous(self.shape())).span();
+        let copy = self.in_its_capture(|| {
+            // SAFETY: the copy writes each position that the layout has.
+            let copy = unsafe { Buffer::uninitialized(self.device(), span.end * size) }?;
+            copy.copy_from(span.start * size, &buffer, span.start * size, span.len() * size).map(|()| copy)
+        })?;
+        let mut locked = self.scheduler.lock();
+        locked.shared.graph.settle(
+            self.id(),
+            State::Ready(Stored { buffer: copy, layout }),
+            &mut locked.discarded,
+        );
+        Ok(())
+    }
+}
