@@ -199,7 +199,9 @@ def slices_are_written_and_nothing_else(peer: Peer) -> None:
             expected = np.arange(9 * 37).reshape(9, 37) * 2.0
             x, zero = peer.array(expected, dtype), peer.array(0, dtype)
             shared = Array(part(x)).relax(Array(zero))
-            y, row = (peer.module.from_dlpack(it) for it in (shared, shared.take(Array(peer.array([1], "int64")))))
+            y, row = (
+                peer.module.from_dlpack(it) for it in (shared, shared.take(Array(peer.array([1], "int64"))))
+            )
             part(expected)[...] /= 2
             assert peer.pointer(y) == peer.pointer(part(x))
             same(peer.host(x), expected)

@@ -117,7 +117,9 @@ class Array:
             # The consumer may be the host, which has no stream to wait on.
             synchronize()
         is_versioned, tensor = max_version is not None and max_version[0] >= 1, c_void_p()
-        _check(_library.example_export(self._handle, c_bool(is_versioned), c_ssize_t(stream or 0), byref(tensor)))
+        _check(
+            _library.example_export(self._handle, c_bool(is_versioned), c_ssize_t(stream or 0), byref(tensor))
+        )
         return _new_capsule(tensor, _NAMES[is_versioned], _destructor)
 
     def relax(self, targets: "Array", steps: int = 1) -> Self:
