@@ -57,7 +57,7 @@ pub mod backend {
     pub use crate::launch::{
         Bindings, Capture, Captured, Closure, Input, Origin, Output, Region, Sink, Source,
     };
-    pub use crate::memory::{Buffer, Export, Residence, finish_releases};
+    pub use crate::memory::{Buffer, Export, Residence, Stay, finish_releases};
     pub use crate::notebook::{show, show_text};
     pub use crate::options::Options;
     pub use crate::stream::Outputs;

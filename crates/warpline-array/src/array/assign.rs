@@ -95,7 +95,7 @@ impl<T: Element> ArrayMut<'_, T> {
         if values.is_empty() {
             return;
         }
-        if array.handle.is_bound() {
+        if let Some(_binding) = array.handle.binding() {
             return array.handle.store(name, &self.layout, values.handle);
         }
         // A copy that becomes necessary must be of the same kind of memory, and no part of a capture.

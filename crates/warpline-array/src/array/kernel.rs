@@ -52,9 +52,10 @@ impl<T: Element> Sink for Array<T> {
     }
 
     fn write(&mut self, contiguous: bool) -> Result<Region> {
-        let is_strided = !contiguous && self.handle.is_bound();
-        let stored =
-            if is_strided { self.handle.open_part(&self.layout(), false) } else { self.make_exclusive() }?;
+        let stored = match self.handle.binding() {
+            Some(_binding) => self.handle.open_part(&self.layout(), contiguous)?,
+            None => self.make_exclusive()?,
+        };
         Ok(region(stored, self.handle.shape(), size_of::<T>()))
     }
 
@@ -83,7 +84,7 @@ impl<T: Element> Sink for ArrayMut<'_, T> {
     }
 
     fn write(&mut self, contiguous: bool) -> Result<Region> {
-        if self.array.handle.is_bound() {
+        if let Some(_binding) = self.array.handle.binding() {
             return Ok(region(
                 self.array.handle.open_part(&self.layout, contiguous)?,
                 self.shape(),

@@ -156,7 +156,7 @@ impl<T: Element> Array<T> {
         if let Some(stored) = self.handle.claim()? {
             return Ok(stored);
         }
-        if self.handle.is_bound() {
+        if let Some(_binding) = self.handle.binding() {
             return self.handle.open_part(&self.layout(), true);
         }
         let is_unified = self.device().is_gpu() && self.handle.stored()?.buffer.is_unified();

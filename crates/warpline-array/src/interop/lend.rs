@@ -49,11 +49,11 @@ fn for_reading(handle: &Handle) -> Result<Opened> {
 
 /// `part` has positions of the array, and `None` is all of them.
 fn for_writing<T: Element>(array: &mut Array<T>, part: Option<&Layout>) -> Result<Opened> {
-    let is_bound = array.handle().is_bound();
-    if !is_bound && !is_sole(array.handle())? {
+    let binding = array.handle().binding();
+    if binding.is_none() && !is_sole(array.handle())? {
         array.make_exclusive()?;
     }
-    written_in_place(array.handle(), is_bound, part)
+    written_in_place(array.handle(), binding.is_some(), part)
 }
 
 /// Whether a handle is the only way to its memory, in which no two elements coincide.
@@ -95,7 +95,7 @@ impl<T: Element> Lend<'static, T> for Array<T> {}
 impl<T: Element> Sealed for Array<T> {
     fn open(mut self) -> Result<Opened> {
         let handle = self.handle();
-        let is_read_only = handle.is_bound() && handle.stored()?.buffer.is_read_only();
+        let is_read_only = handle.binding().is_some() && handle.stored()?.buffer.is_read_only();
         if is_read_only { for_reading(handle) } else { for_writing(&mut self, None) }
     }
 }

@@ -6,19 +6,21 @@
 
 use std::sync::Arc;
 
-use warpline_runtime::backend::{Buffer, current_capture, error};
+use warpline_runtime::backend::{Buffer, Stay, current_capture, error};
 use warpline_runtime::{ErrorKind, Result};
 
-use super::{Handle, Input};
+use super::{Handle, Input, Locked};
 use crate::array::{or_panic, shape_error};
 use crate::fusion::Purpose;
 use crate::graph::{Operation, State, Stored};
 use crate::layout::Layout;
 
 impl Handle {
-    /// Whether writes through this handle must reach memory that another library shares.
-    pub fn is_bound(&self) -> bool {
-        self.scheduler.shared().graph[self.id()].is_bound()
+    /// If writes through this handle must reach memory that another library shares, what keeps that so. It must be held
+    /// to clear the way for one, or the host could borrow a clone meanwhile.
+    pub fn binding(&self) -> Option<Stay> {
+        let node = &self.scheduler.shared().graph[self.id()];
+        node.stored().filter(|_| node.may_be_bound)?.buffer.stay_foreign()
     }
 
     /// Binds the value, which is stored and has no other handle, for as long as its memory is foreign.
@@ -126,8 +128,7 @@ impl Handle {
         let Some(buffer) = self.buffer_if_entangled() else { return Ok(()) };
         let (scheduler, capture) = (self.scheduler, current_capture(self.device()));
         // An ordinary array over the same memory is what an import's owner keeps that by, so it must not move.
-        let is_near =
-            |other: &Buffer| std::ptr::eq(other, &*buffer) || (other.is_foreign() && other.overlaps(&buffer));
+        let is_near = |other: &Buffer| other.is_foreign() && other.overlaps(&buffer);
 
         let mut shared = scheduler.shared();
         let mut readers = shared.graph.named_dependants(&is_near);
@@ -146,8 +147,7 @@ impl Handle {
         }
         let mut shared = scheduler.shared();
         let mut sharers = shared.graph.named_values(&is_near);
-        // An export may have ended just now, which leaves this value unbound too.
-        sharers.retain(|&sharer| sharer != self.id() && !shared.graph[sharer].is_bound());
+        sharers.retain(|&sharer| !shared.graph[sharer].is_bound());
         let sharers = scheduler.handles(&mut shared.graph, sharers);
         drop(shared);
         sharers.iter().try_for_each(Self::move_to_copy)
@@ -156,18 +156,18 @@ impl Handle {
     /// Gives a stored value other memory. Its layout stays, since another thread may have planned by that.
     fn move_to_copy(&self) -> Result<()> {
         let (Stored { buffer, layout }, size) = (self.stored()?, self.element().size);
+        // Another thread may be moving it too, and the host may borrow the copy as soon as it is there.
+        let Some(_stay) = buffer.stay_foreign() else { return Ok(()) };
         let span = layout.as_deref().cloned().unwrap_or_else(|| Layout::contiguous(self.shape())).span();
         let copy = self.in_its_capture(|| {
             // SAFETY: the copy writes each position that the layout has.
             let copy = unsafe { Buffer::uninitialized(self.device(), span.end * size) }?;
             copy.copy_from(span.start * size, &buffer, span.start * size, span.len() * size).map(|()| copy)
         })?;
-        let mut locked = self.scheduler.lock();
-        locked.shared.graph.settle(
-            self.id(),
-            State::Ready(Stored { buffer: copy, layout }),
-            &mut locked.discarded,
-        );
+        let Locked { shared, discarded } = &mut self.scheduler.lock();
+        if shared.graph[self.id()].stored().is_some_and(|stored| Arc::ptr_eq(&stored.buffer, &buffer)) {
+            shared.graph.settle(self.id(), State::Ready(Stored { buffer: copy, layout }), discarded);
+        }
         Ok(())
     }
 }

@@ -94,7 +94,7 @@ pub(crate) struct Block {
     pub bytes: usize,
     pub(super) allocation: Arc<Allocation>,
     pub usage: Lock<Usage>,
-    /// How many writable exports it has, and one more if it is imported.
+    /// How many writable exports and stays it has, and one more if it is imported.
     pub(super) sharers: AtomicUsize,
     /// Whether it has been foreign together with another block over the same memory.
     pub(super) has_neighbours: AtomicBool,

@@ -62,6 +62,15 @@ impl Hold {
     }
 }
 
+/// Keeps a buffer [foreign](Buffer::is_foreign), though its last export may end on another thread.
+pub struct Stay(Lease);
+
+impl Drop for Stay {
+    fn drop(&mut self) {
+        self.0.device.pool().sharing.leave(self.0.block());
+    }
+}
+
 impl Drop for Export {
     fn drop(&mut self) {
         let hold = self.0.take().expect("it is dropped once");
@@ -128,6 +137,11 @@ impl Buffer {
     #[inline]
     pub fn is_foreign(&self) -> bool {
         self.lease.is_foreign() && !self.is_alias
+    }
+
+    /// Keeps it foreign, if it is.
+    pub fn stay_foreign(&self) -> Option<Stay> {
+        self.device().pool().sharing.stay(&self.lease).then(|| Stay(self.lease.share()))
     }
 
     /// Whether it is imported memory that must not be written.

@@ -13,7 +13,7 @@ mod transfer;
 
 pub(crate) use block::{Access, Block, Lease, Use};
 pub use buffer::Buffer;
-pub use foreign::{Export, Residence};
+pub use foreign::{Export, Residence, Stay};
 pub use pinned::Pinned;
 pub use pool::MemoryStatistics;
 pub(crate) use pool::Pool;

@@ -38,6 +38,12 @@ impl Sharing {
         blocks.push(block.clone());
     }
 
+    /// [`enter`](Self::enter), only if the block is foreign already.
+    pub(super) fn stay(&self, block: &Block) -> bool {
+        let _blocks = self.blocks.lock();
+        block.is_foreign() && block.sharers.fetch_add(1, Ordering::Relaxed) > 0
+    }
+
     /// Undoes one [`enter`](Self::enter).
     pub(super) fn leave(&self, block: &Arc<Block>) {
         let mut blocks = self.blocks.lock();

@@ -121,6 +121,30 @@ fn imports_that_overlap_see_each_other_and_do_not_race() {
 }
 
 #[test]
+fn threads_write_one_memory_by_way_of_several_imports() {
+    let (device, releases) = (crate::devices::own_device(|_| {}), Releases::default());
+    let outside = Outside::new(&[0u32; 16], &device);
+    let column = |at| outside.foreign(at, &[4]).strides([4]).on_release(releases.callback());
+    let count = |mut x: Array<u32>| {
+        for round in 0..25 {
+            let mut theirs = Tensor::export(&mut x, &stream(&device))
+                .unwrap()
+                .into_array_on::<u32>(&stream(&device))
+                .unwrap();
+            let before = x.clone();
+            theirs += 1u32;
+            assert_eq!(
+                [before, x.clone()].map(|array| array.to_vec().unwrap()),
+                [[round; 4], [round + 1; 4]]
+            );
+        }
+    };
+    let columns = [0, 1, 2, 3].map(|at| outside.import(column(at)).unwrap());
+    std::thread::scope(|scope| columns.into_iter().for_each(|x| drop(scope.spawn(|| count(x)))));
+    assert_eq!((outside.contents(), releases.in_the_end(&device)), (vec![25; 16], 4));
+}
+
+#[test]
 fn read_only_and_broadcast_tensors_refuse_writes() {
     let outside = Outside::new(&[1u32, 2], &device());
     let read_only = produce(&outside, &[1, 2], &Releases::default(), |it| it.flags = 1).unwrap();
