@@ -25,7 +25,7 @@ impl fmt::Debug for Awkward {
 fn run_cells() {
     let device = device();
     let counting = |len| Array::arange(0, len, 1, &device);
-    let row = Array::arange(0, 100_000, 1, &device_with(4 << 20)).eval().unwrap();
+    let row = Array::arange(0, 100_000, 1, &device_with(16 << 20)).eval().unwrap();
     let zeros = Array::from_slice(&[0], [1, 1], &device).unwrap();
     let cells: [&dyn Fn(); 12] = [
         &|| Array::full([], 1.5f32, &device).evcxr_display(),

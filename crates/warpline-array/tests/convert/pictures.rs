@@ -131,9 +131,9 @@ fn enlarging_repeats_and_reducing_averages() {
 
 #[test]
 fn a_huge_array_is_never_stored() {
-    let row = Array::linspace(0.0f32, 1.0, 701, &device_with(1 << 20)).eval().unwrap();
-    let image = decoded(&(row.insert_axis(1) + &row).picture().colormap(Colormap::Gray).fit(71)).to_luma8();
-    assert_eq!([(0, 0), (70, 0), (70, 70)].map(|at| image[at].0[0]), [2, 128, 255]);
+    let row = Array::linspace(0.0f32, 1.0, 1201, &device_with(4 << 20)).eval().unwrap();
+    let image = decoded(&(row.insert_axis(1) + &row).picture().colormap(Colormap::Gray).fit(121)).to_luma8();
+    assert_eq!([(0, 0), (120, 0), (120, 120)].map(|at| image[at].0[0]), [1, 128, 255]);
 }
 
 #[test]
