@@ -47,6 +47,7 @@ mod libraries;
 mod loading;
 mod memory;
 mod module;
+mod platform;
 mod settings;
 mod sharing;
 mod status;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::platform::{Environment, Platform, variable};
 use crate::{Error, ErrorKind, Result};
 
 /// The variable that lists toolkit folders.
@@ -23,30 +24,14 @@ pub fn find_tool(name: &str) -> Result<PathBuf> {
 
 /// Finds a file among a toolkit's libraries, such as `libcudadevrt.a`, in the same toolkits as [`find_tool`].
 pub fn find_toolkit_file(name: &str) -> Result<PathBuf> {
-    find(name, &library_folders(), Path::is_file)
-}
-
-/// Where in a toolkit, a conda environment or a wheel its libraries may be.
-pub(crate) fn library_folders() -> Vec<String> {
-    let architecture = std::env::consts::ARCH;
-    let mut folders = ["", "lib64", "lib"].map(String::from).to_vec();
-    if cfg!(windows) {
-        folders.extend(["lib/x64", "bin", "bin/x64", "bin/x86_64"].map(String::from));
-    } else {
-        folders.extend([
-            format!("lib/{architecture}-linux-gnu"),
-            format!("targets/{architecture}-linux/lib"),
-            "targets/sbsa-linux/lib".to_owned(),
-        ]);
-    }
-    folders
+    find(name, &Platform::HOST.library_folders(), Path::is_file)
 }
 
 pub(crate) fn has_setting() -> bool {
-    std::env::var_os(SETTING).is_some_and(|value| !value.is_empty())
+    variable(SETTING).is_some()
 }
 
-fn find(name: &str, folders: &[String], is_wanted: fn(&Path) -> bool) -> Result<PathBuf> {
+fn find(name: &str, folders: &[PathBuf], is_wanted: fn(&Path) -> bool) -> Result<PathBuf> {
     let sources = sources();
     let roots = sources.iter().flat_map(|(_, roots)| roots);
     let mut files = roots.flat_map(|root| folders.iter().map(move |folder| root.join(folder).join(name)));
@@ -62,7 +47,10 @@ fn find(name: &str, folders: &[String], is_wanted: fn(&Path) -> bool) -> Result<
 
 /// The folders that may be a toolkit, in groups, each with its description for an error.
 pub(crate) fn sources() -> Vec<(String, Vec<PathBuf>)> {
-    let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty());
+    sources_on(Platform::HOST, &variable)
+}
+
+fn sources_on(platform: Platform, variable: Environment<'_>) -> Vec<(String, Vec<PathBuf>)> {
     let list = |value: &OsString| -> Vec<_> {
         std::env::split_paths(value).filter(|folder| !folder.as_os_str().is_empty()).collect()
     };
@@ -70,7 +58,7 @@ pub(crate) fn sources() -> Vec<(String, Vec<PathBuf>)> {
         Some(value) => (format!("{name} ({})", value.display()), list(&value)),
         None => (format!("{name} (not set)"), Vec::new()),
     };
-    if has_setting() {
+    if variable(SETTING).is_some() {
         let (label, folders) = named(SETTING);
         let mut with_wheels = Vec::new();
         for folder in folders {
@@ -92,10 +80,15 @@ pub(crate) fn sources() -> Vec<(String, Vec<PathBuf>)> {
         .filter(|folder| folder.is_absolute())
         .filter_map(|folder| Some(folder.parent()?.into()))
         .collect();
-    let (usual, toolkits) = if cfg!(windows) {
+    let (usual, toolkits) = if platform.is_windows() {
         let programs = PathBuf::from(variable("ProgramFiles").unwrap_or_else(|| r"C:\Program Files".into()));
-        let folder = programs.join(r"NVIDIA GPU Computing Toolkit\CUDA");
-        (folder.display().to_string(), children(&folder, "v"))
+        let cuda = programs.join("NVIDIA GPU Computing Toolkit").join("CUDA");
+        let (cudnn, mut toolkits) = (programs.join("NVIDIA").join("CUDNN"), children(&cuda, "v"));
+        // cuDNN's installer makes a folder for each version of CUDA, as in `v9.14\bin\13.0`.
+        for release in children(&cudnn, "v") {
+            toolkits.append(&mut children(&release.join("bin"), "1"));
+        }
+        (format!("{}, {}", cuda.display(), cudnn.display()), toolkits)
     } else {
         let mut toolkits = vec!["/usr/local/cuda".into()];
         toolkits.extend(children(Path::new("/usr/local"), "cuda-"));
@@ -109,8 +102,16 @@ pub(crate) fn sources() -> Vec<(String, Vec<PathBuf>)> {
     for prefix in &prefixes {
         packages.append(&mut site_packages(prefix));
     }
+    if let Some(data) = variable("APPDATA") {
+        let users = children(&Path::new(&data).join("Python"), "Python3");
+        packages.extend(users.iter().map(|python| python.join("site-packages")));
+    }
     for folder in &packages {
         wheels.append(&mut children(&folder.join("nvidia"), ""));
+    }
+    if platform.is_windows() {
+        // PyTorch for Windows has NVIDIA's libraries in its own wheel.
+        wheels.extend(packages.iter().map(|folder| folder.join("torch")));
     }
     conda.extend(conda.first().map(|prefix| prefix.join("Library")));
 
@@ -168,7 +169,10 @@ pub fn disassemble(cubin: &[u8]) -> Result<String> {
     };
     let input = TemporaryFile::new(cubin).map_err(|error| {
         let why = format!("its input cannot be written in {}: {error}", std::env::temp_dir().display());
-        failure(why, "set TMPDIR to a folder that can be written")
+        failure(
+            why,
+            &format!("set {} to a folder that can be written", if cfg!(windows) { "TMP" } else { "TMPDIR" }),
+        )
     })?;
     let output = Command::new(&tool)
         .args(["--print-code", "--print-line-info"])
@@ -211,5 +215,42 @@ impl TemporaryFile {
 impl Drop for TemporaryFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::platform::tests::{ARM, WINDOWS};
+
+    /// Whether the search comes to a folder, when the variable names the root above it.
+    fn is_searched(platform: Platform, set: &str, folder: &str) -> bool {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join(folder);
+        fs::create_dir_all(&folder).unwrap();
+        let sources = sources_on(platform, &|name| (name == set).then(|| root.path().into()));
+        let mut roots = sources.iter().flat_map(|(_, roots)| roots);
+        roots.any(|root| platform.library_folders().iter().any(|inner| root.join(inner) == folder))
+    }
+
+    #[test]
+    fn libraries_are_looked_for_where_each_installer_puts_them() {
+        for (platform, variable, folder) in [
+            (WINDOWS, "ProgramFiles", "NVIDIA GPU Computing Toolkit/CUDA/v12.9/bin"),
+            (WINDOWS, "ProgramFiles", "NVIDIA GPU Computing Toolkit/CUDA/v13.0/bin/x64"),
+            (WINDOWS, "ProgramFiles", "NVIDIA/CUDNN/v9.4/bin/12.6"),
+            (WINDOWS, "ProgramFiles", "NVIDIA/CUDNN/v9.20/bin/12.9/x64"),
+            (WINDOWS, "CONDA_PREFIX", "Library/bin"),
+            (WINDOWS, "VIRTUAL_ENV", "Lib/site-packages/nvidia/cublas/bin"),
+            (WINDOWS, "VIRTUAL_ENV", "Lib/site-packages/nvidia/cu13/bin/x86_64"),
+            (WINDOWS, "VIRTUAL_ENV", "Lib/site-packages/torch/lib"),
+            (WINDOWS, "APPDATA", "Python/Python312/site-packages/nvidia/cudnn/bin"),
+            (ARM, "CUDA_HOME", "targets/sbsa-linux/lib"),
+            (ARM, "CUDA_HOME", "targets/aarch64-linux/lib"),
+            (ARM, "VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cu13/lib"),
+        ] {
+            assert!(is_searched(platform, variable, folder), "{folder} under {variable} on {platform:?}");
+        }
+        assert!(!is_searched(ARM, "CUDA_HOME", "targets/x86_64-linux/lib"));
     }
 }

@@ -28,7 +28,10 @@ impl Output {
     pub fn new(given: &Path) -> io::Result<Self> {
         let existing = fs::metadata(given).ok();
         let is_stream = existing.as_ref().is_some_and(|file| !file.is_file() && !file.is_dir());
-        let real = match (&existing, given.file_name().filter(|_| !given.to_string_lossy().ends_with('/'))) {
+        let real = match (
+            &existing,
+            given.file_name().filter(|_| !given.to_string_lossy().ends_with(std::path::is_separator)),
+        ) {
             _ if is_stream => given.to_owned(),
             (Some(file), _) if file.is_file() => {
                 File::options().write(true).open(given).and_then(|_| given.canonicalize())?

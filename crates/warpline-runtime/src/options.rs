@@ -64,7 +64,8 @@ impl Options {
                 target: variable("WARPLINE_TARGET", str::parse)?,
                 line_info: variable("WARPLINE_LINE_INFO", switch)?.unwrap_or(defaults.line_info),
                 dump: path("WARPLINE_DUMP"),
-                cache_folder: path("WARPLINE_CACHE_DIR").or_else(user_cache_folder),
+                cache_folder: path("WARPLINE_CACHE_DIR")
+                    .or_else(|| user_cache_folder(env::consts::OS, |name| env::var_os(name))),
                 cache_bytes: variable("WARPLINE_CACHE_SIZE", size)?.unwrap_or(defaults.cache_bytes),
                 sanitizer_budget: variable("WARPLINE_SANITIZER_BUDGET", count)?
                     .unwrap_or(defaults.sanitizer_budget),
@@ -89,14 +90,13 @@ fn path(name: &str) -> Option<PathBuf> {
     std::path::absolute(env::var_os(name)?).ok()
 }
 
-fn user_cache_folder() -> Option<PathBuf> {
-    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = if cfg!(windows) {
-        absolute("LOCALAPPDATA")?
-    } else if cfg!(target_os = "macos") {
-        absolute("HOME")?.join("Library/Caches")
-    } else {
-        absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?
+/// Where a system, by its name in [`env::consts::OS`], keeps a user's caches.
+fn user_cache_folder(system: &str, variable: fn(&str) -> Option<std::ffi::OsString>) -> Option<PathBuf> {
+    let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = match system {
+        "windows" => absolute("LOCALAPPDATA")?,
+        "macos" => absolute("HOME")?.join("Library/Caches"),
+        _ => absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?,
     };
     Some(base.join("warpline"))
 }
@@ -138,6 +138,19 @@ fn size(text: &str) -> Result<u64> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    #[cfg(unix)]
+    fn each_system_has_its_own_folder_for_caches() {
+        let folder =
+            |system| super::user_cache_folder(system, |name| Some(format!("/{name}").into())).unwrap();
+        assert_eq!(
+            ["windows", "macos", "linux"].map(folder),
+            ["/LOCALAPPDATA/warpline", "/HOME/Library/Caches/warpline", "/XDG_CACHE_HOME/warpline"]
+                .map(std::path::PathBuf::from)
+        );
+        assert_eq!(super::user_cache_folder("linux", |_| Some("relative".into())), None);
+    }
+
     #[test]
     fn sizes_have_units() {
         for (text, bytes) in

@@ -56,6 +56,10 @@ pub(super) fn explain(search: &Search, rejections: &Rejections<Refusal>, machine
             Error::new(ErrorKind::Unusable, format!("there is an NVIDIA GPU ({gpu}), but no driver for it")),
             format!("install the NVIDIA driver, start the container with `--gpus all`, or set {SETTING}"),
         ),
+        (None, None, None) if cfg!(target_os = "macos") => (
+            Error::new(ErrorKind::NoDriver, "NVIDIA has no driver for macOS"),
+            "use `Device::cpu()` or `Device::auto()`, which run the same kernels on the CPU".to_owned(),
+        ),
         (None, None, None) => (
             Error::new(ErrorKind::NoDriver, "no NVIDIA driver was found"),
             format!("if this machine has an NVIDIA GPU, install its driver, or set {SETTING} to its library"),

@@ -4,28 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::loading::search::{Place, Search};
+use crate::platform::{Platform, variable};
 
 /// The loader's path, then the folders that an installation may have left off it.
 pub(super) fn driver_places() -> Vec<Place> {
-    let mut folders = Vec::new();
-    if cfg!(windows) {
-        folders.extend(std::env::var_os("SystemRoot").map(|root| Path::new(&root).join("System32")));
-    } else if cfg!(target_os = "linux") {
-        let architecture = std::env::consts::ARCH.replace("powerpc64", "powerpc64le");
-        folders.push(format!("/usr/lib/{architecture}-linux-gnu").into());
-        let others = [
-            "/usr/lib64",
-            "/usr/lib",
-            "/usr/lib/wsl/lib",
-            // Kubernetes' device plug-ins, Apptainer and NixOS.
-            "/usr/local/nvidia/lib64",
-            "/.singularity.d/libs",
-            "/run/opengl-driver/lib",
-        ];
-        folders.extend(others.map(PathBuf::from));
-    }
     let mut places = Search::loader_places();
-    places.extend(folders.into_iter().map(Place::Folder));
+    places.extend(Platform::HOST.driver_folders(&variable).into_iter().map(Place::Folder));
     places
 }
 
@@ -51,7 +35,9 @@ impl Machine {
         };
         let node = names("dev")
             .filter(|name| name.strip_prefix("nvidia").is_some_and(|number| number.parse::<u32>().is_ok()))
-            .min();
+            .min()
+            // A Jetson's GPU is on no bus.
+            .or_else(|| names("dev").filter(|name| name == "nvgpu" || name == "nvhost-gpu").min());
         let card = || {
             let is_nvidia_display = |address: &String| {
                 let folder = root.join("sys/bus/pci/devices").join(address);
@@ -87,6 +73,7 @@ mod tests {
         let found = machine_with(&[("dev/nvidia3", ""), ("sys/module/nvidia/version", "580.65.06\n")]);
         assert_eq!(found.gpu.as_deref(), Some("/dev/nvidia3"));
         assert_eq!(found.kernel_module.as_deref(), Some("580.65.06"));
+        assert_eq!(machine_with(&[("dev/nvhost-gpu", "")]).gpu.as_deref(), Some("/dev/nvhost-gpu"));
 
         let card = |vendor, class| {
             machine_with(&[

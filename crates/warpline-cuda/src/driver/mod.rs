@@ -17,6 +17,7 @@ use crate::health::Health;
 use crate::loading::declare::Outcome;
 use crate::loading::library::Library;
 use crate::loading::search::{Place, Search};
+use crate::platform::Platform;
 use crate::{Device, Error, ErrorKind, Result, Status, Version, fork};
 
 /// The variable that names the driver's library.
@@ -64,7 +65,7 @@ impl Driver {
     }
 
     fn find(places: Vec<Place>, machine: impl FnOnce() -> Machine) -> Result<&'static Self> {
-        let names = vec![if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" }.to_owned()];
+        let names = vec![Platform::HOST.driver_name().to_owned()];
         let search = Search { names, landmark: "cuInit", places };
         // SAFETY: a library with the driver's name, or one that the user chose, is taken to be a driver.
         match unsafe { search.run(|_| Ok(Vec::new()), Self::start) } {

@@ -42,7 +42,10 @@ impl Cause {
             ],
             Self::BadValue => [
                 "the library refused a size, a stride or a type",
-                "`warpline doctor` shows whether toolkits are mixed; if they are not, please report this",
+                concat!(
+                    "`warpline doctor` shows whether toolkits are mixed; if they are not, please report this as a bug in Warpline ",
+                    env!("CARGO_PKG_VERSION")
+                ),
             ],
             Self::WrongGpu => [
                 "this build of the library has no code for this GPU, or the type needs a newer GPU",

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_uint};
 use std::fmt;
 
 use crate::loading::library::Library as Opened;
+use crate::platform::Platform;
 
 /// One of NVIDIA's libraries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -92,11 +93,7 @@ impl LibraryKind {
     }
 
     fn file_name(self, major: u32) -> String {
-        match (self.entry().stem, self) {
-            (stem, _) if !cfg!(windows) => format!("lib{stem}.so.{major}"),
-            (stem, Self::NvJitLink) => format!("{stem}_{major}0_0.dll"),
-            (stem, _) => format!("{stem}64_{major}.dll"),
-        }
+        Platform::HOST.library_name(self.entry().stem, major)
     }
 
     /// The names that it is looked for under. One without a version is left out: only toolkits have

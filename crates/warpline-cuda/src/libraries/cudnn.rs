@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::{LibraryKind, LibraryVersion, Refusal, Surroundings, major_in_name};
 use crate::loading::library::{self, Library as Opened};
+use crate::platform::{Platform, real_path};
 use crate::toolkit::SETTING;
 
 const MAJOR: u32 = 9;
@@ -27,7 +28,7 @@ const PARTS: [(&str, Option<&str>); 7] = [
 const FIRST_WITHOUT_OLD_GPUS: (LibraryVersion, u32) = (LibraryVersion([9, 11, 0]), 75);
 
 fn file_name(part: &str) -> String {
-    if cfg!(windows) { format!("cudnn_{part}64_{MAJOR}.dll") } else { format!("libcudnn_{part}.so.{MAJOR}") }
+    Platform::HOST.library_name(&format!("cudnn_{part}"), MAJOR)
 }
 
 /// The `9.14.0` of `libcudnn_ops.so.9.14.0`. A wheel's files have no such names.
@@ -51,8 +52,7 @@ impl Surroundings {
         // The others may be linked to the driver, and are of no use without it.
         for (file, (_, check)) in files.iter().zip(PARTS).skip(1).filter(|_| self.driver.is_some()) {
             let part = self.open_part(file)?;
-            let linked =
-                part.file_of(LibraryKind::Cudnn.entry().landmark).and_then(|it| it.canonicalize().ok());
+            let linked = part.file_of(LibraryKind::Cudnn.entry().landmark).and_then(|it| real_path(&it).ok());
             if let Some(linked) = linked.filter(|linked| *linked != files[0]) {
                 return Err(Refusal::Misfit {
                     why: format!("the process has {}, which is part of another cuDNN", linked.display()),
@@ -85,9 +85,8 @@ impl Surroundings {
     /// The real path of a part, which must lie beside the library and be whole.
     fn find_part(&self, path: &Path, part: &str) -> Result<PathBuf, Refusal> {
         let link = path.with_file_name(file_name(part));
-        let file = link
-            .canonicalize()
-            .map_err(|_| self.damaged(format!("its part {} is missing", link.display())))?;
+        let file =
+            real_path(&link).map_err(|_| self.damaged(format!("its part {} is missing", link.display())))?;
         if let (Some(ours), Some(theirs)) = (release_in_name(path), release_in_name(&file))
             && ours != theirs
         {

@@ -14,6 +14,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 pub use self::catalogue::{LibraryKind, LibraryVersion};
 use crate::loading::library::{self, Library as Opened};
 use crate::loading::search::{Place, Rejection, Rejections, Search, is_among_stubs};
+use crate::platform::{Platform, real_path};
 use crate::toolkit::{self, SETTING};
 use crate::{Capability, Driver, Error, ErrorKind, Result, Version, fork};
 
@@ -134,9 +135,9 @@ impl Surroundings {
         let driver = Driver::get().ok();
         let gpus = driver.into_iter().flat_map(Driver::devices).filter_map(|gpu| gpu.ok()?.capability().ok());
         let mut places = if toolkit::has_setting() { Vec::new() } else { Search::loader_places() };
-        let inner = toolkit::library_folders();
+        let inner = Platform::HOST.library_folders();
         for root in toolkit::sources().into_iter().flat_map(|(_, roots)| roots) {
-            let folders = inner.iter().filter_map(|folder| root.join(folder).canonicalize().ok());
+            let folders = inner.iter().filter_map(|folder| real_path(&root.join(folder)).ok());
             for place in folders.map(Place::Folder) {
                 if !places.contains(&place) {
                     places.push(place);
@@ -219,7 +220,7 @@ impl Surroundings {
                 _ => toolkit.zip(other.toolkit_of(theirs.0)).is_none_or(|(ours, theirs)| ours == theirs),
             };
             if !fits {
-                let file = opened.file_of(other.entry().landmark).and_then(|file| file.canonicalize().ok());
+                let file = opened.file_of(other.entry().landmark).and_then(|file| real_path(&file).ok());
                 return Err(Refusal::Misfit {
                     why: format!(
                         "it is version {ours}, and is linked to {}",

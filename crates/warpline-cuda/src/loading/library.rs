@@ -39,7 +39,7 @@ impl Library {
     /// This runs the library's initialisers, and dropping the result runs its finalisers.
     pub(crate) unsafe fn open(name: &Path) -> Result<Self, String> {
         // SAFETY: the caller trusts the library.
-        unsafe { libloading::Library::new(name) }.map(Self).map_err(|error| {
+        unsafe { load(name) }.map(Self).map_err(|error| {
             std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string)
         })
     }
@@ -75,6 +75,24 @@ impl Library {
     pub(crate) fn keep(self) {
         std::mem::forget(self);
     }
+}
+
+#[cfg(unix)]
+unsafe fn load(name: &Path) -> Result<libloading::Library, libloading::Error> {
+    // SAFETY: the caller trusts the library.
+    unsafe { libloading::Library::new(name) }
+}
+
+/// Left to itself, Windows looks for what a library needs beside the program and not beside the library, and
+/// takes a bare name from the current folder. The folders of `PATH` are among the toolkit's places.
+#[cfg(windows)]
+unsafe fn load(name: &Path) -> Result<libloading::Library, libloading::Error> {
+    use libloading::os::windows::{LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_WITH_ALTERED_SEARCH_PATH, Library};
+
+    let flags =
+        if name.is_absolute() { LOAD_WITH_ALTERED_SEARCH_PATH } else { LOAD_LIBRARY_SEARCH_DEFAULT_DIRS };
+    // SAFETY: the caller trusts the library.
+    unsafe { Library::load_with_flags(name, flags) }.map(Into::into)
 }
 
 #[cfg(unix)]
@@ -136,7 +154,7 @@ pub(crate) fn inspect(path: &Path) -> Result<(), Defect> {
     };
     let (head, length) = read().map_err(|error| Defect::Refused(error.to_string()))?;
     if cfg!(windows) {
-        if head.starts_with(b"MZ") { Ok(()) } else { Err(Defect::NotALibrary) }
+        super::pe::inspect(&head, length, std::env::consts::ARCH)
     } else if cfg!(target_vendor = "apple") {
         Ok(())
     } else {
@@ -172,8 +190,11 @@ fn inspect_elf(head: &[u8], length: u64) -> Result<(), Defect> {
     if ends.any(|end| end > length) { Err(Defect::Truncated) } else { Ok(()) }
 }
 
-/// The names of the libraries that a 64-bit ELF file is linked to. Any other file has none.
+/// The names of the libraries that one of this system's 64-bit libraries is linked to. Any other file has none.
 pub(crate) fn dependencies(path: &Path) -> Vec<String> {
+    if cfg!(windows) {
+        return File::open(path).ok().and_then(super::pe::dependencies).unwrap_or_default();
+    }
     const LOAD: u64 = 1;
     const DYNAMIC: u64 = 2;
     const NEEDED: u64 = 1;
@@ -208,7 +229,7 @@ pub(crate) fn dependencies(path: &Path) -> Vec<String> {
 }
 
 /// A little-endian number of `size` bytes.
-fn field(bytes: &[u8], offset: u64, size: usize) -> Option<u64> {
+pub(super) fn field(bytes: &[u8], offset: u64, size: usize) -> Option<u64> {
     let bytes = bytes.get(usize::try_from(offset).ok()?..)?.get(..size)?;
     Some(bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }

@@ -5,4 +5,5 @@
 
 pub(crate) mod declare;
 pub(crate) mod library;
+mod pe;
 pub(crate) mod search;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::library::{self, Defect, Library};
+use crate::platform::real_path;
 
 /// One place to look.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +65,7 @@ impl Search {
                     // SAFETY: the caller trusts the loader's path.
                     Place::Loader => unsafe { self.ask_loader(&name, &rejections) }
                         .map(|(path, library)| (path, Some(library))),
-                    Place::File(_) | Place::Folder(_) => name.canonicalize().ok().map(|path| (path, None)),
+                    Place::File(_) | Place::Folder(_) => real_path(&name).ok().map(|path| (path, None)),
                 };
                 let Some((path, loaded)) = found else { continue };
                 if rejections.iter().any(|(seen, _)| *seen == path) {
@@ -107,13 +108,13 @@ impl Search {
         // SAFETY: the caller trusts the loader's path.
         match unsafe { Library::open(name) } {
             Ok(library) => {
-                let path = library.file_of(self.landmark).and_then(|path| path.canonicalize().ok());
+                let path = library.file_of(self.landmark).and_then(|path| real_path(&path).ok());
                 Some((path.unwrap_or_else(|| name.into()), Ok(library)))
             }
             // glibc starts its message with a full path only if it found a file.
             Err(message) => {
                 let path = Path::new(message.split_once(": ")?.0);
-                let path = path.is_absolute().then(|| path.canonicalize().ok())??;
+                let path = path.is_absolute().then(|| real_path(path).ok())??;
                 let defect = library::inspect(&path).err().unwrap_or(Defect::Refused(message));
                 Some((path, Err(defect)))
             }
