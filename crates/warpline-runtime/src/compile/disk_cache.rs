@@ -158,7 +158,10 @@ pub fn cache_files(folder: &Path) -> io::Result<Vec<CacheFile>> {
 pub(crate) fn probe_cache(folder: &Path) -> io::Result<()> {
     let cache = DiskCache { folder, limit: 0 };
     let path = cache.path(Key(0), &format!("{}.{PARTIAL}", std::process::id()));
-    cache.create_folder().and_then(|()| File::create(&path)).and_then(|_| fs::remove_file(&path))
+    cache.create_folder().and_then(|()| File::create(&path))?;
+    // Another thread, or another copy of Warpline, may be probing under the same name.
+    fs::remove_file(&path)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 #[cfg(test)]

@@ -1,7 +1,5 @@
 //! What a GPU has beyond any device: its context, its target, its queues and its stack limit.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use warpline_cuda::{self as cuda, Attribute};
 use warpline_ptx::{self as ptx, Version};
 
@@ -17,8 +15,6 @@ pub(crate) struct Gpu {
     pub ptx: ptx::Options,
     pub capacity: Capacity,
     pub queues: Queues,
-    /// The stack that recursive kernels count on. The driver's limit is never set below it.
-    stack_floor: AtomicUsize,
     /// The GPUs that have been offered direct access to this one's memory.
     peers: Lock<Vec<usize>>,
 }
@@ -41,28 +37,29 @@ impl Gpu {
             capacity: capacity(&device)?,
             context: cuda::Context::new(device).map_err(Error::driver)?,
             queues: Queues::default(),
-            stack_floor: AtomicUsize::new(0),
             peers: Lock::default(),
         })
     }
 
-    /// Raises the stack limit to `bytes` a thread, if it is lower.
+    /// Raises the stack limit to `bytes` a thread, if it is lower. The driver is asked each time: the limit is
+    /// the context's, so another copy of Warpline or other CUDA code may have lowered it.
     pub fn reserve_stack(&self, device: &Device, bytes: usize) -> cuda::Result<()> {
-        if bytes <= self.stack_floor.load(Ordering::Acquire) {
-            return Ok(());
+        let is_short = || {
+            self.context.limit(cuda::Limit::StackSize).map(|limit| limit.is_some_and(|limit| limit < bytes))
+        };
+        if bytes > 0 && is_short()? {
+            let _guard = WHOLE_CONTEXT.lock();
+            if is_short()? {
+                device.with_room(|| self.context.set_limit(cuda::Limit::StackSize, bytes))?;
+            }
         }
-        let _guard = WHOLE_CONTEXT.lock();
-        if self.context.limit(cuda::Limit::StackSize)?.is_some_and(|limit| limit < bytes) {
-            device.with_room(|| self.context.set_limit(cuda::Limit::StackSize, bytes))?;
-        }
-        self.stack_floor.fetch_max(bytes, Ordering::Release);
         Ok(())
     }
 
     pub(super) fn set_limit(&self, limit: cuda::Limit, value: usize) -> cuda::Result<Option<usize>> {
         let _guard = WHOLE_CONTEXT.lock();
-        let floor =
-            if limit == cuda::Limit::StackSize { self.stack_floor.load(Ordering::Acquire) } else { 0 };
+        // The graphs of another device or another copy of Warpline may count on the stack that there is.
+        let floor = if limit == cuda::Limit::StackSize { self.context.limit(limit)?.unwrap_or(0) } else { 0 };
         self.context.set_limit(limit, value.max(floor))
     }
 

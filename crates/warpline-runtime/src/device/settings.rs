@@ -169,8 +169,8 @@ impl Device {
 
     /// Sets a limit and returns the value that it took, or `None` if the device does not have it.
     ///
-    /// The driver may round the value. The stack never shrinks below what a recursive kernel that has
-    /// run needs.
+    /// The driver may round the value. The stack never shrinks, since recursive kernels anywhere in the
+    /// process may count on it.
     pub fn set_limit(&self, limit: Limit, value: usize) -> Result<Option<usize>> {
         self.ask_gpu(None, |gpu| gpu.set_limit(limit.raw(), value))
     }

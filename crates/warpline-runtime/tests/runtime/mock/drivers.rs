@@ -102,12 +102,20 @@ fn blocks_fit_the_kernels_registers() {
 
 #[test]
 fn recursion_raises_the_stack_limit_for_good() {
-    let (_driver, device) = open(Mock::new());
+    let (driver, device) = open(Mock::new());
     fibonaccis(&mut Tensor::zeros(1, &device)).launch(1).unwrap();
     let raised = device.limit(Limit::StackSize).unwrap();
     assert!((17 * 192..32 << 10).contains(&raised.unwrap()), "{raised:?}");
     assert_eq!(device.set_limit(Limit::StackSize, 16).unwrap(), raised);
     assert_eq!(device.limit(Limit::DeviceSynchronizeDepth).unwrap(), None);
+
+    // Other CUDA code in the process lowers it.
+    let gpu = warpline_cuda::Driver::open(driver.path()).unwrap().device(0).unwrap();
+    let context = warpline_cuda::Context::new(gpu).unwrap();
+    context.set_limit(warpline_cuda::Limit::StackSize, 16).unwrap();
+    assert_ne!(device.limit(Limit::StackSize).unwrap(), raised);
+    fibonaccis(&mut Tensor::zeros(1, &device)).launch(1).unwrap();
+    assert_eq!(device.limit(Limit::StackSize).unwrap(), raised);
 }
 
 #[test]
