@@ -82,8 +82,8 @@ fn run<const N: usize>(
                 return Ok(());
             }
         }
-        let help = "report this to Warpline's authors, with the matrix and the panic's message";
-        Err(error(ErrorKind::Internal, format!("faer panicked in `{name}`"), &[("help", help)]))
+        let note = "a report needs the matrix and the panic's message";
+        Err(error(ErrorKind::Internal, format!("faer panicked in `{name}`"), &[("note", note)]))
     };
     // SAFETY: the work touches only the memory that the call names.
     unsafe { call.host(work) }?;

@@ -68,9 +68,12 @@ struct Details {
     panic: Option<Panic>,
 }
 
-/// An error with a headline and labelled notes, such as `why` and `help`.
+/// An error with a headline and labelled notes, such as `why` and `help`. An internal one also gets the
+/// version, and a request to report it.
 pub fn error(kind: ErrorKind, headline: impl Into<String>, notes: &[(&'static str, &str)]) -> Error {
-    notes.iter().fold(Error::new(kind, headline), |error, &(label, text)| error.note(label, text))
+    let error =
+        notes.iter().fold(Error::new(kind, headline), |error, &(label, text)| error.note(label, text));
+    if kind == ErrorKind::Internal { error.into_bug() } else { error }
 }
 
 /// The driver's error, or that of one of NVIDIA's libraries, in our type.
@@ -108,6 +111,14 @@ impl Error {
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         Arc::make_mut(&mut self.0).kind = kind;
         self
+    }
+
+    pub(crate) fn into_bug(self) -> Self {
+        let version = crate::VERSION;
+        let help = format!(
+            "this is a bug in Warpline {version}: please report it, with this message and any saved file"
+        );
+        self.with_kind(ErrorKind::Internal).note("help", help)
     }
 
     pub(crate) fn with_panic(mut self, panic: Panic) -> Self {

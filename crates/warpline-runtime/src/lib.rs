@@ -43,6 +43,9 @@ pub use panic::Panic;
 pub use stream::{Event, Stream};
 pub use target::Target;
 
+/// Warpline's version, such as `0.1.0`. All its crates have the same one.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 /// What Warpline's other crates build on.
 pub mod backend {
     pub use warpline_cpu::for_each_index;

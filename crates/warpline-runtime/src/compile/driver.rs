@@ -79,7 +79,7 @@ fn key(gpu: &Gpu, ptx: &Ptx) -> Key {
     let driver = gpu.context.device().driver();
     // The text names its target. The library's path tells apart releases for one CUDA version.
     let machine = format!("{:?} {} {}", gpu.capability, driver.version(), driver.path().display());
-    Key::of(&[dump::VERSION, &machine, &ptx.text])
+    Key::of(&[crate::VERSION, &machine, &ptx.text])
 }
 
 /// Says whose fault it is that the driver would not take the PTX.
@@ -100,7 +100,7 @@ pub(super) fn refusal(code: &Optimized, ptx: &Ptx, error: cuda::Error) -> Error 
             "help",
             "check the kernel's inline PTX; the log's line numbers are those of the saved file",
         ),
-        false => dump::as_bug(refused),
+        false => refused.into_bug(),
     };
     dump::with_evidence(refused, "ptx", &ptx.text, error.log().unwrap_or_default())
 }

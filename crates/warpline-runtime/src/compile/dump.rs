@@ -8,9 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use twox_hash::XxHash3_128;
 
 use super::Optimized;
-use crate::{Error, ErrorKind, Result};
-
-pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
+use crate::{Error, ErrorKind, Result, VERSION};
 
 /// Saves `<name>-<hash>.ir`, and `.ptx` beside it.
 pub(super) fn kernel(folder: &Path, kernel: &Optimized, ptx: Option<&str>) -> Result<()> {
@@ -54,15 +52,8 @@ pub(super) fn with_evidence(error: Error, extension: &str, code: &str, log: &str
     }
 }
 
-pub(super) fn as_bug(error: Error) -> Error {
-    let help = format!(
-        "this is a bug in Warpline {VERSION}: please report it, with this message and any saved file"
-    );
-    error.with_kind(ErrorKind::Internal).note("help", help)
-}
-
 #[cold]
 pub(super) fn bug(headline: String, why: &str, ir: Option<String>) -> Error {
-    let error = as_bug(Error::new(ErrorKind::Internal, headline).note("why", why));
+    let error = crate::error::error(ErrorKind::Internal, headline, &[("why", why)]);
     ir.into_iter().fold(error, |error, ir| with_evidence(error, "ir", &ir, ""))
 }

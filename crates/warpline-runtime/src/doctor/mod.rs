@@ -91,7 +91,7 @@ impl Report {
     /// Opens every device, runs a kernel on each, and loads every library. That takes a few seconds.
     pub fn gather() -> Self {
         let mut report = Self {
-            version: env!("CARGO_PKG_VERSION"),
+            version: crate::VERSION,
             driver: None,
             devices: Vec::new(),
             libraries: Vec::new(),
