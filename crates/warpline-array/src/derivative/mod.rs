@@ -117,6 +117,12 @@ impl<I: Arrays, O: Arrays> Pullback<I, O> {
         expect_forms("cotangent", &cotangents, &self.record.results().cloned().collect::<Vec<_>>());
         rebuilt(&self.model, self.record.clone().apply(&cotangents))
     }
+
+    /// The positions of the input's variables, in the order in which the backward pass is done with them.
+    #[doc(hidden)]
+    pub fn __finishing_order(&self) -> Vec<usize> {
+        self.record.finishing_order()
+    }
 }
 
 impl<I, O> fmt::Debug for Pullback<I, O> {

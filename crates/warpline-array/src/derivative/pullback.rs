@@ -50,6 +50,21 @@ impl Pullback {
         self.results.iter().map(|result| &result.0)
     }
 
+    /// The variables' positions, in the order in which their cotangents are complete. Those that are not used come first.
+    pub fn finishing_order(&self) -> Vec<usize> {
+        let mut last_visits = vec![0; self.variables.len()];
+        for (visit, Entry(step, _)) in (1..).zip(self.record.entries.iter().rev()) {
+            for slot in step.inputs.iter().flatten().filter_map(|origin| origin.slot_on(&self.tape)) {
+                if let Some(last) = last_visits.get_mut(slot) {
+                    *last = visit;
+                }
+            }
+        }
+        let mut order: Vec<_> = (0..last_visits.len()).collect();
+        warpline_ir::sort_by_key(&mut order, |&position| [last_visits[position], position as u64]);
+        order
+    }
+
     /// The variables' cotangents, from ones that have the results' forms. What a step kept is let go as soon as it has
     /// been used.
     pub fn apply(self, of_results: &[Handle]) -> Vec<Handle> {

@@ -149,6 +149,11 @@ pub fn shared<A: Arrays>(arrays: &A) -> A {
     all_rebuilt(arrays, all_handles(arrays).0)
 }
 
+/// The length of the first axis of the first of a structure's arrays that has one.
+pub fn leading_len(arrays: &impl Arrays) -> Option<usize> {
+    all_handles(arrays).0.iter().find_map(|array| array.shape().first().copied())
+}
+
 fn evaluate_handles(handles: &[Handle]) -> Result<()> {
     let mut rest: Vec<_> = handles.iter().collect();
     while let Some(scheduler) = rest.first().map(|first| first.scheduler()) {

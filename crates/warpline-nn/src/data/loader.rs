@@ -7,6 +7,7 @@ use std::sync::Arc;
 use warpline_array::Array;
 use warpline_array::derivative::Arrays;
 use warpline_array::extension::evaluate_all;
+use warpline_lang::Float;
 use warpline_runtime::backend::error;
 use warpline_runtime::{Device, Error, ErrorKind, Result};
 
@@ -50,15 +51,19 @@ enum Source<B> {
 #[must_use]
 pub struct Loader<B> {
     source: Arc<Source<B>>,
-    plan: Plan,
+    pub(super) plan: Plan,
 }
 
 #[derive(Clone, Debug)]
-struct Plan {
-    samples: usize,
-    batch_size: usize,
-    seed: Option<u64>,
-    drops_last: bool,
+pub(super) struct Plan {
+    pub samples: usize,
+    /// That of one rank.
+    pub batch_size: usize,
+    pub seed: Option<u64>,
+    pub drops_last: bool,
+    /// The ranks that share each batch.
+    #[cfg(feature = "distributed")]
+    pub group: Option<warpline_distributed::Group>,
     device: Option<Device>,
     ahead: usize,
 }
@@ -67,13 +72,44 @@ impl Plan {
     #[track_caller]
     fn new(samples: usize, batch_size: usize) -> Self {
         assert!(batch_size > 0, "a loader's batch size is 0\n  help: give 1 or more");
-        Self { samples, batch_size, seed: None, drops_last: false, device: None, ahead: 2 }
+        Self {
+            samples,
+            batch_size,
+            seed: None,
+            drops_last: false,
+            #[cfg(feature = "distributed")]
+            group: None,
+            device: None,
+            ahead: 2,
+        }
+    }
+
+    /// This process's rank, and the number of ranks.
+    pub fn seat(&self) -> (usize, usize) {
+        #[cfg(feature = "distributed")]
+        if let Some(group) = &self.group {
+            return (group.rank(), group.size());
+        }
+        (0, 1)
+    }
+
+    /// The size of all the ranks' batches together.
+    fn stride(&self) -> usize {
+        self.batch_size.saturating_mul(self.seat().1)
+    }
+
+    /// This rank's part of one step's places. The first ranks take one more of those that do not divide.
+    pub fn share(&self, places: &Range<usize>) -> Range<usize> {
+        let (rank, ranks) = self.seat();
+        let (each, spare) = (places.len() / ranks, places.len() % ranks);
+        let start = |rank: usize| places.start + rank * each + rank.min(spare);
+        start(rank)..start(rank + 1)
     }
 
     /// The places in the order that batches take from one place on.
     fn places_from(&self, start: usize) -> Range<usize> {
         let rest = self.samples.saturating_sub(start);
-        start..start + if self.drops_last { rest - rest % self.batch_size } else { rest }
+        start..start + if self.drops_last { rest - rest % self.stride() } else { rest }
     }
 }
 
@@ -147,7 +183,7 @@ impl<B: Samples> Loader<B> {
 
     /// The number of batches in an epoch.
     pub fn len(&self) -> usize {
-        self.samples().div_ceil(self.plan.batch_size)
+        self.samples().div_ceil(self.plan.stride())
     }
 
     /// Whether an epoch has no batch.
@@ -155,7 +191,7 @@ impl<B: Samples> Loader<B> {
         self.samples() == 0
     }
 
-    /// The number of samples in an epoch's batches.
+    /// The number of samples in an epoch's batches, on all ranks together.
     pub fn samples(&self) -> usize {
         self.plan.places_from(0).len()
     }
@@ -163,6 +199,26 @@ impl<B: Samples> Loader<B> {
     /// The batches of the epoch of this number. Those that `skip` passes over are never made.
     pub fn epoch(&self, number: usize) -> Batches<B> {
         self.resumed(number, 0, None)
+    }
+
+    /// The mean of a loss or a metric over the samples of epoch 0, from a function that gives its mean over a batch.
+    ///
+    /// If the loader is sharded, all ranks call this, and get the mean over all their samples. It is NaN if there are none.
+    ///
+    /// # Errors
+    ///
+    /// If a batch or its metric cannot be computed, on any rank.
+    ///
+    /// # Panics
+    ///
+    /// If the function gives more than one number.
+    #[doc(alias("evaluate", "metric"))]
+    #[track_caller]
+    pub fn mean<T: Float>(&self, mut metric: impl FnMut(&B) -> Array<T>) -> Result<f64> {
+        let sum = self.epoch(0).weighted_sum(&mut |batch| metric(batch).cast());
+        #[cfg(feature = "distributed")]
+        let sum = self.plan.sum_over_ranks(sum);
+        Ok(sum? / self.samples() as f64)
     }
 
     /// The same after some samples, and on a device unless one has been chosen.
@@ -200,7 +256,7 @@ struct Cursor {
 impl Cursor {
     fn advance(&mut self, batches: usize) -> Range<usize> {
         let start = self.places.start;
-        self.places.start += self.places.len().min(batches.saturating_mul(self.plan.batch_size));
+        self.places.start += self.places.len().min(batches.saturating_mul(self.plan.stride()));
         start..self.places.start
     }
 
@@ -236,19 +292,28 @@ impl Cursor {
     }
 
     fn next<B: Samples>(&mut self, source: &Source<B>) -> Option<Result<B>> {
-        let places = self.advance(1);
-        (!places.is_empty()).then(|| match source {
+        let whole = self.advance(1);
+        let places = self.plan.share(&whole);
+        (!whole.is_empty()).then(|| match source {
             Source::Arrays(data, arrays) => {
                 let arrays = self.gathered(arrays, &places)?;
                 Ok(with_entries(data, self.delivered(arrays)?))
             }
             Source::Function(function) => {
+                // Few functions can make a batch of nothing, so one sample shows the shapes of an empty share.
+                let asked = if places.is_empty() { whole.start..whole.start + 1 } else { places.clone() };
                 let indices = self
                     .order()
-                    .map_or_else(|| places.clone().collect(), |order| order[places.clone()].to_vec());
+                    .map_or_else(|| asked.clone().collect(), |order| order[asked.clone()].to_vec());
                 let batch = function(&indices, self.epoch).map_err(|cause| unmade(&indices, &*cause))?;
                 evaluate_all(&batch)?;
-                Ok(with_entries(&batch, self.delivered(entries(&batch))?))
+                let mut arrays = entries(&batch);
+                for entry in
+                    arrays.iter_mut().filter(|entry| places.is_empty() && !entry.tensor.shape().is_empty())
+                {
+                    entry.tensor = entry.tensor.rows(0..0, None);
+                }
+                Ok(with_entries(&batch, self.delivered(arrays)?))
             }
         })
     }
@@ -283,6 +348,26 @@ impl<B: Samples> Batches<B> {
     /// The number of samples that are still to come.
     pub(crate) fn samples_left(&self) -> usize {
         self.cursor.places.len()
+    }
+
+    /// The sum of a number for each of this rank's batches, times its samples. Only the total is waited for.
+    #[track_caller]
+    fn weighted_sum(mut self, metric: &mut dyn FnMut(&B) -> Array<f64>) -> Result<f64> {
+        let mut sum = None::<Array<f64>>;
+        while let (left, Some(batch)) = (self.samples_left(), self.next()) {
+            let samples = self.cursor.plan.share(&(self.samples_left()..left)).len();
+            if samples > 0 {
+                let value = metric(&batch?);
+                assert!(
+                    value.len() == 1,
+                    "a loader's `mean` needs one number for each batch, and got the shape {:?}\n  help: take its `mean`",
+                    value.shape()
+                );
+                let term = value.reshape([]) * samples as f64;
+                sum = Some(sum.map_or(term.clone(), |sum| sum + term).eval()?);
+            }
+        }
+        sum.map_or(Ok(0.0), |sum| sum.item())
     }
 
     fn has_work_for_a_thread(&self) -> bool {
@@ -323,7 +408,7 @@ impl<B: Samples> Iterator for Batches<B> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let len = self.samples_left().div_ceil(self.cursor.plan.batch_size);
+        let len = self.samples_left().div_ceil(self.cursor.plan.stride());
         (len, Some(len))
     }
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use warpline_array::Array;
 use warpline_array::derivative::{Arrays, Replace};
+#[cfg(feature = "distributed")]
+use warpline_distributed::Group;
 use warpline_lang::{Element, Float, bf16, f16};
 use warpline_runtime::{Device, Result};
 
@@ -24,6 +26,8 @@ trait Erased: Any + Send + Sync {
     fn element_id(&self) -> TypeId;
     fn visit_bytes(&self, visit: &mut dyn FnMut(&[u8])) -> Result<()>;
     fn with_bytes(&self, bytes: &mut [u8]) -> Result<Tensor>;
+    #[cfg(feature = "distributed")]
+    fn broadcast(&self, group: &Group) -> Result<Tensor>;
 }
 
 impl<T: Element> Erased for Array<T> {
@@ -74,6 +78,11 @@ impl<T: Element> Erased for Array<T> {
     fn with_bytes(&self, bytes: &mut [u8]) -> Result<Tensor> {
         array_from_bytes::<T>(bytes, self.shape(), self.device()).map(Tensor::new)
     }
+
+    #[cfg(feature = "distributed")]
+    fn broadcast(&self, group: &Group) -> Result<Tensor> {
+        group.broadcast(self, 0).map(Tensor::new)
+    }
 }
 
 impl Tensor {
@@ -119,6 +128,12 @@ impl Tensor {
 
     pub fn to_device(&self, device: &Device) -> Result<Self> {
         self.0.moved(device)
+    }
+
+    /// Rank 0's, on each rank.
+    #[cfg(feature = "distributed")]
+    pub fn broadcast(&self, group: &Group) -> Result<Self> {
+        self.0.broadcast(group)
     }
 
     /// The array, if its elements are of this type.

@@ -20,7 +20,7 @@ use warpline_runtime::backend::error;
 use warpline_runtime::{Device, ErrorKind, Result};
 
 use super::Trainer;
-use super::history::{Epoch, History, Tally};
+use super::history::History;
 use crate::files::{
     LoadOptions, SafetensorsReader, TRAINER_PREFIX, file_error, load_entries, quoted, save_entries,
 };
@@ -36,15 +36,25 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     ///
     /// [`Module::load`] can read the model from it.
     ///
+    /// If the trainer is data-parallel, all ranks call this. Rank 0 writes, and all learn whether it could.
+    ///
     /// # Errors
     ///
     /// As for [`Module::save`], and if a parameter has NaN in it, which would cost the last good file.
     #[doc(alias = "checkpoint")]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        #[cfg(feature = "distributed")]
+        if let Some(team) = &self.team {
+            return team.on_first("Trainer::save", &mut || self.write(path.as_ref()));
+        }
+        self.write(path.as_ref())
+    }
+
+    fn write(&self, path: &Path) -> Result<()> {
         let (model, moments, random) = self.progress.state();
         let moments = if self.is_edited { &moments.fitted(&self.optimizer, model) } else { moments };
         let counters = Counters { steps: self.steps, random: random.state()?, history: self.history.clone() };
-        save(path.as_ref(), entries(model), moments, self.optimizer.name(), &counters)
+        save(path, entries(model), moments, self.optimizer.name(), &counters)
     }
 
     /// Goes back to what [`save`](Self::save) wrote, on any device. On the same kind of device, the run continues bit for bit
@@ -53,13 +63,28 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     /// Settings are the program's, and not in the file: the learning rate and its schedule, the precision, what is frozen,
     /// and the loader.
     ///
+    /// If the trainer is data-parallel, all ranks call this, and only rank 0 needs the file. It can come from any number of
+    /// ranks.
+    ///
     /// # Errors
     ///
     /// As for [`Module::load`], and if the file has only a model, or another optimiser's state. The trainer is then as it was.
     #[doc(alias = "resume")]
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        #[cfg(feature = "distributed")]
+        if let Some(team) = self.team.clone() {
+            team.on_first("Trainer::load", &mut || self.read(path.as_ref()))?;
+            self.follow_first(&team, "Trainer::load")?;
+            // That is how `fit` learns that its place has changed.
+            self.is_edited = true;
+            return Ok(());
+        }
+        self.read(path.as_ref())
+    }
+
+    fn read(&mut self, path: &Path) -> Result<()> {
         let (model, moments, Counters { steps, random, history }) =
-            load(path.as_ref(), self.model(), &self.optimizer)?;
+            load(path, self.model(), &self.optimizer)?;
         *self.progress.state_mut() = (model, moments, Generator::from_state(random, &self.device));
         (self.steps, self.history, self.is_edited) = (steps, history, true);
         Ok(())
@@ -96,7 +121,9 @@ fn load<M: Module>(path: &Path, model: &M, optimizer: &impl Optimizer) -> Result
     check_optimizer(path, &reader, optimizer.name())?;
     let counters = Counters::read(path, &mut reader)?;
     let (arrays, _) = load_entries(&reader, entries(model), &LoadOptions::new())?;
-    let blank = Moments::new(optimizer, &with_entries(model, trained_in(&reader, arrays.clone())));
+    let names = reader.names();
+    let trained = with_moments(arrays.clone(), names.iter().filter_map(|name| name.strip_prefix(MOMENTS)));
+    let blank = Moments::new(optimizer, &with_entries(model, trained));
     Ok((with_entries(model, arrays), read_moments(path, &reader, &blank)?, counters))
 }
 
@@ -136,11 +163,9 @@ fn check_optimizer(path: &Path, reader: &SafetensorsReader, own: &str) -> Result
     }
 }
 
-/// A model's arrays, with only those parameters trainable that the file has an optimiser's state for.
-fn trained_in(reader: &SafetensorsReader, mut arrays: Vec<Entry>) -> Vec<Entry> {
-    let names = reader.names();
-    let trained: HashSet<_> =
-        names.iter().filter_map(|name| Some(name.strip_prefix(MOMENTS)?.rsplit_once('.')?.0)).collect();
+/// A model's arrays, with only those parameters trainable that have one of these names of an optimiser's entries.
+pub(super) fn with_moments<'a>(mut arrays: Vec<Entry>, names: impl Iterator<Item = &'a str>) -> Vec<Entry> {
+    let trained: HashSet<_> = names.filter_map(|name| Some(name.rsplit_once('.')?.0)).collect();
     for entry in arrays.iter_mut().filter(|entry| entry.role.is_parameter()) {
         entry.role = if trained.contains(&*entry.name) { Role::Trainable } else { Role::Frozen };
     }
@@ -181,15 +206,12 @@ impl Counters {
                 tensor,
             })
         }
-        let History { epochs, seen, tally, seconds } = &self.history;
-        let row = |&Epoch { loss, seconds, validation }: &Epoch| {
-            [loss, seconds, validation.is_some().into(), validation.unwrap_or(0.0)]
-        };
+        let (finished, next) = self.history.to_rows();
         Ok([
             entry("steps", &[self.steps], &[])?,
             entry("random", &self.random, &[2])?,
-            entry("epochs", &epochs.iter().flat_map(row).collect::<Vec<_>>(), &[epochs.len(), 4])?,
-            entry("epoch", &[*seen as f64, tally.sum, tally.samples, *seconds], &[4])?,
+            entry("epochs", finished.as_flattened(), &[finished.len(), 4])?,
+            entry("epoch", &next, &[4])?,
         ])
     }
 
@@ -211,17 +233,7 @@ impl Counters {
         }
         let ([steps], random) =
             (rows(path, reader, "steps", false)?[0], rows(path, reader, "random", false)?[0]);
-        let [seen, sum, samples, seconds] = rows::<f64, 4>(path, reader, "epoch", false)?[0];
-        let epoch = |[loss, seconds, is_validated, validation]: [f64; 4]| Epoch {
-            loss,
-            seconds,
-            validation: (is_validated != 0.0).then_some(validation),
-        };
-        let epochs = rows(path, reader, "epochs", true)?.into_iter().map(epoch).collect();
-        Ok(Self {
-            steps,
-            random,
-            history: History { epochs, seen: seen as usize, tally: Tally { sum, samples }, seconds },
-        })
+        let next = rows(path, reader, "epoch", false)?[0];
+        Ok(Self { steps, random, history: History::from_rows(&rows(path, reader, "epochs", true)?, next) })
     }
 }

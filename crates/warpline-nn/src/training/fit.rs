@@ -31,14 +31,15 @@ pub struct Status {
 }
 
 impl Status {
-    /// Ends the training, once the other callbacks that are due have run. Another `fit` goes on from there.
+    /// Ends the training, once the other callbacks that are due have run. Another `fit` goes on from there. With
+    /// several ranks, any one ends it for all.
     pub fn stop(&mut self) {
         self.stops = true;
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum When {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum When {
     EachEpoch,
     Steps(u64),
     Period(Duration),
@@ -47,8 +48,10 @@ enum When {
 type Function<'a, T> = Box<dyn FnMut(&mut T, &mut Status) -> Result<()> + 'a>;
 type Validation<'a, M> = Box<dyn FnMut(&M) -> Result<f64> + 'a>;
 
-struct Callback<'a, T> {
-    when: When,
+pub(super) struct Callback<'a, T> {
+    pub when: When,
+    /// Whether the next round of calls includes it.
+    pub is_due: bool,
     function: Function<'a, T>,
     /// When it last ran, and the losses since.
     ran: Instant,
@@ -56,7 +59,7 @@ struct Callback<'a, T> {
 }
 
 impl<T> Callback<'_, T> {
-    fn is_due_after(&self, steps: u64) -> bool {
+    pub fn is_due_after(&self, steps: u64) -> bool {
         match self.when {
             When::EachEpoch => false,
             When::Steps(count) => steps.is_multiple_of(count),
@@ -89,14 +92,14 @@ impl<T> Callback<'_, T> {
 /// ```
 #[must_use = "nothing is trained until `until_epoch`"]
 pub struct Fit<'a, M, O, F, B> {
-    trainer: &'a mut Trainer<M, O, F>,
-    loader: &'a Loader<B>,
-    callbacks: Vec<Callback<'a, Trainer<M, O, F>>>,
-    validation: Option<Validation<'a, M>>,
-    patience: Option<usize>,
-    is_quiet: bool,
+    pub(super) trainer: &'a mut Trainer<M, O, F>,
+    pub(super) loader: &'a Loader<B>,
+    pub(super) callbacks: Vec<Callback<'a, Trainer<M, O, F>>>,
+    pub(super) validation: Option<Validation<'a, M>>,
+    pub(super) patience: Option<usize>,
+    pub(super) is_quiet: bool,
     is_stopped: bool,
-    meter: Meter,
+    pub(super) meter: Meter,
 }
 
 impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
@@ -119,10 +122,22 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     pub fn history(&self) -> &[Epoch] {
         &self.history.epochs
     }
+
+    /// What some work gives. With several ranks, that is the mean of their numbers, and it fails on all if on any.
+    #[cfg_attr(not(feature = "distributed"), allow(unused_variables))]
+    fn mean_over_ranks(&mut self, what: &str, work: &mut dyn FnMut(&mut Self) -> Result<f64>) -> Result<f64> {
+        #[cfg(feature = "distributed")]
+        if let Some(team) = self.team.clone() {
+            return team.mean_of(what, &mut || work(self));
+        }
+        work(self)
+    }
 }
 
 impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
     /// Scores the model after each epoch. Lower is better, as with a loss or an error rate on other data.
+    ///
+    /// If the trainer is data-parallel, each rank calls the function, and the score is the mean of theirs.
     pub fn validate(mut self, function: impl FnMut(&M) -> Result<f64> + 'a) -> Self {
         self.validation = Some(Box::new(function));
         self
@@ -174,7 +189,8 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
     }
 
     fn calling(mut self, when: When, function: Function<'a, Trainer<M, O, F>>) -> Self {
-        self.callbacks.push(Callback { when, function, ran: Instant::now(), tally: Tally::default() });
+        let (ran, tally) = (Instant::now(), Tally::default());
+        self.callbacks.push(Callback { when, is_due: false, function, ran, tally });
         self
     }
 
@@ -188,6 +204,8 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
     where
         F: Fn(&M, &B, &Pass) -> Array<T>,
     {
+        #[cfg(feature = "distributed")]
+        let _watch = self.begin_together(epochs)?;
         if self.loader.is_empty() {
             let help = "give it samples, and with `drop_last` at least a batch of them";
             return Err(error(
@@ -242,15 +260,9 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
         self.meter.restart_clock();
         let mut batches = self.loader.resumed(epoch, seen, Some(&self.trainer.device));
         while let (left, Some(batch)) = (batches.samples_left(), batches.next()) {
-            let loss = self.trainer.step(&batch?)?.cast::<f64>();
-            self.meter.add(&mut self.trainer.history, &loss, left - batches.samples_left())?;
-            let steps = self.trainer.steps;
-            let is_called = self.callbacks.iter().any(|callback| callback.is_due_after(steps));
-            if is_called || self.meter.is_due() {
-                self.read(progress)?;
-            }
-            if is_called {
-                progress.aside(|| self.call(|callback| callback.is_due_after(steps), false))?;
+            self.take_step(batch, left - batches.samples_left(), progress)?;
+            if self.has_calls_due() {
+                progress.aside(|| self.call(false))?;
                 if self.is_stopped || self.trainer.is_edited {
                     return Ok(false);
                 }
@@ -259,7 +271,28 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
         Ok(true)
     }
 
-    fn read(&mut self, progress: &mut Progress) -> Result<()> {
+    /// Takes a step, marks the callbacks that are then due, and reads the losses if it is time.
+    fn take_step<T: Float>(&mut self, batch: Result<B>, samples: usize, progress: &mut Progress) -> Result<()>
+    where
+        F: Fn(&M, &B, &Pass) -> Array<T>,
+    {
+        #[cfg(feature = "distributed")]
+        if let Some(team) = self.trainer.team.clone() {
+            return self.take_step_together(&team, batch, samples, progress);
+        }
+        let loss = self.trainer.step(&batch?)?.cast::<f64>();
+        self.meter.add(&mut self.trainer.history, &loss, samples)?;
+        for callback in &mut self.callbacks {
+            callback.is_due = callback.is_due_after(self.trainer.steps);
+        }
+        if self.has_calls_due() || self.meter.is_due() { self.read(progress) } else { Ok(()) }
+    }
+
+    pub(super) fn has_calls_due(&self) -> bool {
+        self.callbacks.iter().any(|callback| callback.is_due)
+    }
+
+    pub(super) fn read(&mut self, progress: &mut Progress) -> Result<()> {
         if let Some((recent, seconds)) = self.meter.read(&mut self.trainer.history)? {
             self.callbacks.iter_mut().for_each(|callback| callback.tally.add(recent));
             progress.update(self.trainer.history.seen, recent.mean(), recent.samples / seconds);
@@ -268,11 +301,10 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
     }
 
     fn finish_epoch(&mut self, progress: &Progress) -> Result<()> {
-        let validation = self
-            .validation
-            .as_mut()
-            .map(|score| progress.aside(|| score(self.trainer.model())))
-            .transpose()?;
+        let validate = |score: &mut Validation<'a, M>| {
+            self.trainer.mean_over_ranks("the validation of `fit`", &mut |trainer| score(trainer.model()))
+        };
+        let validation = progress.aside(|| self.validation.as_mut().map(validate)).transpose()?;
         let History { mut epochs, tally, seconds, .. } = std::mem::take(&mut self.trainer.history);
         let epoch = Epoch { loss: tally.mean(), validation, seconds };
         epochs.push(epoch);
@@ -285,17 +317,14 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
                 self.trainer.history.epochs.len() - since_best
             ));
         }
-        self.call(|callback| callback.when == When::EachEpoch, since_best == 0)
+        self.callbacks.iter_mut().for_each(|callback| callback.is_due = callback.when == When::EachEpoch);
+        self.call(since_best == 0)
     }
 
-    fn call(
-        &mut self,
-        is_due: impl Fn(&Callback<'a, Trainer<M, O, F>>) -> bool,
-        is_best: bool,
-    ) -> Result<()> {
+    fn call(&mut self, is_best: bool) -> Result<()> {
         let (finished, seen) = self.trainer.history.place();
         let epochs = finished as f64 + seen as f64 / self.loader.samples() as f64;
-        for callback in self.callbacks.iter_mut().filter(|callback| is_due(callback)) {
+        for callback in self.callbacks.iter_mut().filter(|callback| callback.is_due) {
             // A run that was saved after an epoch's last step goes on with that epoch's end.
             let loss = match std::mem::take(&mut callback.tally) {
                 Tally { samples: 0.0, .. } => {
@@ -304,8 +333,10 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
                 tally => tally.mean(),
             };
             let mut status = Status { epochs, loss, is_best, stops: false };
-            (callback.function)(self.trainer, &mut status)?;
-            (callback.ran, self.is_stopped) = (Instant::now(), self.is_stopped || status.stops);
+            let stops = self.trainer.mean_over_ranks("the end of a callback of `fit`", &mut |trainer| {
+                (callback.function)(trainer, &mut status).map(|()| status.stops.into())
+            })?;
+            (callback.ran, self.is_stopped) = (Instant::now(), self.is_stopped || stops > 0.0);
         }
         self.meter.restart_clock();
         Ok(())

@@ -44,6 +44,25 @@ pub(super) struct History {
 }
 
 impl History {
+    /// As a checkpoint has it: a row for each finished epoch, and one for the next.
+    pub fn to_rows(&self) -> (Vec<[f64; 4]>, [f64; 4]) {
+        let row = |&Epoch { loss, seconds, validation }: &Epoch| {
+            [loss, seconds, validation.is_some().into(), validation.unwrap_or(0.0)]
+        };
+        let next = [self.seen as f64, self.tally.sum, self.tally.samples, self.seconds];
+        (self.epochs.iter().map(row).collect(), next)
+    }
+
+    pub fn from_rows(finished: &[[f64; 4]], [seen, sum, samples, seconds]: [f64; 4]) -> Self {
+        let epoch = |&[loss, seconds, is_validated, validation]: &[f64; 4]| Epoch {
+            loss,
+            seconds,
+            validation: (is_validated != 0.0).then_some(validation),
+        };
+        let epochs = finished.iter().map(epoch).collect();
+        Self { epochs, seen: seen as usize, tally: Tally { sum, samples }, seconds }
+    }
+
     pub fn place(&self) -> (usize, usize) {
         (self.epochs.len(), self.seen)
     }

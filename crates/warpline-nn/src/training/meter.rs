@@ -11,7 +11,7 @@ use warpline_runtime::{ErrorKind, Result};
 
 use super::history::{History, Tally};
 
-const SECONDS_BETWEEN_READS: f64 = 0.1;
+pub(super) const SECONDS_BETWEEN_READS: f64 = 0.1;
 
 pub(super) struct Meter {
     /// The epoch's sum, if it has grown since the last read. Its bits do not depend on when it is read.
@@ -43,6 +43,11 @@ impl Meter {
         self.sum = Some((sum + loss.reshape([]) * samples as f64).eval()?);
         (self.samples, self.steps) = (self.samples + samples, self.steps + 1.0);
         Ok(())
+    }
+
+    #[cfg(feature = "distributed")]
+    pub fn steps_between_reads(&self) -> f64 {
+        self.steps_between_reads
     }
 
     pub fn is_due(&self) -> bool {

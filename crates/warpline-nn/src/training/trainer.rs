@@ -42,14 +42,19 @@ pub(super) type Progress<M> = (M, Moments, Generator);
 pub struct Trainer<M, O, F> {
     pub(super) progress: Replays<Progress<M>>,
     pub(super) optimizer: O,
-    loss: F,
+    pub(super) loss: F,
     pub(super) device: Device,
     pub(super) steps: u64,
     pub(super) history: History,
-    precision: Precision,
-    records: bool,
+    pub(super) precision: Precision,
+    pub(super) records: bool,
     /// Whether the model or the optimiser may have changed since the moments were made for them.
     pub(super) is_edited: bool,
+    /// The other ranks, if there are any.
+    #[cfg(feature = "distributed")]
+    pub(super) team: Option<super::parallel::Team>,
+    #[cfg(feature = "distributed")]
+    pub(super) exchange: super::parallel::Exchange,
 }
 
 fn device_of(model: &impl Module) -> Device {
@@ -76,6 +81,10 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
             precision: Precision::Full,
             records: true,
             is_edited: false,
+            #[cfg(feature = "distributed")]
+            team: None,
+            #[cfg(feature = "distributed")]
+            exchange: super::parallel::Exchange::new(),
         }
     }
 
@@ -84,6 +93,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     pub fn with_seed(mut self, seed: u64) -> Self {
         let (_, _, random) = self.progress.state_mut();
         *random = Generator::new(seed, &random.device().clone());
+        self.note_change();
         self
     }
 
@@ -91,17 +101,22 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     #[must_use]
     pub fn with_precision(mut self, precision: Precision) -> Self {
         self.progress.state_mut();
+        self.note_change();
         Self { precision, ..self }
     }
 
     /// The same, calling the loss function at each step. It may then read values, and its shapes may depend on them.
     /// Each step waits for its gradient.
     #[must_use]
-    pub fn without_recording(self) -> Self {
+    pub fn without_recording(mut self) -> Self {
+        self.note_change();
         Self { records: false, ..self }
     }
 
     /// Queues one step, and gives the batch's loss from before it, without waiting for that.
+    ///
+    /// If the trainer is data-parallel, the loss is that of all the ranks' batches, each of which counts by the length of
+    /// its first array's first axis.
     ///
     /// # Errors
     ///
@@ -115,6 +130,11 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     where
         F: Fn(&M, &B, &Pass) -> Array<T>,
     {
+        #[cfg(feature = "distributed")]
+        if self.team.is_some() {
+            let samples = warpline_array::extension::leading_len(batch).unwrap_or(1);
+            return self.step_together(Ok(batch), samples as f64);
+        }
         self.settle()?;
         let Self { progress, optimizer, loss, precision, .. } = self;
         let step = |(model, moments, random): &Progress<M>, (batch, rate): &(B, Array<f64>)| {
@@ -146,8 +166,15 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
             *moments = moments.fitted(&self.optimizer, model);
             *random = Generator::from_state(random.state()?, &self.device);
             self.is_edited = false;
+            self.note_change();
         }
         Ok(())
+    }
+
+    /// Has the ranks, if there are several, compare their trainers again before the next step.
+    fn note_change(&mut self) {
+        #[cfg(feature = "distributed")]
+        self.exchange.forget();
     }
 
     /// The model as it is now. A clone of it keeps its values; if one lives at the next step, that is recorded again.

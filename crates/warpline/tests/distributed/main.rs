@@ -5,3 +5,5 @@ mod collectives;
 mod failures;
 mod joining;
 mod ranks;
+#[cfg(feature = "nn")]
+mod training;
