@@ -238,7 +238,7 @@ fn through_mpi(
     if !is_gpu {
         return Ok(group);
     }
-    let bytes = id?.map_or([0; NcclId::BYTES], |id| id.to_bytes());
+    let bytes = id?.map_or([0; NcclId::BYTES], NcclId::to_bytes);
     let bytes =
         group.broadcast(&warpline_array::Array::from_slice(&bytes, [bytes.len()], &host)?, 0)?.to_vec()?;
     let id = NcclId::from_bytes(bytes.try_into().expect("a broadcast keeps the length"));

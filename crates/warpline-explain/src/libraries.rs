@@ -273,6 +273,7 @@ families! {
         );
         6 "RemoteError": ("another rank ended, or the network to it failed", "read the log of the rank that failed first");
         7 "InProgress": ("a call that does not block has yet to finish", "poll ncclCommGetAsyncError until it succeeds");
+        8 "Timeout": ("an operation waited longer than it was allowed", "read the log of every rank: one has died, or is in another call");
     }
     "xid" "Xid " {
         13 "13": (

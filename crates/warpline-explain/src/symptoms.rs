@@ -157,6 +157,15 @@ symptoms! {
     "watchdog caught collective operation timeout" => "a collective operation timed out":
         "a rank died, is slow, or made its collective calls in another order",
         "read the log of every rank, and make all of them take the same path";
+    "no socket interface found" => "NCCL has no network to use":
+        "no interface is up, or none matches NCCL_SOCKET_IFNAME",
+        "set NCCL_SOCKET_IFNAME to an interface that all ranks share, or to `lo` on one machine";
+    "nccl*error while creating shared memory segment" | "nccl*failed to extend /dev/shm" => "NCCL has too little shared memory":
+        "ranks on one machine talk through /dev/shm, which is small in a container",
+        "start the container with `--shm-size=1g` or `--ipc=host`";
+    "nccl*message truncated" => "ranks disagree on the size of a message":
+        "they made their collective calls with other counts or types, in another order, or with other NCCL_ settings",
+        "make all ranks take the same path, with the same shapes and the same environment";
     "duplicate gpu detected" => "two ranks share a GPU":
         "NCCL needs a GPU for each rank of a communicator",
         "choose each process's GPU from its local rank before it creates the communicator";
@@ -175,5 +184,6 @@ pub static ALIASES: &[(&str, &str)] = &[
     ("nccl*internal error", "ncclInternalError"),
     ("nccl*invalid usage", "ncclInvalidUsage"),
     ("nccl*remote process exited", "ncclRemoteError"),
+    ("nccl*connection closed by remote peer", "ncclRemoteError"),
     ("gpu has fallen off the bus", "Xid 79"),
 ];

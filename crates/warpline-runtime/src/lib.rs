@@ -54,8 +54,8 @@ pub mod backend {
     pub use crate::device::{Attachment, Call, ShapeHints, hold_off_captures};
     pub use crate::error::{error, from_cuda};
     pub use crate::graph::{
-        CaptureId, Partner, capture_strictly, current_capture, enlist, failure_words, is_capturing,
-        note_scalar, without_capture,
+        CaptureId, Partner, abandon_launch, capture_strictly, current_capture, enlist, failure_words,
+        is_capturing, note_scalar, without_capture,
     };
     pub use crate::launch::{
         Bindings, Capture, Captured, Closure, Input, Origin, Output, Region, Sink, Source,

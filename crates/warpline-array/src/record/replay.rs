@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use warpline_lang::definition::{Callee, Definition, Passing, Signature};
-use warpline_runtime::backend::{capture_strictly, error, failure_words};
+use warpline_runtime::backend::{abandon_launch, capture_strictly, error, failure_words};
 use warpline_runtime::{Device, ErrorKind, Graph, Result};
 
 use super::evaluate_handles;
@@ -152,7 +152,7 @@ impl Replay {
             *held = constant;
         }
         if let Some((_, slot)) = changes.first() {
-            slot.scheduler().overwrite(&changes)?;
+            slot.scheduler().overwrite(&changes).map_err(|failure| abandon_launch(&self.graph, failure))?;
         }
         drop(changes);
         self.graph.launch()?;

@@ -5,6 +5,7 @@
 //! that want to exit. So one that is done can tell a rank that is still at work, which it waits for, from one that is gone.
 
 use std::ffi::{c_char, c_int};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -31,15 +32,14 @@ enum Stage {
 
 struct Session {
     stage: Stage,
-    /// The process that initialised MPI, which a fork of it is not.
-    owner: u32,
     /// How many counts all ranks have taken part in.
     counts: u64,
     links: Vec<Arc<Link>>,
 }
 
-static SESSION: Mutex<Session> =
-    Mutex::new(Session { stage: Stage::Unused, owner: 0, counts: 0, links: Vec::new() });
+static SESSION: Mutex<Session> = Mutex::new(Session { stage: Stage::Unused, counts: 0, links: Vec::new() });
+/// The process that initialised MPI, which a fork of it is not.
+static OWNER: AtomicU32 = AtomicU32::new(0);
 static CHANGED: Condvar = Condvar::new();
 /// Held during each call, since a program's own initialisation may allow only one at a time.
 static CALLING: Mutex<()> = Mutex::new(());
@@ -83,7 +83,7 @@ fn start(limit: Duration) -> Result<()> {
         std::thread::Builder::new().name("warpline-mpi".into()).spawn(serve).map_err(|cause| {
             error(ErrorKind::Unavailable, format!("MPI's thread cannot be started: {cause}"), &[])
         })?;
-        (session.stage, session.owner) = (Stage::Starting, std::process::id());
+        session.stage = Stage::Starting;
     }
     drop(session);
     if wait_for(Stage::Running, limit).stage >= Stage::Running {
@@ -149,6 +149,7 @@ fn serve() {
         ffi::MPI_Comm_set_errhandler(all, ffi::RSMPI_ERRORS_RETURN);
         all
     };
+    OWNER.store(std::process::id(), Ordering::Relaxed);
     at_exit(leave);
     advance(Stage::Running);
     if wait_until_all_exit(all).is_ok() {
@@ -186,16 +187,10 @@ fn wait_until_all_exit(all: ffi::MPI_Comm) -> Result<()> {
 }
 
 extern "C" fn leave() {
-    let Ok(session) =
-        SESSION.try_lock().or_else(|_| (std::thread::sleep(BETWEEN_COUNTS), SESSION.try_lock()).1)
-    else {
-        return;
-    };
-    if session.owner != std::process::id() {
+    if OWNER.load(Ordering::Relaxed) != std::process::id() {
         return;
     }
-    let links = session.links.clone();
-    drop(session);
+    let links = lock(&SESSION).links.clone();
     links.iter().for_each(|link| link.take_leave());
     advance(Stage::Exiting);
     let is_broken = links.iter().any(|link| link.health.failure().is_some());
@@ -211,8 +206,9 @@ extern "C" fn leave() {
             patience = Patience::new(limit);
         }
     }
-    // The thread must stay out of MPI while that is unloaded.
-    std::mem::forget(
-        CALLING.try_lock().or_else(|_| (std::thread::sleep(BETWEEN_COUNTS), CALLING.try_lock()).1),
-    );
+    // The thread must stay out of MPI while that is unloaded, unless it is stuck in there.
+    let mut patience = Patience::new(BETWEEN_COUNTS);
+    while CALLING.try_lock().map(std::mem::forget).is_err() && !patience.is_over() {
+        patience.pause();
+    }
 }

@@ -207,7 +207,7 @@ mod tests {
     fn the_kernels_reach_the_board_past_the_caches() {
         let (mut slate, is_well) =
             (Array::zeros([4 * WORDS], &Device::cpu()), Array::ones([1], &Device::cpu()));
-        let ptx = |kernel: Launch<'_>| kernel.code().unwrap().ptx("sm_90".parse().unwrap()).unwrap();
+        let ptx = |mut kernel: Launch<'_>| kernel.code().unwrap().ptx("sm_90".parse().unwrap()).unwrap();
         assert_eq!(
             ptx(announce_collective(&mut slate, [0; ANSWERS], &is_well, 0)).matches("st.volatile").count(),
             WORDS + 2

@@ -46,7 +46,7 @@ impl NcclId {
     }
 
     /// What another process needs to make the same id.
-    pub fn to_bytes(&self) -> [u8; Self::BYTES] {
+    pub fn to_bytes(self) -> [u8; Self::BYTES] {
         self.0
     }
 

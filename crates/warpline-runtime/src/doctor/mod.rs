@@ -218,7 +218,9 @@ fn environment() -> Vec<(String, String)> {
     let mut ours = Vec::new();
     for (name, value) in std::env::vars_os() {
         let variable = (name.display().to_string(), value.display().to_string());
-        if variable.0.starts_with("WARPLINE_") || VARIABLES.contains(&variable.0.as_str()) {
+        if ["WARPLINE_", "NCCL_"].iter().any(|start| variable.0.starts_with(start))
+            || VARIABLES.contains(&variable.0.as_str())
+        {
             ours.insert(ours.partition_point(|other| *other < variable), variable);
         }
     }

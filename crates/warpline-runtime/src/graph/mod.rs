@@ -25,7 +25,7 @@ use self::replay::Executable;
 pub(crate) use self::replay::Replay;
 use crate::memory::{Access, Use};
 use crate::stream::{self, Outcome, Outputs, Watch};
-use crate::{Device, Result};
+use crate::{Device, Error, Result};
 
 /// Recorded work, from [`Device::capture`], that is launched for a fraction of the cost of its parts.
 ///
@@ -68,6 +68,11 @@ pub fn capture_strictly(device: &Device, work: &mut dyn FnMut() -> Result<()>) -
     Ok((Graph::new(recording)?, fingerprint))
 }
 
+/// Tells the other processes that take part in a graph, if any, of a failure that keeps it from being launched.
+pub fn abandon_launch(graph: &Graph, failure: Error) -> Error {
+    graph.recording.partners.explainer()(failure)
+}
+
 impl Graph {
     fn new(mut recording: Recording) -> Result<Self> {
         let Recording { device, steps, touches, partners, .. } = &mut recording;
@@ -83,7 +88,7 @@ impl Graph {
         let Recording { device, partners, .. } = &self.recording;
         refuse_in_capture(device, "launching a graph")?;
         partners.check()?;
-        self.replay().map_err(|failure| partners.explainer()(failure))
+        self.replay().map_err(|failure| abandon_launch(self, failure))
     }
 
     fn replay(&self) -> Result<()> {

@@ -119,8 +119,7 @@ fn a_replay_that_one_rank_spoils_changes_no_state() {
                 _ => (filled(1, 2 + rank)?, ErrorKind::Distributed, &["i32 [2]", "i32 [3]"]),
             };
             let outcome = counter.step(&input).and_then(|sum| sum.item());
-            // What fails before the graph is launched is the caller's to tell of.
-            group.abandon(&expect_error(outcome, kind, parts));
+            expect_error(outcome, kind, parts);
             assert_eq!(counter.state().item()?, 14, "{case}");
             expect_error(counter.step(&filled(1, 3)?), ErrorKind::Distributed, &["the group is broken"]);
         }

@@ -136,7 +136,12 @@ impl Ranks {
                 "lo",
             ]);
             mpirun.args(["--mca", "oob_tcp_if_include", "lo"]);
-            mpirun.args(self.survives.then_some("--enable-recovery")).arg("sh");
+            mpirun.args([
+                "--mca",
+                "orte_abort_on_non_zero_status",
+                if self.survives { "0" } else { "1" },
+                "sh",
+            ]);
             return vec![mpirun];
         }
         if let Some(path) =
