@@ -11,6 +11,7 @@ mod latency;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod products;
+mod profiler;
 mod random;
 #[cfg(feature = "sparse")]
 mod sparse;
@@ -26,12 +27,13 @@ use workload::{Bench, Outcome, Workload};
 
 const USAGE: &str = "usage: warpline-bench [--shrink N] [WORKLOAD | PREFIX* ...]
        warpline-bench --sweep ELEMENTS [CASE-PREFIX ...]
-       warpline-bench --latency | --compile-time
+       warpline-bench --latency | --compile-time | --profiler
 
   --shrink N       gives each workload about an Nth of its data, for a CPU
   --sweep ELEMENTS times many shapes, views and types of about that size, against a copy
   --latency        times the first result of new expressions; run it with the caches off
-  --compile-time   times Warpline's own compiler on the same expressions";
+  --compile-time   times Warpline's own compiler on the same expressions
+  --profiler       compares the profiler's times with events, and times a launch with it off and on";
 
 const WORKLOADS: &[&[Workload]] = &[
     arrays::WORKLOADS,
@@ -52,6 +54,7 @@ fn run(arguments: &[&str]) -> Outcome {
     let (shrink, names) = match arguments {
         ["--latency"] => return latency::run(&Device::auto()?, Until::FirstResult),
         ["--compile-time"] => return latency::run(&Device::auto()?, Until::Ptx),
+        ["--profiler"] => return Ok(profiler::run(&Device::auto()?)?),
         ["--sweep", len, prefixes @ ..] => {
             return sweep::run(
                 &Device::auto()?,

@@ -3,6 +3,7 @@
 use warpline_array::extension::{Field, lazy_strided};
 use warpline_array::{Array, Triangle};
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 use crate::batch::Batch;
 use crate::failure::{Breakdown, Site};
@@ -32,6 +33,7 @@ use crate::{cusolver, host};
 #[doc(alias("potrf", "cho_factor"))]
 #[track_caller]
 pub fn cholesky<T: Field>(a: &Array<T>) -> Result<Array<T>> {
+    let _line = at_caller();
     let site = Site::new("cholesky");
     split_square(site.name, a.shape());
     let upper = lazy_strided(site.name, a.shape(), &[a], move |inputs| factor::<T>(site, &inputs.array(0)));
@@ -75,6 +77,7 @@ fn factor<T: Field>(site: Site, a: &Array<T>) -> Result<Array<T>> {
 #[doc(alias("potrs", "cho_solve"))]
 #[track_caller]
 pub fn cholesky_solve<T: Field>(l: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
+    let _line = at_caller();
     split_square("cholesky_solve", l.shape());
     let b = RightSide::new("cholesky_solve", l, b);
     let halfway = l.solve_triangular(&b.columns, Triangle::Lower);

@@ -3,6 +3,7 @@
 use warpline_array::Array;
 use warpline_array::extension::Field;
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 use crate::batch::Batch;
 use crate::failure::Site;
@@ -51,6 +52,7 @@ pub struct Eig<T: Field> {
 #[doc(alias("syevd", "heevd", "symmetric_eigen"))]
 #[track_caller]
 pub fn eigh<T: Field>(a: &Array<T>) -> Result<Eigh<T>> {
+    let _line = at_caller();
     hermitian(Site::new("eigh"), a, true)
 }
 
@@ -65,6 +67,7 @@ pub fn eigh<T: Field>(a: &Array<T>) -> Result<Eigh<T>> {
 /// If the matrices are not square.
 #[track_caller]
 pub fn eigvalsh<T: Field>(a: &Array<T>) -> Result<Array<T::Real>> {
+    let _line = at_caller();
     Ok(hermitian(Site::new("eigvalsh"), a, false)?.values)
 }
 
@@ -81,6 +84,7 @@ pub fn eigvalsh<T: Field>(a: &Array<T>) -> Result<Array<T::Real>> {
 #[doc(alias = "geev")]
 #[track_caller]
 pub fn eig<T: Field>(a: &Array<T>) -> Result<Eig<T>> {
+    let _line = at_caller();
     general(Site::new("eig"), a, true)
 }
 
@@ -96,6 +100,7 @@ pub fn eig<T: Field>(a: &Array<T>) -> Result<Eig<T>> {
 #[doc(alias = "eigenvalues")]
 #[track_caller]
 pub fn eigvals<T: Field>(a: &Array<T>) -> Result<Array<T::Complex>> {
+    let _line = at_caller();
     Ok(general(Site::new("eigvals"), a, false)?.values)
 }
 

@@ -3,6 +3,7 @@
 use warpline_array::Array;
 use warpline_array::extension::Field;
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 use crate::failure::Site;
 use crate::matrices::{RightSide, epsilon, leading, real, split_shape};
@@ -81,6 +82,7 @@ fn inverted<T: Field>(
 #[doc(alias("least_squares", "gelsd"))]
 #[track_caller]
 pub fn lstsq<T: Field>(a: &Array<T>, b: &Array<T>, tolerance: Option<f64>) -> Result<LeastSquares<T>> {
+    let _line = at_caller();
     let b = RightSide::new("lstsq", a, b);
     let (svd, is_kept, right) = inverted(Site::new("lstsq"), a, tolerance)?;
     let solution = right.matmul(&svd.u.adjoint().matmul(&b.columns)).eval()?;
@@ -105,6 +107,7 @@ pub fn lstsq<T: Field>(a: &Array<T>, b: &Array<T>, tolerance: Option<f64>) -> Re
 #[doc(alias = "pseudo_inverse")]
 #[track_caller]
 pub fn pinv<T: Field>(a: &Array<T>, tolerance: Option<f64>) -> Result<Array<T>> {
+    let _line = at_caller();
     let (svd, _, right) = inverted(Site::new("pinv"), a, tolerance)?;
     right.matmul(&svd.u.adjoint()).eval()
 }
@@ -122,6 +125,7 @@ pub fn pinv<T: Field>(a: &Array<T>, tolerance: Option<f64>) -> Result<Array<T>> 
 #[doc(alias = "rank")]
 #[track_caller]
 pub fn matrix_rank<T: Field>(a: &Array<T>, tolerance: Option<f64>) -> Result<Array<usize>> {
+    let _line = at_caller();
     let tolerance = tolerance_for("matrix_rank", a.shape(), tolerance, epsilon(T::PRECISION), f64::INFINITY);
     is_significant::<T>(&decompose(Site::new("matrix_rank"), a, Vectors::None)?.s, tolerance)
         .count_axis(-1)
@@ -140,6 +144,7 @@ pub fn matrix_rank<T: Field>(a: &Array<T>, tolerance: Option<f64>) -> Result<Arr
 #[doc(alias = "condition_number")]
 #[track_caller]
 pub fn cond<T: Field>(a: &Array<T>) -> Result<Array<T::Real>> {
+    let _line = at_caller();
     let (_, matrix) = split_shape("cond", a.shape());
     assert!(!matrix.contains(&0), "`cond` needs matrices with elements, and got the shape {:?}", a.shape());
     let s = decompose(Site::new("cond"), a, Vectors::None)?.s;

@@ -8,6 +8,7 @@ use warpline_lang::Complex;
 use warpline_macros::{device, device_fn};
 use warpline_runtime::Result;
 use warpline_runtime::backend::current_capture;
+use warpline_runtime::profile::at_caller;
 
 use crate::batch::Batch;
 use crate::failure::{Breakdown, Site};
@@ -72,6 +73,7 @@ pub struct LogDeterminant<T: Field> {
 #[doc(alias("getrf", "lu_factor"))]
 #[track_caller]
 pub fn lu<T: Field>(a: &Array<T>) -> Result<Lu<T>> {
+    let _line = at_caller();
     let site = Site::new("lu");
     split_shape(site.name, a.shape());
     Lu::finite(site, a)
@@ -208,6 +210,7 @@ impl<T: Field> Lu<T> {
     #[doc(alias("getrs", "lu_solve"))]
     #[track_caller]
     pub fn solve(&self, b: &Array<T>) -> Result<Array<T>> {
+        let _line = at_caller();
         let b = self.prepare(Site::new("Lu::solve"), b)?;
         Ok(b.shaped(self.substitute(&b.columns).eval()?))
     }
@@ -223,6 +226,7 @@ impl<T: Field> Lu<T> {
     /// As for [`solve`](Self::solve).
     #[track_caller]
     pub fn solve_adjoint(&self, b: &Array<T>) -> Result<Array<T>> {
+        let _line = at_caller();
         let (b, adjoint) = (self.prepare(Site::new("Lu::solve_adjoint"), b)?, self.packed.adjoint());
         let halfway = adjoint.solve_triangular(&b.columns, Triangle::Lower);
         let permuted = adjoint.solve_triangular(&halfway, Triangle::UnitUpper);

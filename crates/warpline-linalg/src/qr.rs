@@ -3,6 +3,7 @@
 use warpline_array::extension::Field;
 use warpline_array::{Array, Keep, Padding};
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 use crate::batch::{Batch, expect_within_limits};
 use crate::failure::Site;
@@ -40,6 +41,7 @@ pub struct Qr<T> {
 #[doc(alias = "geqrf")]
 #[track_caller]
 pub fn qr<T: Field>(a: &Array<T>) -> Result<Qr<T>> {
+    let _line = at_caller();
     let (_, [rows, columns]) = split_shape("qr", a.shape());
     factor(Site::new("qr"), a, rows.min(columns))
 }
@@ -55,6 +57,7 @@ pub fn qr<T: Field>(a: &Array<T>) -> Result<Qr<T>> {
 /// If there are fewer than two axes.
 #[track_caller]
 pub fn qr_complete<T: Field>(a: &Array<T>) -> Result<Qr<T>> {
+    let _line = at_caller();
     let (_, [rows, _]) = split_shape("qr_complete", a.shape());
     factor(Site::new("qr_complete"), a, rows)
 }

@@ -3,6 +3,7 @@
 use warpline_array::extension::{Field, lazy_strided};
 use warpline_array::{Array, Together};
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 use crate::failure::Site;
 use crate::lu::{LogDeterminant, Lu};
@@ -34,6 +35,7 @@ use crate::rules::{as_determinant, as_log_determinant, as_solution};
 #[doc(alias = "gesv")]
 #[track_caller]
 pub fn solve<T: Field>(a: &Array<T>, b: &Array<T>) -> Result<Array<T>> {
+    let _line = at_caller();
     split_square("solve", a.shape());
     let b = RightSide::new("solve", a, b);
     let site = Site::new("solve");
@@ -63,6 +65,7 @@ fn solution<T: Field>(site: Site, a: &Array<T>, columns: &Array<T>) -> Array<T> 
 #[doc(alias("inverse", "getri"))]
 #[track_caller]
 pub fn inv<T: Field>(a: &Array<T>) -> Result<Array<T>> {
+    let _line = at_caller();
     inverse(Site::new("inv"), a)
 }
 
@@ -84,6 +87,7 @@ fn inverse<T: Field>(site: Site, a: &Array<T>) -> Result<Array<T>> {
 #[doc(alias = "determinant")]
 #[track_caller]
 pub fn det<T: Field>(a: &Array<T>) -> Result<Array<T>> {
+    let _line = at_caller();
     split_square("det", a.shape());
     Ok(as_determinant(Lu::finite(Site::new("det"), &a.stop_gradient())?.det().eval()?, a))
 }
@@ -100,6 +104,7 @@ pub fn det<T: Field>(a: &Array<T>) -> Result<Array<T>> {
 #[doc(alias("logdet", "logabsdet"))]
 #[track_caller]
 pub fn slogdet<T: Field>(a: &Array<T>) -> Result<LogDeterminant<T>> {
+    let _line = at_caller();
     split_square("slogdet", a.shape());
     let determinant = Lu::finite(Site::new("slogdet"), &a.stop_gradient())?.slogdet();
     (&determinant.sign, &determinant.ln_abs).eval()?;
@@ -117,6 +122,7 @@ pub fn slogdet<T: Field>(a: &Array<T>) -> Result<LogDeterminant<T>> {
 /// If the matrices are not square.
 #[track_caller]
 pub fn matrix_power<T: Field>(a: &Array<T>, exponent: i64) -> Result<Array<T>> {
+    let _line = at_caller();
     let (batch, len) = split_square("matrix_power", a.shape());
     let base = match exponent {
         0 => return Ok(identities(batch, [len; 2], a)),

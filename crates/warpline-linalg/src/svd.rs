@@ -3,6 +3,7 @@
 use warpline_array::Array;
 use warpline_array::extension::Field;
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 use crate::batch::{Batch, RightVectors, expect_within_limits};
 use crate::cusolver::MOST_BATCHED_ROWS;
@@ -52,6 +53,7 @@ pub(crate) enum Vectors {
 #[doc(alias = "gesvd")]
 #[track_caller]
 pub fn svd<T: Field>(a: &Array<T>) -> Result<Svd<T>> {
+    let _line = at_caller();
     decompose(Site::new("svd"), a, Vectors::Thin)
 }
 
@@ -67,6 +69,7 @@ pub fn svd<T: Field>(a: &Array<T>) -> Result<Svd<T>> {
 #[doc(alias = "full_matrices")]
 #[track_caller]
 pub fn svd_full<T: Field>(a: &Array<T>) -> Result<Svd<T>> {
+    let _line = at_caller();
     decompose(Site::new("svd_full"), a, Vectors::Full)
 }
 
@@ -82,6 +85,7 @@ pub fn svd_full<T: Field>(a: &Array<T>) -> Result<Svd<T>> {
 #[doc(alias = "singular_values")]
 #[track_caller]
 pub fn svdvals<T: Field>(a: &Array<T>) -> Result<Array<T::Real>> {
+    let _line = at_caller();
     Ok(decompose(Site::new("svdvals"), a, Vectors::None)?.s)
 }
 

@@ -22,6 +22,7 @@ pub trait Layer<Input = Array<f32>>: Module {
     ///
     /// If the input's shape or device does not fit.
     #[must_use]
+    #[track_caller]
     fn forward(&self, input: &Input, pass: &Pass) -> Self::Output;
 }
 

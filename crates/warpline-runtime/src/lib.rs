@@ -11,8 +11,10 @@
 //!    kernel's panic to the thread that launched it and to all that was computed from its outputs.
 //!
 //! `ptx` loads other compilers' code and joins that way at step 3, and `doctor` reports on the installation.
+//! `profile` watches every step.
 //!
 //! Locks are taken in this order: a queue's, a graph's, the pool's or that of its shared blocks, a block's, an outcome's, a report's.
+//! A queue's timer is locked under the queue's lock or none, and a profile's log under any.
 //!
 //! The items at the root are public in `warpline`. [`backend`] is for Warpline's other crates, and has
 //! no stable interface.
@@ -29,6 +31,7 @@ mod memory;
 mod notebook;
 mod options;
 mod panic;
+pub mod profile;
 pub mod ptx;
 mod stream;
 mod target;
@@ -51,7 +54,7 @@ pub mod backend {
     pub use warpline_cpu::for_each_index;
 
     pub use crate::compile::{CacheFile, Compiled, cache_files, reflect};
-    pub use crate::device::{Attachment, Call, ShapeHints, hold_off_captures};
+    pub use crate::device::{Attachment, Call, CallOperand, ShapeHints, hold_off_captures};
     pub use crate::error::{error, from_cuda};
     pub use crate::graph::{
         CaptureId, Partner, abandon_launch, capture_strictly, current_capture, enlist, failure_words,

@@ -57,12 +57,13 @@ impl Options {
     pub fn from_environment() -> Result<Self> {
         static OPTIONS: OnceLock<Result<Options>> = OnceLock::new();
         let read = || {
-            let defaults = Self::default();
+            // A tool ascribes a launch to the ranges of the thread that makes it.
+            let (defaults, has_tool) = (Self::default(), is_under_tool());
             Ok(Self {
                 optimize: variable("WARPLINE_OPTIMIZE", switch)?.unwrap_or(defaults.optimize),
                 fusion: variable("WARPLINE_FUSION", switch)?.unwrap_or(defaults.fusion),
                 target: variable("WARPLINE_TARGET", str::parse)?,
-                line_info: variable("WARPLINE_LINE_INFO", switch)?.unwrap_or(defaults.line_info),
+                line_info: variable("WARPLINE_LINE_INFO", switch)?.unwrap_or(has_tool),
                 dump: path("WARPLINE_DUMP"),
                 cache_folder: path("WARPLINE_CACHE_DIR")
                     .or_else(|| user_cache_folder(env::consts::OS, |name| env::var_os(name))),
@@ -70,12 +71,23 @@ impl Options {
                 sanitizer_budget: variable("WARPLINE_SANITIZER_BUDGET", count)?
                     .unwrap_or(defaults.sanitizer_budget),
                 sanitizer_ptx: variable("WARPLINE_SANITIZER_PTX", switch)?.unwrap_or(defaults.sanitizer_ptx),
-                launch_thread: variable("WARPLINE_LAUNCH_THREAD", switch)?.unwrap_or(true),
+                launch_thread: variable("WARPLINE_LAUNCH_THREAD", switch)?.unwrap_or(!has_tool),
                 driver: None,
             })
         };
         OPTIONS.get_or_init(read).clone()
     }
+}
+
+/// Whether Nsight Systems, Nsight Compute or compute-sanitizer started this process, by the variables that they set.
+pub(crate) fn is_under_tool() -> bool {
+    let variables = [
+        "NVTX_INJECTION64_PATH",
+        "NV_COMPUTE_PROFILER_PERFWORKS_DIR",
+        "NV_SANITIZER_INJECTION_PORT_BASE",
+        "NSYS_PROFILING_SESSION_ID",
+    ];
+    variables.iter().any(|name| env::var_os(name).is_some_and(|value| !value.is_empty()))
 }
 
 /// A variable's parsed value, unless it is unset or empty.

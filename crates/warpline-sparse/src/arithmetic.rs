@@ -8,6 +8,7 @@ use warpline_array::extension::{Field, expect_one_device};
 use warpline_lang::Complex;
 use warpline_runtime::Result;
 use warpline_runtime::backend::without_capture;
+use warpline_runtime::profile::at_caller;
 
 use crate::matrix::{Rows, SparseMatrix};
 use crate::pattern::Assembly;
@@ -48,6 +49,7 @@ impl<T: Field> SparseMatrix<T> {
     /// If it is too large, or memory runs out.
     #[track_caller]
     pub fn kron(&self, other: &Self) -> Result<Self> {
+        let _line = at_caller();
         expect_one_device("kron", self.device(), other.device());
         let (left, right) = (self.by_rows()?, other.by_rows()?);
         let (pattern, [first, second]) = without_capture(|| left.pattern.kron(&right.pattern))?;

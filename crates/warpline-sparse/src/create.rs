@@ -6,6 +6,7 @@ use warpline_array::Array;
 use warpline_array::extension::{Field, expect_one_device};
 use warpline_lang::Integer;
 use warpline_runtime::backend::{error, without_capture};
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{Device, ErrorKind, Result};
 
 use crate::matrix::{Format, Rows, SparseMatrix};
@@ -62,6 +63,7 @@ impl<T: Field> SparseMatrix<T> {
         values: &Array<T>,
         shape: impl AsRef<[usize]>,
     ) -> Result<Self> {
+        let _line = at_caller();
         expect_one_device("from_coo", rows.device(), values.device());
         expect_one_device("from_coo", columns.device(), values.device());
         let shape = matrix_shape(shape.as_ref())?;
@@ -84,6 +86,7 @@ impl<T: Field> SparseMatrix<T> {
         values: &Array<T>,
         shape: impl AsRef<[usize]>,
     ) -> Result<Self> {
+        let _line = at_caller();
         Self::from_compressed(offsets, columns, values, shape.as_ref(), Format::Csr)
     }
 
@@ -95,6 +98,7 @@ impl<T: Field> SparseMatrix<T> {
         values: &Array<T>,
         shape: impl AsRef<[usize]>,
     ) -> Result<Self> {
+        let _line = at_caller();
         Self::from_compressed(offsets, rows, values, shape.as_ref(), Format::Csc)
     }
 
@@ -167,6 +171,7 @@ impl<T: Field> SparseMatrix<T> {
     #[track_caller]
     #[doc(alias("diags", "spdiags"))]
     pub fn from_diagonals(diagonals: &[(isize, Array<T>)], shape: impl AsRef<[usize]>) -> Result<Self> {
+        let _line = at_caller();
         assert!(!diagonals.is_empty(), "`from_diagonals` needs a diagonal\n  help: use `zeros` for none");
         let (shape, device) = (matrix_shape(shape.as_ref())?, diagonals[0].1.device());
         let (mut rows, mut columns, mut values) = (Vec::new(), Vec::new(), Vec::new());

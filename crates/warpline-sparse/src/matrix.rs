@@ -7,6 +7,7 @@ use warpline_array::Array;
 use warpline_array::extension::{Field, conjugate, expect_one_device};
 use warpline_macros::device_fn;
 use warpline_runtime::backend::{error, is_capturing};
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{Device, ErrorKind, Result};
 
 use crate::pattern::{ABSENT, Pattern};
@@ -194,29 +195,39 @@ impl<T: Field> SparseMatrix<T> {
     /// # Errors
     ///
     /// Here and in the other conversions, if memory runs out.
+    #[track_caller]
     pub fn to_csr(&self) -> Result<Self> {
+        let _line = at_caller();
         Ok(Self::new(self.ordered(false)?, Format::Csr))
     }
 
     /// The matrix in compressed columns.
+    #[track_caller]
     pub fn to_csc(&self) -> Result<Self> {
+        let _line = at_caller();
         Ok(Self::new(self.ordered(true)?, Format::Csc))
     }
 
     /// The matrix in coordinates, row by row.
+    #[track_caller]
     pub fn to_coo(&self) -> Result<Self> {
+        let _line = at_caller();
         Ok(Self::new(self.by_rows()?, Format::Coo))
     }
 
     /// An array of all the elements.
     #[doc(alias = "toarray")]
+    #[track_caller]
     pub fn to_dense(&self) -> Result<Array<T>> {
+        let _line = at_caller();
         let zeros = Array::zeros([], self.device()).try_broadcast_to(self.shape())?;
         zeros.scatter([&self.row_indices(), &self.column_indices()], self.values()).eval()
     }
 
     /// The same matrix on a device: a clone if it is there already, and else a copy.
+    #[track_caller]
     pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let _line = at_caller();
         if device == self.device() {
             return Ok(self.clone());
         }
@@ -261,6 +272,7 @@ impl<T: Field> SparseMatrix<T> {
     #[track_caller]
     #[doc(alias("eliminate_zeros", "prune"))]
     pub fn select(&self, mask: &Array<bool>) -> Result<Self> {
+        let _line = at_caller();
         expect_one_device("select", self.device(), mask.device());
         let (shape, len) = (mask.shape(), self.nnz());
         assert!(shape == [len], "`select` has a mask of shape {shape:?} for {len} entries");

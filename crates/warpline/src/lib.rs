@@ -309,6 +309,15 @@ pub mod nn {
     pub use warpline_nn::nn::*;
 }
 
+/// A profiler that needs no privileges: a table of what ran and from which line, and a timeline for Perfetto.
+///
+/// Start with [`record`](profile::record).
+pub mod profile {
+    pub use warpline_runtime::profile::{
+        Activity, Kind, Profile, Profiler, Range, Total, range, record, start,
+    };
+}
+
 /// Random numbers: whole arrays from a [`Generator`](random::Generator), and single ones inside kernels.
 pub mod random {
     pub use warpline_array::{Generator, Sampler, Samplers};
@@ -402,6 +411,8 @@ mod manual {
     mod networks {}
     #[doc = include_str!("../../../docs/products.md")]
     mod products {}
+    #[doc = include_str!("../../../docs/profiling.md")]
+    mod profiling {}
     #[doc = include_str!("../../../docs/random.md")]
     mod random {}
     #[cfg(feature = "sparse")]

@@ -80,6 +80,7 @@ impl<T: Element> Array<T> {
 
     /// [`full`](Self::full), with this array's shape and device.
     #[must_use]
+    #[track_caller]
     pub fn full_like(&self, value: T) -> Self {
         Self::full(self.shape(), value, self.device())
     }
@@ -132,12 +133,14 @@ impl<T: Scalar> Array<T> {
     /// [`full_like`](Self::full_like) of zeros.
     #[doc(alias = "empty_like")]
     #[must_use]
+    #[track_caller]
     pub fn zeros_like(&self) -> Self {
         self.full_like(T::ZERO)
     }
 
     /// [`full_like`](Self::full_like) of ones.
     #[must_use]
+    #[track_caller]
     pub fn ones_like(&self) -> Self {
         self.full_like(T::ONE)
     }

@@ -118,6 +118,7 @@ impl<T: Scalar> Array<T> {
     /// keeps the partials that `U` has room for.
     #[doc(alias = "astype")]
     #[must_use]
+    #[track_caller]
     pub fn cast<U: Scalar>(&self) -> Array<U> {
         if TypeId::of::<T>() == TypeId::of::<U>() {
             return Array::new(self.handle.clone());
@@ -278,6 +279,7 @@ impl<T: Real> Array<Complex<T>> {
     /// The real part of each element.
     #[doc(alias = "real")]
     #[must_use]
+    #[track_caller]
     pub fn re(&self) -> Array<T> {
         self.cast()
     }
@@ -285,6 +287,7 @@ impl<T: Real> Array<Complex<T>> {
     /// The imaginary part of each element.
     #[doc(alias = "imag")]
     #[must_use]
+    #[track_caller]
     pub fn im(&self) -> Array<T> {
         self.imaginary()
     }
@@ -292,6 +295,7 @@ impl<T: Real> Array<Complex<T>> {
     /// The angle of each element, from -π to π.
     #[doc(alias = "angle")]
     #[must_use]
+    #[track_caller]
     pub fn arg(&self) -> Array<T> {
         apply("arg", costly(Callee::of(argument::twin::<T>)), &mut [input::<Complex<T>>(&mut &*self)])
     }

@@ -109,6 +109,7 @@ impl<T: Element> Array<T> {
     ///
     /// [`clone`](Clone::clone) is enough to keep a value, and costs nothing.
     #[must_use]
+    #[track_caller]
     pub fn copy(&self) -> Self {
         self.derive("copy", self.shape(), Operation::Copy, &[])
     }

@@ -116,6 +116,7 @@ macro_rules! unary_operators {
         impl<T: Element + mirror::$mirror<Output = T>> ops::$name for &Array<T> {
             type Output = Array<T>;
 
+            #[track_caller]
             fn $method(self) -> Array<T> {
                 apply($symbol, library(Callee::of(T::$twin)), &mut [input(&mut { self })])
             }
@@ -124,6 +125,7 @@ macro_rules! unary_operators {
         impl<T: Element + mirror::$mirror<Output = T>> ops::$name for Array<T> {
             type Output = Self;
 
+            #[track_caller]
             fn $method(self) -> Self {
                 apply($symbol, library(Callee::of(T::$twin)), &mut [input(&mut { self })])
             }

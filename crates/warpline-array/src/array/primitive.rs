@@ -57,12 +57,14 @@ impl<T: Element> Array<T> {
     }
 
     /// The elements at a layout's positions, which must be within the array.
+    #[track_caller]
     pub(crate) fn view(&self, name: &'static str, layout: Layout) -> Self {
         let layout = Arc::new(layout);
         self.derive(name, &layout.shape, Operation::View(Arc::clone(&layout)), &[])
     }
 
     /// `len` indices of an axis, from `start` on. They must exist.
+    #[track_caller]
     pub(crate) fn narrow(&self, axis: usize, start: usize, len: usize) -> Self {
         self.view("slice", self.layout().narrowed(axis, start, len, 1))
     }

@@ -85,6 +85,7 @@ macro_rules! reductions {
         #[must_use]
         #[track_caller]
         pub fn $all(&self $(, $parameter: $ty)*) -> $result {
+            let _line = warpline_runtime::profile::at_caller();
             let ($array, $over) = (self, &Over::all(stringify!($all), self.shape()));
             $body
         }
@@ -93,6 +94,7 @@ macro_rules! reductions {
         #[must_use]
         #[track_caller]
         pub fn $some(&self, axes: impl Axes $(, $parameter: $ty)*) -> $result {
+            let _line = warpline_runtime::profile::at_caller();
             let ($array, $over) = (self, &Over::some(stringify!($all), axes, self.shape()));
             $body
         }

@@ -3,6 +3,7 @@
 use warpline_lang::definition::Callee;
 use warpline_lang::{Arithmetic, Element, Number, Scalar};
 use warpline_runtime::DeviceFn;
+use warpline_runtime::profile::at_caller;
 
 use super::axes::Over;
 use super::elementwise::{apply, input, library, user};
@@ -19,6 +20,7 @@ const SHORTEST_STRETCH: usize = 32;
 
 impl<T: Element> Array<T> {
     /// The scan along an axis, with each result turned into a `U` by `finish`.
+    #[track_caller]
     fn scanned<U: Element>(
         &self,
         name: &'static str,
@@ -26,6 +28,7 @@ impl<T: Element> Array<T> {
         operator: Operator,
         finish: Option<Callee>,
     ) -> Array<U> {
+        let _line = at_caller();
         if self.is_traced() {
             let scanned = self.scanned_with_rule(name, axis, operator);
             return match finish {

@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use warpline_lang::{Element, Scalar};
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 use super::Array;
 use super::elementwise::expect_one_device;
@@ -56,6 +57,7 @@ impl<T: Element> Array<T> {
     #[doc(alias("compress", "extract", "masked_select", "filter"))]
     #[track_caller]
     pub fn select(&self, mask: &Array<bool>) -> Result<Self> {
+        let _line = at_caller();
         let rest = self.beyond_mask("select", mask);
         if rest.is_empty() && !self.is_traced() && (1..=HELD_BYTES).contains(&size_of::<T>()) {
             return self.compact(mask);
@@ -85,7 +87,9 @@ impl<T: Scalar> Array<T> {
     ///
     /// As for [`to_vec`](Self::to_vec).
     #[doc(alias("flatnonzero", "findall"))]
+    #[track_caller]
     pub fn flat_nonzero(&self) -> Result<Array<usize>> {
+        let _line = at_caller();
         if self.handle.is_within_reach() {
             return self.cast::<bool>().positions_on_host();
         }
@@ -97,7 +101,9 @@ impl<T: Scalar> Array<T> {
     /// # Errors
     ///
     /// As for [`to_vec`](Self::to_vec).
+    #[track_caller]
     pub fn nonzero(&self) -> Result<Vec<Array<usize>>> {
+        let _line = at_caller();
         let positions = self.flat_nonzero()?;
         let along = |(&len, &stride): (&usize, &isize)| {
             if self.ndim() == 1 { positions.clone() } else { &positions / stride as usize % len }
@@ -111,7 +117,9 @@ impl<T: Scalar> Array<T> {
     ///
     /// As for [`to_vec`](Self::to_vec).
     #[doc(alias("findfirst", "position"))]
+    #[track_caller]
     pub fn find_first(&self) -> Result<Option<usize>> {
+        let _line = at_caller();
         if self.is_empty() {
             return Ok(None);
         }

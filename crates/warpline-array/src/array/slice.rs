@@ -214,6 +214,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     ///
     /// Where `slice` panics.
+    #[track_caller]
     pub fn try_slice(&self, selectors: impl AsRef<[Selector]>) -> Result<Self> {
         Ok(self.view("slice", select(self.layout(), selectors.as_ref())?))
     }

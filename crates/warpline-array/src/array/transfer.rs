@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use warpline_lang::{Element, Number};
 use warpline_runtime::backend::{Buffer, error};
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{Device, ErrorKind, Pinned, Result};
 
 use super::Array;
@@ -47,13 +48,17 @@ impl<T: Element> Array<T> {
     /// # Errors
     ///
     /// If the shape does not have as many elements as the slice, or memory runs out.
+    #[track_caller]
     pub fn from_slice(elements: &[T], shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
+        let _line = at_caller();
         check_len(shape.as_ref(), elements.len())?;
         Self::filled_by(shape.as_ref(), device, Buffer::uninitialized, |buffer| buffer.upload(0, elements))
     }
 
     /// [`from_slice`](Self::from_slice) at the bus's full speed, without waiting for the copy.
+    #[track_caller]
     pub fn from_pinned(elements: &Pinned<T>, shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
+        let _line = at_caller();
         check_len(shape.as_ref(), elements.len())?;
         Self::filled_by(shape.as_ref(), device, Buffer::uninitialized, |buffer| {
             elements.copy_to_buffer(buffer, 0)
@@ -66,7 +71,9 @@ impl<T: Element> Array<T> {
     ///
     /// If a kernel that the array comes from failed, if one that this thread launched has panicked
     /// since it last asked, or if memory runs out.
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
+        let _line = at_caller();
         let ((buffer, offset), bytes) = (self.bytes()?, self.len() * size_of::<T>());
         let mut elements = Vec::<T>::new();
         elements.try_reserve_exact(self.len()).map_err(|_| {
@@ -93,7 +100,9 @@ impl<T: Element> Array<T> {
     /// # Errors
     ///
     /// If the array has any other number of elements, and as for [`to_vec`](Self::to_vec).
+    #[track_caller]
     pub fn item(&self) -> Result<T> {
+        let _line = at_caller();
         if self.len() != 1 {
             let headline =
                 format!("`item` needs an array of one element, and this has the shape {:?}", self.shape());
@@ -107,7 +116,9 @@ impl<T: Element> Array<T> {
     /// # Errors
     ///
     /// If `host` has another length, and as for [`eval`](Self::eval).
+    #[track_caller]
     pub fn copy_to_pinned(&self, host: &mut Pinned<T>) -> Result<()> {
+        let _line = at_caller();
         check_len(self.shape(), host.len())?;
         let (buffer, offset) = self.bytes()?;
         host.copy_from_buffer(&buffer, offset)
@@ -118,7 +129,9 @@ impl<T: Element> Array<T> {
     /// # Errors
     ///
     /// As for [`to_vec`](Self::to_vec).
+    #[track_caller]
     pub fn to_device(&self, device: &Device) -> Result<Self> {
+        let _line = at_caller();
         if device == self.device() { Ok(self.clone()) } else { self.copy_into(device, Buffer::uninitialized) }
     }
 
@@ -129,7 +142,9 @@ impl<T: Element> Array<T> {
     /// # Errors
     ///
     /// If the GPU cannot share memory with a running host, and as for [`eval`](Self::eval).
+    #[track_caller]
     pub fn to_unified(&self) -> Result<Self> {
+        let _line = at_caller();
         self.copy_into(self.device(), Buffer::unified)
     }
 
@@ -173,7 +188,9 @@ impl<T: Number> Array<T> {
     ///
     /// Unless the array is on the CPU or [unified](Self::to_unified), contiguous, and shared with no other
     /// library; and as for [`to_vec`](Self::to_vec).
+    #[track_caller]
     pub fn as_slice(&self) -> Result<&[T]> {
+        let _line = at_caller();
         let stored = self.handle.stored()?;
         if !stored.is_contiguous() {
             let headline = "the array's elements are not adjacent in memory, so they are no slice";
@@ -190,7 +207,9 @@ impl<T: Number> Array<T> {
     /// # Errors
     ///
     /// Unless the array is on the CPU or [unified](Self::to_unified), and as for [`to_vec`](Self::to_vec).
+    #[track_caller]
     pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
+        let _line = at_caller();
         let stored = self.make_exclusive()?;
         self.handle.overwrite("a write through `as_mut_slice`", vec![self.handle.origin()]);
         let start = stored.buffer.host_pointer(true)?.cast::<T>();

@@ -44,6 +44,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     ///
     /// If the shape has another number of elements.
+    #[track_caller]
     pub fn try_reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
         let (wanted, len) = (shape.as_ref(), self.len());
         let Some(shape) = layout::resolve(wanted, len) else {
@@ -77,6 +78,7 @@ impl<T: Element> Array<T> {
     /// # Errors
     ///
     /// If the array does not broadcast to the shape.
+    #[track_caller]
     pub fn try_broadcast_to(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
         let shape = &*checked_shape(shape.as_ref())?;
         if layout::broadcast(self.shape(), shape).as_deref() != Some(shape) {
@@ -89,6 +91,7 @@ impl<T: Element> Array<T> {
     /// The elements in row-major order, on one axis.
     #[doc(alias = "ravel")]
     #[must_use]
+    #[track_caller]
     pub fn flatten(&self) -> Self {
         self.reshape([self.len()])
     }
@@ -112,6 +115,7 @@ impl<T: Element> Array<T> {
 
     /// The array without its axes of length 1.
     #[must_use]
+    #[track_caller]
     pub fn squeeze(&self) -> Self {
         self.reshape(self.shape().iter().copied().filter(|&len| len != 1).collect::<Vec<_>>())
     }
@@ -160,6 +164,7 @@ impl<T: Element> Array<T> {
 
     /// The array with its axes in the opposite order. For a matrix, that is the transpose.
     #[must_use]
+    #[track_caller]
     pub fn t(&self) -> Self {
         self.view("transpose", self.layout().permuted(&(0..self.ndim()).rev().collect::<Vec<_>>()))
     }

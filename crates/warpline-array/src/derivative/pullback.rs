@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpline_runtime::Error;
+use warpline_runtime::{Error, profile};
 
 use super::rules;
 use crate::array::shape_error;
@@ -97,6 +97,7 @@ impl Pullback {
                 let origin = origin.as_ref()?;
                 Some((position, origin.form(), origin.slot_on(&tape)?))
             });
+            let _line = step.line.map(profile::at_line);
             let given = given(&step, &own);
             for (position, form, slot) in wanted {
                 let cotangent = match (&given, &step.rule) {

@@ -74,6 +74,7 @@ impl Form {
 
 impl Handle {
     /// An operation that keeps the type of element.
+    #[track_caller]
     pub(crate) fn derived(
         &self,
         name: &'static str,

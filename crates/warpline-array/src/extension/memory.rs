@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use warpline_lang::Element;
-use warpline_runtime::backend::{Buffer, Region};
+use warpline_runtime::backend::{Buffer, CallOperand, Region};
 use warpline_runtime::{Device, Result};
 
 use crate::array::{Array, checked_shape};
@@ -19,6 +19,8 @@ pub struct Memory {
     /// The position of the first element.
     pub(crate) offset: usize,
     element_size: usize,
+    /// Whether it is only room for a library to work in.
+    is_workspace: bool,
     /// The length of each axis.
     pub shape: SmallVec<[usize; 4]>,
     /// The step along each axis, in elements. On an axis of length 1 it means nothing.
@@ -43,7 +45,7 @@ impl Memory {
     pub(crate) fn of_stored(Stored { buffer, layout }: Stored, shape: &[usize], element_size: usize) -> Self {
         let Layout { shape, strides, offset } =
             layout.map_or_else(|| Layout::contiguous(shape), Arc::unwrap_or_clone);
-        Self { buffer, offset, element_size, shape, strides }
+        Self { buffer, offset, element_size, is_workspace: false, shape, strides }
     }
 
     /// The elements of an array, which is evaluated, with whatever strides they have.
@@ -79,7 +81,7 @@ impl Memory {
 
     /// Bytes for a library to work in, aligned to 256.
     pub fn workspace(bytes: usize, device: &Device) -> Result<Self> {
-        Self::allocate(&[bytes], 1, device)
+        Ok(Self { is_workspace: true, ..Self::allocate(&[bytes], 1, device)? })
     }
 
     fn allocate(shape: &[usize], element_size: usize, device: &Device) -> Result<Self> {
@@ -113,7 +115,7 @@ impl Memory {
         let fits = start.is_multiple_of(element_size) && bytes.is_multiple_of(element_size);
         assert!(fits && self.is_contiguous(), "the bytes are a whole row of the new elements");
         let Layout { shape, strides, .. } = Layout::contiguous(&[bytes / element_size]);
-        Self { buffer: self.buffer, offset: start / element_size, element_size, shape, strides }
+        Self { offset: start / element_size, element_size, shape, strides, ..self }
     }
 
     /// A contiguous copy, which nothing else has, of elements of this type.
@@ -126,7 +128,7 @@ impl Memory {
 
     /// The elements as a kernel's argument.
     pub(crate) fn into_region(self) -> Region {
-        let Self { buffer, offset, element_size, shape, strides } = self;
+        let Self { buffer, offset, element_size, shape, strides, .. } = self;
         Region { buffer, offset: offset * element_size, shape, strides }
     }
 
@@ -169,6 +171,18 @@ impl Memory {
 impl AsRef<Buffer> for Memory {
     fn as_ref(&self) -> &Buffer {
         &self.buffer
+    }
+}
+
+impl CallOperand for Memory {
+    fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    fn data_bytes(&self) -> usize {
+        // A broadcast axis repeats the same elements.
+        let sides = self.shape.iter().zip(&self.strides).filter(|&(&len, &stride)| stride != 0 || len == 0);
+        if self.is_workspace { 0 } else { sides.map(|side| side.0).product::<usize>() * self.element_size }
     }
 }
 

@@ -12,6 +12,7 @@ use warpline_lang::Scalar;
 use warpline_lang::ty::Ty;
 use warpline_npy::{Defect, Element, Form, Output};
 use warpline_runtime::backend::error;
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{Device, Error, ErrorKind, Result};
 
 use crate::Array;
@@ -35,7 +36,9 @@ impl<T: Scalar> Array<T> {
     ///
     /// If the file cannot be read, is no whole `.npy` file or has elements of another type than `T`, or
     /// if memory runs out.
+    #[track_caller]
     pub fn load_npy(path: impl AsRef<Path>, device: &Device) -> Result<Self> {
+        let _line = at_caller();
         Self::from_file(load(path.as_ref(), &T::ty())?, device)
     }
 
@@ -47,7 +50,9 @@ impl<T: Scalar> Array<T> {
     ///
     /// If the file cannot be written, if `T` is a 128-bit integer or a [`Complex`](warpline_lang::Complex)
     /// of 16-bit floats, which NumPy lacks, and as for [`to_vec`](Self::to_vec).
+    #[track_caller]
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
+        let _line = at_caller();
         let form = form(path.as_ref(), &T::ty(), self.shape())?;
         save(path.as_ref(), &form, bytes_of(&self.to_vec()?))
     }

@@ -30,6 +30,8 @@ pub(crate) struct Sources {
     pub fused: Vec<MemberId>,
     /// How many words the arguments and the closures take.
     pub words: usize,
+    /// How many bytes the kernel reads and writes.
+    pub bytes: usize,
 }
 
 struct Writer<'a> {
@@ -70,9 +72,13 @@ pub(super) fn write(planner: &Planner<'_>, group: &Group) -> (Draft, Sources) {
         }
         if matches!(target, Target::Access(_)) {
             writer.draft.streams.push(Stream { access, size: node.element.size, len: node.len, load: None });
+        } else {
+            let scattered = group.space.len().saturating_mul(node.element.size);
+            writer.sources.bytes = writer.sources.bytes.saturating_add(scattered);
         }
         writer.draft.expression.outputs.push(Output { element: node.element.handle, value, target });
     }
+    writer.sources.bytes = writer.sources.bytes.saturating_add(writer.draft.streamed_bytes());
     (writer.draft, writer.sources)
 }
 
@@ -182,6 +188,9 @@ impl Writer<'_> {
                     },
                     Operation::Fetch => {
                         let source = self.planner.profiles[member].inputs[0];
+                        let fetched = group.evaluations(demand).min(self.planner.node(source).len);
+                        self.sources.bytes =
+                            self.sources.bytes.saturating_add(fetched.saturating_mul(node.element.size));
                         Step::Fetch {
                             buffer: self.parameter(Argument::Elements(source)),
                             position: self.within(operands[0], source),

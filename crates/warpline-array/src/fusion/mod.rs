@@ -9,6 +9,7 @@ mod draft;
 mod explanation;
 mod group;
 mod memory;
+mod naming;
 mod planner;
 mod profile;
 mod snapshot;
@@ -22,6 +23,7 @@ use warpline_runtime::{ErrorKind, Result};
 pub(crate) use self::draft::{Argument, Sources};
 pub use self::explanation::Explanation;
 use self::group::{Group, Kind};
+pub(crate) use self::naming::operation_names;
 use self::planner::{MOST_DEMANDS, Planner};
 pub(crate) use self::snapshot::{Obstacle, Purpose, Request, Snapshot};
 use crate::graph::{Graph, NodeId, Operation};
@@ -37,6 +39,8 @@ const MOST_KEY_WORDS: usize = 1 << 18;
 /// A blueprint, and its code once that has been compiled. It is kept for as long as the process.
 pub(crate) struct Kernel {
     pub blueprint: Blueprint,
+    /// Its strategy and its operations, such as `array_reduce_mul_sum`, which is what NVIDIA's tools call it.
+    pub name: String,
     pub compiled: OnceLock<Arc<Compiled>>,
     /// Held while it is compiled.
     pub compiling: Mutex<()>,
@@ -194,8 +198,16 @@ fn task(
                 return None;
             }
             let kernel = kernels.get(&blueprint).copied().unwrap_or_else(|| {
+                let mut members = sources.fused.clone();
+                members.extend(group.outputs.iter().map(|output| output.member));
+                members.sort_unstable();
+                let mut words =
+                    operation_names(&members.iter().map(|&member| planner.node(member)).collect::<Vec<_>>());
+                words.retain(|word| word.starts_with(char::is_alphabetic));
+                words.insert(0, blueprint.strategy.name());
                 let kernel = &*Box::leak(Box::new(Kernel {
                     blueprint,
+                    name: words.join("_").replace(' ', "_"),
                     compiled: OnceLock::new(),
                     compiling: Mutex::new(()),
                 }));

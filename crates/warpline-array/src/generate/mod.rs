@@ -24,14 +24,14 @@ use warpline_lang::program::{Program, Settings};
 use self::emitter::Emitter;
 use crate::strategy::{Blueprint, Strategy};
 
-pub(crate) fn program(blueprint: &Blueprint) -> Result<Program, Box<Refusal>> {
+pub(crate) fn program(name: &str, blueprint: &Blueprint) -> Result<Program, Box<Refusal>> {
     let bounds = LaunchBounds {
         max_threads: Some(blueprint.most_threads as u32),
         min_blocks: blueprint.strategy.least_blocks(),
         ..LaunchBounds::default()
     };
     let rank = if matches!(blueprint.strategy, Strategy::Lanes(_)) { 3 } else { 1 };
-    Program::build(blueprint.strategy.name(), Settings { bounds, rank, ..Settings::default() }, |lowering| {
+    Program::build(name, Settings { bounds, rank, ..Settings::default() }, |lowering| {
         let emitter = &mut Emitter::new(lowering, blueprint);
         match &blueprint.strategy {
             Strategy::Line(line) => map::line(emitter, line),

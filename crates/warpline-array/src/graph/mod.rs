@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use warpline_runtime::Error;
 use warpline_runtime::backend::{Buffer, CaptureId};
+use warpline_runtime::profile::{Line, Site};
 
 pub(crate) use self::operation::{
     Combination, Edge, ElementType, Function, Intake, Operation, Operator, Reduction, Routine, RoutineInput,
@@ -69,6 +70,10 @@ pub(crate) struct Ticket(u64);
 pub(crate) struct Node {
     /// What the user called to make it.
     pub name: &'static str,
+    /// Where that was, for profiles.
+    pub site: Site,
+    /// How many nodes the graph had been given before it.
+    birth: u64,
     pub element: ElementType,
     pub shape: Vec<usize>,
     pub len: usize,
@@ -103,6 +108,8 @@ impl Node {
     fn vacant(element: ElementType) -> Self {
         Self {
             name: "",
+            site: Site::default(),
+            birth: 0,
             element,
             shape: Vec::new(),
             len: 0,
@@ -133,6 +140,11 @@ impl Node {
 
     pub fn operation(&self) -> Option<&Operation> {
         if let State::Pending(operation) = &self.state { Some(operation) } else { None }
+    }
+
+    /// Whether it is pending, and does more than to make, pick or copy elements.
+    pub fn is_work(&self) -> bool {
+        self.operation().is_some_and(Operation::is_work)
     }
 
     pub fn stored(&self) -> Option<&Stored> {
@@ -169,6 +181,8 @@ pub(crate) struct Graph {
     vacant: Vec<NodeId>,
     pending: Vec<NodeId>,
     last_ticket: Ticket,
+    /// How many nodes it has been given.
+    pub births: u64,
     /// The evaluations that are under way outside the lock. Each has the pending nodes that it reached to itself.
     pub running: Vec<Ticket>,
 }
@@ -224,7 +238,9 @@ impl Graph {
             self.pending.push(id);
         }
         // Field by field, which keeps the room that the last node here had for its shape and inputs.
-        let node = &mut self[id];
+        let node = &mut self.nodes[id.0 as usize];
+        (node.site, node.birth) = (Site::default(), self.births);
+        self.births += 1;
         node.shape.clear();
         shape.iter().for_each(|&axis| node.shape.push(axis));
         inputs.iter().for_each(|&input| node.inputs.push(input));
@@ -261,6 +277,7 @@ impl Graph {
         let (input, capture) = (self[id].inputs[position], self[id].capture);
         let (element, shape) = (self[input].element, self[input].shape.clone());
         let copy = self.add("copy", element, &shape, State::Pending(Operation::Stage), &[input], capture);
+        self[copy].site = self[id].site;
         self[input].uses -= 1;
         self[copy].uses += 1;
         self[id].inputs[position] = copy;
@@ -347,6 +364,24 @@ impl Graph {
         let is_found =
             |&id: &NodeId| self[id].handles > 0 && reaches(self, id, [is_target, is_open], &mut known);
         self.pending.iter().copied().filter(is_found).collect()
+    }
+
+    /// The lines of the arrays, newer than so many births, that only wait to be read before there is work to do.
+    pub fn lazy_lines(&self, since: u64) -> Vec<Line> {
+        let is_waiting = |node: &&Node| {
+            let leads_to_work = node.is_work() || node.inputs.iter().any(|&input| self[input].is_work());
+            node.birth >= since
+                && node.uses == 0
+                && !node.was_fused
+                && node.capture.is_none()
+                && leads_to_work
+        };
+        self.pending
+            .iter()
+            .map(|&id| &self[id])
+            .filter(is_waiting)
+            .filter_map(|node| node.site.line())
+            .collect()
     }
 
     /// Corrects a pending node's `held_bytes`, and gives the part of them that no handle keeps.

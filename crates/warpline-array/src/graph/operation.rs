@@ -205,6 +205,15 @@ impl Operation {
         matches!(self, Self::View(_) | Self::Extend { .. })
     }
 
+    /// Whether it does more than to make, pick or copy elements.
+    pub fn is_work(&self) -> bool {
+        !self.is_view()
+            && !matches!(
+                self,
+                Self::Constant(_) | Self::Position | Self::Unwritten | Self::Copy | Self::Stage
+            )
+    }
+
     /// Whether each of its elements can be computed by itself, wherever it is needed.
     pub fn is_elementwise(&self) -> bool {
         self.is_view()

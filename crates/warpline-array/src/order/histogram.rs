@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use warpline_lang::{Data, Float, Integer, Number, atomic, block, grid};
 use warpline_macros::{DeviceType, device, device_fn, kernel};
 use warpline_runtime::backend::error;
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{ErrorKind, Grid, Result};
 
 use super::key::{Kind, Order};
@@ -45,7 +46,9 @@ impl<T: Number> Array<T> {
     /// # Errors
     ///
     /// If there are no bins, or the range is not finite or runs backwards. Nothing is computed yet.
+    #[track_caller]
     pub fn histogram(&self, bins: usize, range: RangeInclusive<f64>) -> Result<Array<usize>> {
+        let _line = at_caller();
         let order = Order::of::<T>(false);
         let equal = EqualBins::new(bins, range, order, size_of::<T::__Value>())?;
         Ok(if const { size_of::<T>() <= 4 } && equal.suits_singles::<T>() {
@@ -188,7 +191,9 @@ impl<T: Integer> Array<T> {
     ///
     /// If an element is negative or too large to be an index. It waits to learn the result's length, so it
     /// also fails as [`to_vec`](Self::to_vec) does.
+    #[track_caller]
     pub fn bincount(&self, min_len: usize) -> Result<Array<usize>> {
+        let _line = at_caller();
         // Without their sign, negative elements are the largest.
         let largest = match self.len() {
             0 => None,

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use warpline_lang::{Element, Number};
-use warpline_runtime::Result;
+use warpline_runtime::{Result, profile};
 
 use super::native_radix::{GRAIN, Parts, for_each_stretch, map_stretches};
 use crate::Array;
@@ -105,6 +105,7 @@ impl Array<bool> {
         value: impl Fn(usize) -> MaybeUninit<T> + Sync,
     ) -> Result<Array<T>> {
         let select = |flags: &[u8]| {
+            let _span = profile::native("select", self.device(), flags.len());
             let counts = counts_before(flags);
             // SAFETY: each stretch fills its own part of the new memory, with values for which the caller vouches.
             unsafe {
@@ -130,6 +131,7 @@ impl<T: Number> Array<T> {
     /// The [extreme element](extreme_index) of each row of this length, with its index.
     pub(crate) fn extremes_on_host<const IS_MAX: bool>(&self, len: usize) -> Result<Vec<(T, usize)>> {
         let search = |values: &[T]| {
+            let _span = profile::native("", self.device(), size_of_val(values));
             let pieces = len.div_ceil(STRETCH);
             let of_piece = |number: usize| {
                 let (row, start) = (&values[number / pieces * len..][..len], number % pieces * STRETCH);

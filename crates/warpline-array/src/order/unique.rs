@@ -3,6 +3,7 @@
 use warpline_lang::{Integer, Number, Scalar, grid};
 use warpline_macros::kernel;
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 use super::key::Order;
 use super::memory::Memory;
@@ -24,13 +25,17 @@ impl<T: Scalar> Array<T> {
     /// # Errors
     ///
     /// It waits to learn the result's length, so it fails as [`to_vec`](Self::to_vec) does.
+    #[track_caller]
     pub fn unique(&self) -> Result<Self> {
+        let _line = at_caller();
         let (sorted, is_first) = self.runs();
         sorted.select(&is_first)
     }
 
     /// [`unique`](Self::unique), and how often each value occurs.
+    #[track_caller]
     pub fn unique_counts(&self) -> Result<(Self, Array<usize>)> {
+        let _line = at_caller();
         let ((sorted, is_first), len) = (self.runs(), self.len());
         let starts = is_first.flat_nonzero()?;
         let counts = starts.computed("unique_counts", starts.shape(), move |starts, counts| {
@@ -57,7 +62,9 @@ impl<T: Scalar> Array<T> {
 
 impl<T: Number> Array<T> {
     /// [`unique`](Self::unique), and in this array's shape, each element's index among those values.
+    #[track_caller]
     pub fn unique_inverse(&self) -> Result<(Self, Array<usize>)> {
+        let _line = at_caller();
         let values = self.unique()?;
         let inverse = values.searchsorted(self);
         Ok((values, inverse))

@@ -6,6 +6,7 @@ use warpline_cuda::cublas::{Cublas, Format, TriangularSystem};
 use warpline_cuda::foreign::narrow;
 use warpline_lang::Arithmetic;
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 use super::job::{matrix, remade};
 use super::library::{self, storage};
@@ -94,7 +95,9 @@ impl<T: Arithmetic> Array<T> {
     }
 
     /// The Hermitian matrix that has this one's triangle.
+    #[track_caller]
     fn mirrored(&self, triangle: Triangle) -> Self {
+        let _line = at_caller();
         self.completed(triangle, &self.cast::<T::Magnitude>().cast(), &self.adjoint())
     }
 

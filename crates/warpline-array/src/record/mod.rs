@@ -8,6 +8,7 @@ mod replays;
 use std::fmt;
 
 use warpline_runtime::Result;
+use warpline_runtime::profile::at_caller;
 
 pub use self::replay::nothing_has_failed;
 pub use self::replays::Replays;
@@ -54,10 +55,12 @@ impl<F> Recorded<F> {
     /// # Errors
     ///
     /// The function's own, and if it cannot be recorded or uses several devices.
+    #[track_caller]
     pub fn call<I: Arrays, O: Arrays + Send + Sync + 'static>(&mut self, input: &I) -> Result<O>
     where
         F: Fn(&I) -> Result<O>,
     {
+        let _line = at_caller();
         self.replays.replay(input, &|(), input| Ok(((), (self.function)(input)?)))
     }
 }
@@ -103,10 +106,12 @@ impl<S: Arrays, F> Stepper<S, F> {
     /// # Errors
     ///
     /// As for [`Recorded::call`], and if the state changes its shapes.
+    #[track_caller]
     pub fn step<I: Arrays, O: Arrays + Send + Sync + 'static>(&mut self, input: &I) -> Result<O>
     where
         F: Fn(&S, &I) -> Result<(S, O)>,
     {
+        let _line = at_caller();
         self.replays.replay(input, &self.function)
     }
 

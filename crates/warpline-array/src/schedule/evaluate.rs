@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use smallvec::SmallVec;
 use warpline_lang::program::Program;
 use warpline_runtime::backend::{current_capture, error, without_capture};
-use warpline_runtime::{ErrorKind, Result};
+use warpline_runtime::{ErrorKind, Result, profile};
 
+use super::account::line_of_task;
 use super::launch::{Prepared, compile};
 use super::{Handle, Locked, Scheduler, Shared};
 use crate::fusion::{Explanation, Kernel, Obstacle, Purpose, Request, Task, Work};
@@ -119,22 +120,28 @@ impl Scheduler {
     /// [`run`](Self::run), with other threads compiling the kernels ahead of it. It meets any failure of theirs itself.
     #[cold]
     fn run_while_compiling(&'static self, tasks: &[Task], locked: Locked) -> Result<Locked> {
-        let mut kernels = Vec::<&Kernel>::new();
-        for kernel in uncompiled(tasks) {
-            if !kernels.iter().any(|&known| std::ptr::eq(known, kernel)) {
-                kernels.push(kernel);
+        let Shared { graph, fuser, .. } = &*locked.shared;
+        let ids: Vec<_> = fuser.snapshot.members.iter().map(|member| member.id).collect();
+        let mut kernels = Vec::<(&Kernel, _)>::new();
+        for task in tasks {
+            if let Some(kernel) = uncompiled(std::slice::from_ref(task)).next()
+                && !kernels.iter().any(|known| std::ptr::eq(known.0, kernel))
+            {
+                kernels.push((kernel, line_of_task(task, &ids, graph)));
             }
         }
         let (next, cores) =
             (AtomicUsize::new(1), std::thread::available_parallelism().map_or(1, usize::from));
         let help = || {
-            while let Some(kernel) = kernels.get(next.fetch_add(1, Ordering::Relaxed)) {
+            while let Some(&(kernel, line)) = kernels.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let _line = line.map(profile::at_line);
                 drop(compile(kernel, &self.device));
             }
         };
         std::thread::scope(|scope| {
             for _ in 1..cores.min(kernels.len()) {
-                drop(std::thread::Builder::new().stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, help));
+                let helper = std::thread::Builder::new().name("warpline-compile".into());
+                drop(helper.stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, help));
             }
             let outcome = self.run(tasks, locked);
             next.store(kernels.len(), Ordering::Relaxed);
@@ -245,7 +252,7 @@ impl Handle {
         let machine = Some(self.scheduler.machine).filter(|&machine| machine != Machine::Cpu);
         let (tasks, _) = self.scheduler.preview(&[self], machine.unwrap_or(Machine::TYPICAL_GPU))?;
         let program = |task: &Task| match &task.work {
-            Work::Launch(launch) => Some(generate::program(&launch.kernel.blueprint)),
+            Work::Launch(launch) => Some(generate::program(&launch.kernel.name, &launch.kernel.blueprint)),
             _ => None,
         };
         tasks

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use warpline_runtime::backend::{Buffer, current_capture};
+use warpline_runtime::profile::{Line, Site};
 use warpline_runtime::{Device, Error, Result};
 
 use super::tape::{self, Form, Origin};
@@ -121,6 +122,7 @@ impl Scheduler {
         result
     }
 
+    #[track_caller]
     fn add(
         &'static self,
         name: &'static str,
@@ -160,7 +162,7 @@ impl Scheduler {
             });
         }
         let id = graph.add(name, element, &shape, State::Pending(operation), ids, capture);
-        graph[id].handles = 1;
+        (graph[id].handles, graph[id].site) = (1, Site::here());
         Handle { scheduler: self, node: Some(id), shape, origin: None }
     }
 
@@ -198,6 +200,11 @@ impl Handle {
 
     pub fn element(&self) -> ElementType {
         self.scheduler.shared().graph[self.id()].element
+    }
+
+    /// The user's line that made it.
+    pub fn line(&self) -> Option<Line> {
+        self.scheduler.shared().graph[self.id()].site.line()
     }
 
     pub fn form(&self) -> Form {

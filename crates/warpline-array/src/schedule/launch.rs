@@ -4,8 +4,10 @@ use std::sync::{Arc, PoisonError};
 
 use smallvec::{SmallVec, smallvec};
 use warpline_runtime::backend::{Bindings, Buffer, Closure, Compiled, Outputs, is_capturing, note_scalar};
+use warpline_runtime::profile::{self, Detail};
 use warpline_runtime::{Device, Result};
 
+use super::account::Account;
 use crate::fusion::{Argument, Kernel, Launch, Task, Work};
 use crate::generate;
 use crate::graph::{Function, Graph, NodeId, Operation, Routine, RoutineInput, Stored};
@@ -21,12 +23,14 @@ pub(super) struct Prepared {
     /// The memory that outputs take over.
     reused: SmallVec<[Arc<Buffer>; 1]>,
     routine: Option<(Arc<Routine>, Vec<RoutineInput>)>,
+    account: Option<Account>,
 }
 
 impl Prepared {
     /// `ids` are the nodes of the task's members.
     #[inline]
     pub fn gather(&mut self, task: &Task, ids: &[NodeId], graph: &mut Graph) {
+        self.account = profile::is_watched().then(|| Account::open(task, ids, graph));
         let stored = |id: NodeId| graph[id].stored().expect("an earlier task has stored it");
         for member in task.outputs.iter().filter_map(|output| output.reuses) {
             self.reused.push(Arc::clone(&stored(ids[member]).buffer));
@@ -119,6 +123,10 @@ impl Prepared {
         let writes: SmallVec<[_; 2]> = values.iter().map(|value| &value.buffer).chain(&scratch).collect();
         let [grid, block] = [[dimensions.blocks, 1, 1], dimensions.block]
             .map(|size| size.map(|extent| u32::try_from(extent).unwrap_or(u32::MAX)));
+        let _detail = self.account.as_ref().map(|account| {
+            let bytes = launch.sources.bytes as u64;
+            profile::describe(&|| Detail { name: account.name.clone(), bytes, is_call: false })
+        });
         // SAFETY: the words are in the order that `generate` declares them, each position was made to lie within
         // its buffer, and the planner gives an output only memory that nothing else can see.
         unsafe {
@@ -135,7 +143,7 @@ pub(super) fn compile(kernel: &'static Kernel, device: &Device) -> Result<&'stat
     if let Some(compiled) = kernel.compiled.get() {
         return Ok(compiled);
     }
-    let compiled = Compiled::build(device, || generate::program(&kernel.blueprint))?;
+    let compiled = Compiled::build(device, || generate::program(&kernel.name, &kernel.blueprint))?;
     Ok(kernel.compiled.get_or_init(|| compiled))
 }
 

@@ -3,6 +3,7 @@
 //! Each device has one [`Scheduler`], whose lock guards the graph. It is held to record an operation or
 //! to plan a kernel, and never while one is compiled or runs.
 
+mod account;
 mod evaluate;
 mod foreign;
 mod handle;

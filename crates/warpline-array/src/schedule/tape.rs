@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use smallvec::SmallVec;
 use warpline_lang::ty::Ty;
 use warpline_runtime::backend::error;
+use warpline_runtime::profile::Line;
 use warpline_runtime::{Error, ErrorKind, Result};
 
 use super::{Handle, Input, Scheduler};
@@ -44,6 +45,8 @@ pub(crate) enum Rule {
 /// One operation, which all the tapes that it is on share.
 pub(crate) struct Step {
     pub name: &'static str,
+    /// That of the operation, which a profile also gives to the work of its rule.
+    pub line: Option<Line>,
     pub rule: Rule,
     /// An input that is not traced has none.
     pub inputs: Vec<Option<Origin>>,
@@ -211,7 +214,7 @@ pub(crate) fn enter(
     if outputs.iter().all(|output| output.origin.is_none()) {
         return;
     }
-    let step = Arc::new(Step { name, rule: rule(outputs), inputs, outputs: forms });
+    let step = Arc::new(Step { name, line: outputs[0].line(), rule: rule(outputs), inputs, outputs: forms });
     for (tape, first) in firsts {
         let mut record = tape.record();
         if !tape.is_closed.load(Ordering::Relaxed) {

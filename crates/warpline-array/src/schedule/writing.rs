@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use warpline_runtime::backend::{Attachment, Buffer, current_capture, error, without_capture};
+use warpline_runtime::profile::Line;
 use warpline_runtime::{ErrorKind, Result};
 
 use super::{Handle, Scheduler};
@@ -143,5 +144,13 @@ impl Attachment for Scheduler {
         // Any other failure is the reader's own, or says that there is no value to overwrite yet.
         let mut failures = readers.into_iter().filter_map(|reader| reader.evaluate().err());
         failures.find(|error| error.kind() == ErrorKind::OutOfMemory).map_or(Ok(()), Err)
+    }
+
+    fn operations(&'static self) -> u64 {
+        self.shared().graph.births
+    }
+
+    fn lazy_lines(&'static self, since: u64) -> Vec<Line> {
+        self.shared().graph.lazy_lines(since)
     }
 }

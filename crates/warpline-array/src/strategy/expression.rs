@@ -176,6 +176,20 @@ impl Draft {
         stream.len.min(self.space.volume(|axis| self.step(stream, axis).is_some()))
     }
 
+    /// The bytes that its streams move. An element that several of them load is read once.
+    pub fn streamed_bytes(&self) -> usize {
+        let (mut loaded, mut bytes) = (vec![0_usize; self.expression.parameters.len()], 0_usize);
+        for stream in &self.streams {
+            let mut elements = self.touched(stream);
+            if let Some((_, buffer)) = stream.load {
+                elements = elements.min(stream.len.saturating_sub(loaded[buffer]));
+                loaded[buffer] += elements;
+            }
+            bytes = bytes.saturating_add(elements.saturating_mul(stream.size));
+        }
+        bytes
+    }
+
     /// The streams that touch about as many elements as any does. The others come from caches.
     pub(super) fn major_streams(&self) -> Vec<Stream> {
         let most = self.streams.iter().map(|stream| self.touched(stream)).max().unwrap_or(0);

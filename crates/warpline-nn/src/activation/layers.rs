@@ -3,6 +3,7 @@
 use warpline_array::Array;
 use warpline_lang::Float;
 use warpline_runtime::Device;
+use warpline_runtime::profile::at_caller;
 
 use super::Activations;
 use crate::layer::Layer;
@@ -16,6 +17,7 @@ macro_rules! layer {
 
             #[track_caller]
             fn forward(&self, input: &Array<T>, _: &Pass) -> Array<T> {
+                let _line = at_caller();
                 input.$method($(self.$setting)?)
             }
         }
@@ -104,6 +106,7 @@ impl<T: Float> Layer<Array<T>> for PRelu<T> {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, _: &Pass) -> Array<T> {
+        let _line = at_caller();
         let slopes = self.weight.reshape(slopes_shape(self.weight.len(), input.shape()));
         input.greater(T::ZERO).if_else(input, input * slopes)
     }

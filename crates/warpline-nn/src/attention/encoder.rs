@@ -2,6 +2,7 @@
 
 use warpline_array::{Array, Generator};
 use warpline_lang::Float;
+use warpline_runtime::profile::at_caller;
 
 use super::{Mask, MultiHeadAttention};
 use crate::activation::Relu;
@@ -137,6 +138,7 @@ impl<T: Float, A: Layer<Array<T>, Output = Array<T>>> TransformerEncoderLayer<T,
     #[must_use]
     #[track_caller]
     pub fn forward_masked(&self, input: &Array<T>, mask: &Mask<T>, pass: &Pass) -> Array<T> {
+        let _line = at_caller();
         let mut x = input.clone();
         for (is_attention, norm) in [(true, &self.norm1), (false, &self.norm2)] {
             let entering = if self.is_norm_first { norm.forward(&x, pass) } else { x.clone() };
@@ -158,6 +160,7 @@ impl<T: Float, A: Layer<Array<T>, Output = Array<T>>> Layer<Array<T>> for Transf
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, pass: &Pass) -> Array<T> {
+        let _line = at_caller();
         self.forward_masked(input, &Mask::none(), pass)
     }
 }

@@ -3,6 +3,7 @@
 use warpline_array::extension::broadcast_shapes;
 use warpline_array::{Array, Generator};
 use warpline_lang::Float;
+use warpline_runtime::profile::at_caller;
 
 use super::{DotProductAttention, Mask, parts};
 use crate::layer::Layer;
@@ -193,6 +194,7 @@ impl<T: Float> Layer<Array<T>> for MultiHeadAttention<T> {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, pass: &Pass) -> Array<T> {
+        let _line = at_caller();
         self.attend_to_self(input, &Mask::none(), pass)
     }
 }

@@ -3,6 +3,7 @@
 use warpline_array::Array;
 use warpline_lang::Float;
 use warpline_runtime::Device;
+use warpline_runtime::profile::at_caller;
 
 use crate::layer::Layer;
 use crate::module::{Module, Param, State};
@@ -151,6 +152,7 @@ impl<T: Float> Layer<Array<T>> for BatchNorm<T> {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, pass: &Pass) -> Array<T> {
+        let _line = at_caller();
         let operands = self.operands(input, self.running_mean.len(), 2);
         let states = [&self.running_mean, &self.running_var];
         let [mean, variance] = states.map(|state| pass.current(state).cast::<T::__Real>());
@@ -173,6 +175,7 @@ impl<T: Float> Layer<Array<T>> for InstanceNorm<T> {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, _: &Pass) -> Array<T> {
+        let _line = at_caller();
         self.operands(input, self.channels, 3).over_groups(self.channels, self.epsilon).cast()
     }
 }
@@ -182,6 +185,7 @@ impl<T: Float> Layer<Array<T>> for GroupNorm<T> {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, _: &Pass) -> Array<T> {
+        let _line = at_caller();
         self.operands(input, self.channels, 2).over_groups(self.groups, self.epsilon).cast()
     }
 }

@@ -2,6 +2,7 @@
 
 use warpline_array::{Array, Generator};
 use warpline_lang::Float;
+use warpline_runtime::profile::at_caller;
 
 use crate::convolution::{ConvOptions, PaddingMode, PerAxis, PerSide, convolve};
 use crate::layer::Layer;
@@ -133,6 +134,7 @@ macro_rules! layer {
             /// If the kernel has a size of 0.
             #[track_caller]
             pub fn new(inputs: usize, outputs: usize, kernel: impl PerAxis<N>, random: &mut Generator) -> Self {
+                let _line = at_caller();
                 let channels = if $is_transposed { [inputs, outputs] } else { [outputs, inputs] };
                 let (weight, bias) = draw(channels, &kernel.per_axis(), outputs, random);
                 Self { weight, bias, options: ConvOptions::new() }
@@ -185,6 +187,7 @@ macro_rules! layer {
 
             #[track_caller]
             fn forward(&self, input: &Array<T>, pass: &Pass) -> Array<T> {
+                let _line = at_caller();
                 convolve([input, &self.weight], self.bias.as_deref(), &self.options, $is_transposed, pass)
             }
         }

@@ -4,6 +4,7 @@ use warpline_array::derivative::with_rule;
 use warpline_array::extension::allows_tf32;
 use warpline_array::{Activation, Array, Generator, with_tf32};
 use warpline_lang::{Float, bf16};
+use warpline_runtime::profile::at_caller;
 
 use crate::layer::Layer;
 use crate::module::{Module, Param};
@@ -32,7 +33,9 @@ pub struct Dense<T: Float = f32> {
 
 impl<T: Float> Dense<T> {
     /// A layer on the generator's device, with values that are uniform within `±1/√inputs`, as PyTorch's are.
+    #[track_caller]
     pub fn new(inputs: usize, outputs: usize, random: &mut Generator) -> Self {
+        let _line = at_caller();
         let bound = (inputs.max(1) as f64).sqrt().recip();
         let mut draw = |shape: &[usize]| {
             Param::new(random.uniform::<T>(shape) * T::from_f64(2.0 * bound) - T::from_f64(bound))
@@ -57,6 +60,7 @@ impl<T: Float> Layer<Array<T>> for Dense<T> {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, pass: &Pass) -> Array<T> {
+        let _line = at_caller();
         linear(input, &self.weight, self.bias.as_deref(), pass)
     }
 }

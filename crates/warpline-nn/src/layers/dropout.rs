@@ -2,6 +2,7 @@
 
 use warpline_array::Array;
 use warpline_lang::Float;
+use warpline_runtime::profile::at_caller;
 
 use crate::layer::Layer;
 use crate::module::Module;
@@ -67,6 +68,7 @@ impl<T: Float> Layer<Array<T>> for Dropout {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, pass: &Pass) -> Array<T> {
+        let _line = at_caller();
         let Some(is_kept) = self.mask(input.shape(), pass) else { return input.clone() };
         let (here, there) = (input.device(), is_kept.device());
         assert!(

@@ -8,6 +8,7 @@ use warpline_array::{Array, Generator};
 use warpline_lang::definition::Callee;
 use warpline_lang::{Float, Integer, Number, View, grid};
 use warpline_macros::{device, kernel};
+use warpline_runtime::profile::at_caller;
 
 use crate::layer::Layer;
 use crate::module::{Module, Param};
@@ -27,7 +28,9 @@ pub struct Embedding<T: Float = f32> {
 
 impl<T: Float> Embedding<T> {
     /// A table on the generator's device, with standard normal values, as PyTorch's are.
+    #[track_caller]
     pub fn new(count: usize, width: usize, random: &mut Generator) -> Self {
+        let _line = at_caller();
         Self::from_parameters(random.normal([count, width]).into())
     }
 
@@ -79,6 +82,7 @@ impl<T: Float, I: Integer> Layer<Array<I>> for Embedding<T> {
 
     #[track_caller]
     fn forward(&self, indices: &Array<I>, _: &Pass) -> Array<T> {
+        let _line = at_caller();
         let [count, width] = table_shape(self.weight.shape());
         expect_one_device("Embedding", self.weight.device(), indices.device());
         let rows = map_blaming::<_, _, u32>(

@@ -5,6 +5,7 @@ use warpline_array::extension::expect_one_device;
 use warpline_array::{Array, Keep};
 use warpline_lang::Float;
 use warpline_runtime::Device;
+use warpline_runtime::profile::at_caller;
 
 use crate::layer::Layer;
 use crate::module::{Module, Param};
@@ -115,6 +116,7 @@ impl<T: Float> Layer<Array<T>> for LayerNorm<T> {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, _: &Pass) -> Array<T> {
+        let _line = at_caller();
         self.rows.normalize(input, [self.weight.as_deref(), self.bias.as_deref()])
     }
 }
@@ -124,6 +126,7 @@ impl<T: Float> Layer<Array<T>> for RmsNorm<T> {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, _: &Pass) -> Array<T> {
+        let _line = at_caller();
         self.rows.normalize(input, [self.weight.as_deref(), None])
     }
 }

@@ -2,6 +2,7 @@
 
 use warpline_array::Array;
 use warpline_lang::Float;
+use warpline_runtime::profile::at_caller;
 
 use crate::convolution::PerAxis;
 use crate::layer::Layer;
@@ -254,6 +255,7 @@ macro_rules! layers {
 
             #[track_caller]
             fn forward(&self, $input: &Array<T>, _: &Pass) -> Array<T> {
+                let _line = at_caller();
                 let $this = self;
                 $output
             }

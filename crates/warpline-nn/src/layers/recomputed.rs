@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use warpline_array::derivative::{Arrays, recompute};
 use warpline_array::extension::shared;
+use warpline_runtime::profile::at_caller;
 
 use crate::layer::Layer;
 use crate::module::Module;
@@ -23,7 +24,9 @@ where
 {
     type Output = L::Output;
 
+    #[track_caller]
     fn forward(&self, input: &X, pass: &Pass) -> L::Output {
+        let _line = at_caller();
         let (new_pass, first) = (pass.template(), Arc::new(OnceLock::new()));
         let kept = Arc::downgrade(&first);
         let output = recompute(&(shared(&self.0), shared(input)), move |(layer, input)| {

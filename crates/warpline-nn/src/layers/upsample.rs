@@ -2,6 +2,7 @@
 
 use warpline_array::Array;
 use warpline_lang::Float;
+use warpline_runtime::profile::at_caller;
 
 use crate::layer::Layer;
 use crate::module::Module;
@@ -124,6 +125,7 @@ impl<T: Float> Layer<Array<T>> for Upsample {
 
     #[track_caller]
     fn forward(&self, input: &Array<T>, _: &Pass) -> Array<T> {
+        let _line = at_caller();
         let (size, maps) = self.plan(input.shape());
         over_space(input, &size, &|input| resample(input, &maps))
     }

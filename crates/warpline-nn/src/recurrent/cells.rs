@@ -2,6 +2,7 @@
 
 use warpline_array::{Array, Generator};
 use warpline_lang::Float;
+use warpline_runtime::profile::at_caller;
 
 use super::layers::Parts;
 use super::stack::{Settings, stacked};
@@ -86,6 +87,7 @@ macro_rules! cells {
             #[must_use]
             #[track_caller]
             pub fn forward(&self, input: &Array<T>, state: Option<&$state>, pass: &Pass) -> $state {
+                let _line = at_caller();
                 let state = state.map_or(Vec::new(), Parts::parts);
                 Parts::from_parts(&step((stringify!($name), self.settings), &self.weights, input, &state, pass))
             }

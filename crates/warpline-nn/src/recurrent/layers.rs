@@ -2,6 +2,7 @@
 
 use warpline_array::{Array, Generator};
 use warpline_lang::Float;
+use warpline_runtime::profile::at_caller;
 
 use super::stack::{Settings, Stack};
 use super::unit::Kind;
@@ -123,6 +124,7 @@ macro_rules! layers {
             #[must_use]
             #[track_caller]
             pub fn forward_from(&self, input: &Array<T>, state: Option<&$state>, pass: &Pass) -> (Array<T>, $state) {
+                let _line = at_caller();
                 let (output, last) = self.stack.forward(input, &state.map_or(Vec::new(), Parts::parts), None, pass);
                 (output, Parts::from_parts(&last))
             }
@@ -144,6 +146,7 @@ macro_rules! layers {
                 state: Option<&$state>,
                 pass: &Pass,
             ) -> (Array<T>, $state) {
+                let _line = at_caller();
                 let (output, last) = self.stack.forward(input, &state.map_or(Vec::new(), Parts::parts), Some(lengths), pass);
                 (output, Parts::from_parts(&last))
             }
@@ -154,6 +157,7 @@ macro_rules! layers {
 
             #[track_caller]
             fn forward(&self, input: &Array<T>, pass: &Pass) -> Array<T> {
+                let _line = at_caller();
                 self.stack.forward(input, &[], None, pass).0
             }
         }

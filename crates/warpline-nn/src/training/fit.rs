@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use warpline_array::Array;
 use warpline_lang::Float;
 use warpline_runtime::backend::error;
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{ErrorKind, Result};
 
 use super::Trainer;
@@ -200,10 +201,12 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
     ///
     /// Those of the loader, the steps and the callbacks; if the loader has no batch, or ends before
     /// the place at which an epoch was stopped; and if the loss is not finite.
+    #[track_caller]
     pub fn until_epoch<T: Float>(mut self, epochs: usize) -> Result<Vec<Epoch>>
     where
         F: Fn(&M, &B, &Pass) -> Array<T>,
     {
+        let _line = at_caller();
         #[cfg(feature = "distributed")]
         let _watch = self.begin_together(epochs)?;
         if self.loader.is_empty() {

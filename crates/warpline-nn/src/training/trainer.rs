@@ -7,6 +7,7 @@ use warpline_array::extension::{Replays, evaluate_all, shared};
 use warpline_array::{Array, Generator};
 use warpline_lang::Float;
 use warpline_runtime::backend::is_capturing;
+use warpline_runtime::profile::{at_caller, range};
 use warpline_runtime::{Device, Result};
 
 use super::history::History;
@@ -126,15 +127,18 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     /// # Panics
     ///
     /// If the loss function does, or gives more than one number.
+    #[track_caller]
     pub fn step<B: Arrays, T: Float>(&mut self, batch: &B) -> Result<Array<T>>
     where
         F: Fn(&M, &B, &Pass) -> Array<T>,
     {
+        let _line = at_caller();
         #[cfg(feature = "distributed")]
         if self.team.is_some() {
             let samples = warpline_array::extension::leading_len(batch).unwrap_or(1);
             return self.step_together(Ok(batch), samples as f64);
         }
+        let _range = range("training step");
         self.settle()?;
         let Self { progress, optimizer, loss, precision, .. } = self;
         let step = |(model, moments, random): &Progress<M>, (batch, rate): &(B, Array<f64>)| {

@@ -13,6 +13,7 @@ use warpline_ptx::Ptx;
 use super::disk_cache::{DiskCache, Key};
 use super::{Author, Optimized, dump};
 use crate::device::Gpu;
+use crate::profile::{Kind, compilation};
 use crate::{Device, Error, ErrorKind, Result};
 
 /// The name and the bytes of stack of each function in a kernel's machine code.
@@ -40,6 +41,7 @@ pub(super) fn load(
         let is_hungry =
             || linked.0.attributes().is_ok_and(|attributes| attributes.registers > FREE_REGISTERS);
         if author == Author::User && ptx.recursion.is_none() && is_hungry() {
+            let _span = compilation(Kind::DriverCompilation, code.name());
             whole().unwrap_or(linked)
         } else {
             linked
@@ -55,14 +57,20 @@ pub(super) fn load(
         function
             .map(|function| (function, ptx.recursion.as_ref().and_then(|_| Cubin::read(cubin).ok()?.frames)))
     };
+    let lookup = compilation(Kind::CacheHit, code.name());
     let cached = cache.as_ref().and_then(|(cache, key)| cache.get(*key));
     if let Some(Ok(loaded)) = cached.as_deref().map(from_cubin) {
+        drop(lookup);
         return Ok(improve(loaded));
     }
+    lookup.withdraw();
 
+    let span = compilation(Kind::DriverCompilation, code.name());
     let loaded = match device.with_room(|| gpu.context.compile(&ptx.text, &jit)) {
-        Ok(compiled) => from_cubin(&compiled.cubin).map(improve).inspect(|_| {
+        Ok(compiled) => from_cubin(&compiled.cubin).map(|linked| {
             cache.iter().for_each(|(cache, key)| cache.put(*key, &compiled.cubin));
+            drop(span);
+            improve(linked)
         }),
         Err(error)
             if error.kind() == cuda::ErrorKind::MissingSymbol

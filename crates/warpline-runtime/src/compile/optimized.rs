@@ -16,6 +16,7 @@ use warpline_ptx_lift as lift;
 use super::dump;
 use crate::options::Options;
 use crate::panic::place;
+use crate::profile::{Kind, compilation};
 use crate::{Error, ErrorKind, Result};
 
 /// The shared memory that a kernel can declare with a size, on every GPU.
@@ -62,10 +63,16 @@ impl Optimized {
         max_recursion: u32,
         options: &Options,
     ) -> Result<Self> {
+        let mut span = compilation(Kind::Lowering, "");
         let program = guarded("lowering a kernel", None, build)?.map_err(|refusal| {
             let error = Error::new(ErrorKind::Unsupported, format!("a kernel cannot be compiled: {refusal}"));
             at(error, refusal.location.as_ref())
         })?;
+        let kernel = program.module.functions.values().find(|function| function.kernel.is_some());
+        let name = kernel.map_or("", |kernel| &kernel.name);
+        span.rename(name);
+        drop(span);
+        let _span = compilation(Kind::Optimization, name);
         Self::of_program(program, max_recursion, options)
     }
 
@@ -223,6 +230,7 @@ impl Optimized {
     }
 
     pub fn ptx(&self, options: &ptx::Options) -> Result<Ptx> {
+        let _span = compilation(Kind::CodeGeneration, self.name());
         let emitted =
             guarded("writing PTX", Some(&self.module), || ptx::emit(&self.module, self.kernel, options))?;
         emitted.map_err(|unsupported| {
@@ -250,6 +258,7 @@ impl Optimized {
         &self,
         compile: fn(&Verified, FunctionId) -> Result<P, warpline_cpu::Unsupported>,
     ) -> Result<P> {
+        let _span = compilation(Kind::CodeGeneration, self.name());
         let compile = || compile(&self.module, self.kernel);
         guarded("compiling a kernel for the CPU", Some(&self.module), compile)?.map_err(|unsupported| {
             let error = Error::new(

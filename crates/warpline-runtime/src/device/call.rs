@@ -8,6 +8,7 @@ use warpline_cuda::foreign::{Cause, Handle};
 
 use super::Work;
 use crate::memory::{Access, Buffer, Use};
+use crate::profile::{self, Detail, Label, Pace};
 use crate::stream::{self, Outputs, Watch};
 use crate::{Device, Error, Result, graph};
 
@@ -29,6 +30,35 @@ pub struct Call<'a> {
     name: &'a str,
     device: &'a Device,
     buffers: SmallVec<[(&'a Buffer, Access); 6]>,
+    /// Those that a profile is to say it moves.
+    bytes: usize,
+}
+
+/// Memory that a [`Call`] can be given.
+pub trait CallOperand {
+    /// The buffer that it is in.
+    fn buffer(&self) -> &Buffer;
+
+    /// The bytes of it that are the call's data.
+    fn data_bytes(&self) -> usize {
+        self.buffer().bytes()
+    }
+}
+
+impl CallOperand for Arc<Buffer> {
+    fn buffer(&self) -> &Buffer {
+        self
+    }
+}
+
+impl<T: CallOperand> CallOperand for &T {
+    fn buffer(&self) -> &Buffer {
+        T::buffer(self)
+    }
+
+    fn data_bytes(&self) -> usize {
+        T::data_bytes(self)
+    }
 }
 
 type Queuing<'a> = &'a mut dyn FnMut(&cuda::Stream) -> cuda::Result<()>;
@@ -49,22 +79,23 @@ fn prepare<H: Handle>(stream: &cuda::Stream) -> cuda::Result<()> {
 impl<'a> Call<'a> {
     /// A call on behalf of the operation of this name.
     pub fn new(name: &'a str, device: &'a Device) -> Self {
-        Self { name, device, buffers: SmallVec::new() }
+        Self { name, device, buffers: SmallVec::new(), bytes: 0 }
     }
 
     /// Names a buffer that it reads.
-    pub fn reads(self, buffer: &'a impl AsRef<Buffer>) -> Self {
-        self.with(buffer.as_ref(), Access::Read)
+    pub fn reads(self, memory: &'a impl CallOperand) -> Self {
+        self.with(memory.buffer(), memory.data_bytes(), Access::Read)
     }
 
     /// Names a buffer that it writes, and may read.
-    pub fn writes(self, buffer: &'a impl AsRef<Buffer>) -> Self {
-        self.with(buffer.as_ref(), Access::Update)
+    pub fn writes(self, memory: &'a impl CallOperand) -> Self {
+        self.with(memory.buffer(), memory.data_bytes(), Access::Update)
     }
 
-    fn with(mut self, buffer: &'a Buffer, access: Access) -> Self {
+    fn with(mut self, buffer: &'a Buffer, bytes: usize, access: Access) -> Self {
         assert!(buffer.device() == self.device, "`{}` was given memory of another device", self.name);
         self.buffers.push((buffer, access));
+        self.bytes = self.bytes.saturating_add(bytes);
         self
     }
 
@@ -85,7 +116,7 @@ impl<'a> Call<'a> {
                 queue,
             }));
         }
-        self.issue(&mut queue)
+        self.issue(Pace::Queued, &mut queue)
     }
 
     /// Queues work on a GPU, with a closure that may wait for the stream. It is an error during a capture.
@@ -99,7 +130,7 @@ impl<'a> Call<'a> {
     ) -> Result<R> {
         let mut answer = None;
         self.refuse_in_capture()?;
-        self.issue(&mut |stream| {
+        self.issue(Pace::WithHost, &mut |stream| {
             stream.with_handle(|handle| call(handle, stream)).map(|it| answer = Some(it))
         })?;
         Ok(answer.expect("the call has been made"))
@@ -154,6 +185,15 @@ impl<'a> Call<'a> {
         self.buffers.iter().map(|&(buffer, access)| (&buffer.lease, access)).collect()
     }
 
+    fn detail(&self) -> Detail {
+        Detail { name: Some(self.name.to_owned()), bytes: self.bytes as u64, is_call: true }
+    }
+
+    fn label(&self) -> Label {
+        let _detail = profile::describe(&|| self.detail());
+        Label::described(self.device, self.name, &[])
+    }
+
     fn refuse_in_capture(&self) -> Result<()> {
         match graph::is_capturing(self.device) {
             true => graph::refuse_in_capture(self.device, &format!("`{}`", self.name)),
@@ -163,13 +203,16 @@ impl<'a> Call<'a> {
 
     fn record(&self, call: Arc<Repeatable>) -> Result<()> {
         assert!(self.device.is_gpu(), "{} has none of NVIDIA's libraries", self.device);
+        let _detail = profile::describe(&|| self.detail());
         graph::record(self.device, &Work::Library(call), &self.uses(), Outputs::Computed);
         Ok(())
     }
 
-    fn issue(&self, call: Queuing<'_>) -> Result<()> {
+    fn issue(&self, pace: Pace, call: Queuing<'_>) -> Result<()> {
         let gpu = self.device.gpu().expect("only a GPU has NVIDIA's libraries");
-        stream::current_queue(self.device, gpu)?.submit_with(&self.uses(), Outputs::Computed, |stream| {
+        let queue = stream::current_queue(self.device, gpu)?;
+        queue.submit_with(&self.uses(), Outputs::Computed, |stream| {
+            let _span = profile::queued(queue, pace, &|| self.label());
             attempt(self.device, stream, call)
                 .map_err(|error| error.note("while", format!("running `{}`", self.name)))?;
             Ok(Watch::Nothing)
@@ -190,12 +233,17 @@ impl<'a> Call<'a> {
     fn record_host(&self, work: Box<dyn Fn() -> Result<()> + Send + Sync>) -> Result<()> {
         let witness = self.witness();
         let work = Work::Native(Arc::new(move || work().map(|()| witness())));
+        let _detail = profile::describe(&|| self.detail());
         graph::record(self.device, &work, &self.uses(), Outputs::Computed);
         Ok(())
     }
 
     fn perform(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let witness = self.witness();
+        let work = &mut || {
+            let _span = profile::span(&|| self.label());
+            work()
+        };
         self.device.run_between_replays(&self.uses(), Outputs::Computed, work).map(|()| witness())
     }
 }
@@ -204,6 +252,7 @@ fn ask(device: &Device, call: Queuing<'_>) -> Result<()> {
     device.check()?;
     let gpu = device.gpu().expect("only a GPU has NVIDIA's libraries");
     let stream = stream::current_queue(device, gpu)?.raw()?;
+    let _span = profile::planning(device);
     // A failure inside a library is often for want of memory too, and nothing is lost by asking again.
     attempt(device, stream, &mut |stream| match call(stream) {
         Err(error) if error.cause() == Some(Cause::Internal) && device.pool().release(0) > 0 => call(stream),

@@ -14,7 +14,7 @@ use std::sync::OnceLock;
 use warpline_cuda as cuda;
 use warpline_cuda::foreign::Cause;
 
-pub use self::call::Call;
+pub use self::call::{Call, CallOperand};
 pub use self::gpu::hold_off_captures;
 pub(crate) use self::gpu::{Gpu, WHOLE_CONTEXT};
 pub(crate) use self::open::warn;
@@ -24,6 +24,7 @@ use crate::compile::Kernels;
 use crate::lock::Lock;
 use crate::memory::{Buffer, Pool};
 use crate::options::Options;
+use crate::profile::Line;
 use crate::{Error, Result, Target, graph};
 
 /// Where arrays live and kernels run: the CPU, an NVIDIA GPU, or the [sanitizer](Self::sanitizer).
@@ -53,6 +54,12 @@ struct State {
 pub trait Attachment: Any + Send + Sync {
     /// Starts the pending operations that read these buffers, which are about to be overwritten.
     fn run_readers(&'static self, is_written: &dyn Fn(&Buffer) -> bool) -> Result<()>;
+
+    /// How many operations have been recorded so far.
+    fn operations(&'static self) -> u64;
+
+    /// The user's lines of the arrays that were recorded after so many operations, and have yet to be computed.
+    fn lazy_lines(&'static self, since: u64) -> Vec<Line>;
 }
 
 /// What decides the shape of a kernel that is to fill a device.

@@ -97,7 +97,10 @@ impl Device {
     fn new(name: String, options: Options, gpu: Option<Gpu>, heap: Option<Heap>) -> Self {
         let (pool, kernels) = (Pool::new(gpu.as_ref().map(|gpu| gpu.context.clone())), Kernels::default());
         let (replay, attachment) = Default::default();
-        Self(Box::leak(Box::new(State { name, options, gpu, heap, pool, kernels, replay, attachment })))
+        let device =
+            Self(Box::leak(Box::new(State { name, options, gpu, heap, pool, kernels, replay, attachment })));
+        crate::profile::note_device(&device);
+        device
     }
 
     /// Runs a kernel. That also starts the driver's compiler, and makes a stream with its mailbox and

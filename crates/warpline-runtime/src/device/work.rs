@@ -9,6 +9,7 @@ use super::call::Repeatable;
 use crate::compile::Compiled;
 use crate::launch::Geometry;
 use crate::memory::{Access, Buffer, Use};
+use crate::profile::{self, Label};
 #[cfg(feature = "ptx")]
 use crate::ptx::GpuKernel;
 use crate::stream::{self, Outcome, Outputs};
@@ -162,8 +163,11 @@ impl Device {
             return Ok(());
         }
         let Some(gpu) = self.gpu() else {
-            // SAFETY: the contract is the caller's.
-            return self.run_between_replays(uses, outputs, &mut || unsafe { work.perform(self) });
+            return self.run_between_replays(uses, outputs, &mut || {
+                let _span = profile::span(&|| Label::of_work(self, &work, uses));
+                // SAFETY: the contract is the caller's.
+                unsafe { work.perform(self) }
+            });
         };
         // SAFETY: the caller vouches for the work, and the queue stamps the blocks, which keeps them.
         unsafe { stream::current_queue(self, gpu)?.submit_work(&work, uses, outputs) }

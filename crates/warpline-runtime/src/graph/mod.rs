@@ -11,6 +11,7 @@ mod replay;
 
 use std::fmt;
 use std::hash::Hasher;
+use std::panic::Location;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -25,7 +26,7 @@ use self::replay::Executable;
 pub(crate) use self::replay::Replay;
 use crate::memory::{Access, Use};
 use crate::stream::{self, Outcome, Outputs, Watch};
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, profile};
 
 /// Recorded work, from [`Device::capture`], that is launched for a fraction of the cost of its parts.
 ///
@@ -84,15 +85,18 @@ impl Graph {
     ///
     /// It is ordered with other work on its arrays, and reports a panic, as the launch of a kernel does.
     /// Pending operations on the arrays that it writes are run first.
+    #[track_caller]
     pub fn launch(&self) -> Result<()> {
         let Recording { device, partners, .. } = &self.recording;
+        let _line = profile::is_watched().then_some(Location::caller()).map(profile::at_line);
+        let _range = profile::range("graph launch");
         refuse_in_capture(device, "launching a graph")?;
         partners.check()?;
         self.replay().map_err(|failure| abandon_launch(self, failure))
     }
 
     fn replay(&self) -> Result<()> {
-        let Recording { device, steps, blocks, partners, .. } = &self.recording;
+        let Recording { device, steps, labels, blocks, partners, .. } = &self.recording;
         if let Some(arrays) = device.attached() {
             let why = "a graph's launch first computes the pending arrays that read what it overwrites";
             arrays
@@ -108,17 +112,24 @@ impl Graph {
         };
         let Some((gpu, executable)) = device.gpu().zip(self.executable.as_ref()) else {
             let _alone = device.replay_lock().lock();
-            // SAFETY: each step was sound when it was recorded, and its memory has been kept. The host
-            // does not borrow a block that a graph holds, and works on one only under that lock.
-            let mut perform = || steps.iter().try_for_each(|step| unsafe { step.perform(device) });
+            let mut perform = || {
+                steps.iter().zip(labels).try_for_each(|(step, label)| {
+                    let _span = profile::span(&|| label.replayed());
+                    // SAFETY: each step was sound when it was recorded, and its memory has been kept. The host
+                    // does not borrow a block that a graph holds, and works on one only under that lock.
+                    unsafe { step.perform(device) }
+                })
+            };
             return device.run_on_cpu(&uses, Outputs::Mutated, &mut perform).inspect_err(|error| {
                 let outcome = Outcome::failed_for_good(error.clone());
                 made().for_each(|(lease, _)| lease.usage.lock().written(Some(outcome.clone())));
             });
         };
         let queue = stream::current_queue(device, gpu)?;
+        let profiled = profile::is_recording().then_some((queue, &labels[..]));
         // SAFETY: as above, and the queue stamps all the blocks.
-        let launch = || queue.submit_with(&uses, Outputs::Mutated, |raw| unsafe { executable.launch(raw) });
+        let launch =
+            || queue.submit_with(&uses, Outputs::Mutated, |raw| unsafe { executable.launch(raw, profiled) });
         if partners.is_empty() { launch() } else { partners.launch(gpu, &uses, &launch) }?;
         let made: SmallVec<[Use<'_>; 16]> = made().collect();
         if made.is_empty() {

@@ -14,6 +14,7 @@ use super::order::Touches;
 use super::partners::{Partner, Partners};
 use crate::device::Work;
 use crate::memory::{Access, Block, Buffer, Lease, Use};
+use crate::profile::{Label, Watcher};
 use crate::stream::Outputs;
 use crate::{Device, Error, ErrorKind, Result};
 
@@ -29,6 +30,8 @@ pub(super) struct Recording {
     id: CaptureId,
     pub device: Device,
     pub steps: Vec<Work<Vec<u64>>>,
+    /// For each step, what a profile calls it.
+    pub labels: Vec<Label>,
     /// For each step, the blocks that it uses.
     pub touches: Vec<Touches>,
     /// Each block that the steps use, with what they do to it in all.
@@ -85,6 +88,7 @@ impl Recording {
             id: CaptureId(NonZeroU64::MIN.saturating_add(COUNT.fetch_add(1, Ordering::Relaxed))),
             device: device.clone(),
             steps: Vec::new(),
+            labels: Vec::new(),
             blocks: Vec::new(),
             positions: FxHashMap::default(),
             touches: Vec::new(),
@@ -96,7 +100,7 @@ impl Recording {
         };
         let ending = || Error::new(ErrorKind::Capture, "a thread that is ending cannot capture a graph");
         edit(|recordings| recordings.push(empty)).ok_or_else(ending)?;
-        let mut recorded = None;
+        let (mut recorded, _watcher) = (None, Watcher::new());
         let finish = OnDrop(|| recorded = edit(Vec::pop).flatten());
         work()?;
         drop(finish);
@@ -175,6 +179,7 @@ impl Recording {
         blocks().filter(has_value).for_each(|block| block.0.address.hash(hasher));
         std::mem::discriminant(work).hash(hasher);
         self.touches.push(touches);
+        self.labels.push(Label::of_work(&self.device, work, uses));
         self.steps.push(work.to_owned());
     }
 

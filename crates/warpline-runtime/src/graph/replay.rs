@@ -3,6 +3,7 @@
 //! A graph's tickets are fixed, so it has mailboxes of its own, which the host reads only when every
 //! launch so far has finished. Those launches share one verdict: the records do not say which failed.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use warpline_cuda::{self as cuda, CaptureMode};
@@ -13,7 +14,8 @@ use super::partners::Partners;
 use crate::compile::Compiled;
 use crate::device::{Gpu, WHOLE_CONTEXT, Work};
 use crate::lock::Lock;
-use crate::stream::{Mailbox, Watch};
+use crate::profile::{self, Label, Pace};
+use crate::stream::{Mailbox, Queue, Watch};
 use crate::{Device, Error, Result};
 
 /// Drivers before this cannot capture a cooperative launch.
@@ -42,6 +44,8 @@ struct End {
     event: cuda::Event,
     /// Held while the event is moved or waited for, with the verdict of the launches up to it.
     verdict: Lock<Arc<Verdict>>,
+    /// Whether the last launch was queued step by step, so that the driver does not know it for the graph's.
+    was_stepwise: AtomicBool,
 }
 
 type Verdict = OnceLock<Option<Error>>;
@@ -98,7 +102,8 @@ impl Executable {
             prints |= kernel.prints();
         }
 
-        let end = Arc::new(End { event: cuda::Event::new(context)?, verdict: Lock::default() });
+        let (verdict, was_stepwise) = Default::default();
+        let end = Arc::new(End { event: cuda::Event::new(context)?, verdict, was_stepwise });
         let claims = mailboxes.iter().map(Mailbox::claims).collect();
         let mut executable =
             Self { steps: steps.clone(), channels, claims, native: None, watcher: None, end, stream };
@@ -171,23 +176,46 @@ impl Executable {
         (0..self.steps.len()).try_for_each(|position| unsafe { self.queue_step(stream, position) })
     }
 
+    unsafe fn queue_timed_steps(
+        &self,
+        stream: &cuda::Stream,
+        (queue, labels): (&'static Queue, &[Label]),
+    ) -> cuda::Result<()> {
+        for (position, label) in labels.iter().enumerate() {
+            if let Work::Library(call) = &self.steps[position] {
+                queue.device().with_room(|| (call.prepare)(stream))?;
+            }
+            let _span = profile::queued(queue, Pace::Queued, &|| label.replayed());
+            // SAFETY: the contract is that of `launch`.
+            unsafe { self.queue_step(stream, position)? };
+        }
+        Ok(())
+    }
+
+    /// For a profile, which gives the stream's queue and the steps' labels, the steps are queued and timed one by one.
+    ///
     /// # Safety
     ///
     /// The steps must be sound, and their memory must stay allocated until they have run.
-    pub unsafe fn launch(&self, stream: &cuda::Stream) -> Result<Watch> {
+    pub unsafe fn launch(
+        &self,
+        stream: &cuda::Stream,
+        profiled: Option<(&'static Queue, &[Label])>,
+    ) -> Result<Watch> {
         let verdict = self.end.verdict.lock();
         // SAFETY: the caller vouches for the steps, and the watch keeps the mailboxes.
         let queue = || unsafe {
-            match &self.native {
-                // The driver orders the launches of one graph.
-                Some(graph) => graph.launch(stream)?,
-                None => stream.wait_for(&self.end.event).and_then(|()| self.queue_steps(stream))?,
+            let native = self.native.as_ref().filter(|_| profiled.is_none());
+            // The driver orders the launches of one graph.
+            if self.end.was_stepwise.swap(native.is_none(), Ordering::Relaxed) || native.is_none() {
+                stream.wait_for(&self.end.event)?;
             }
-            if self.native.is_none() || self.watcher.is_some() {
-                self.end.event.record(stream)
-            } else {
-                Ok(())
+            match (native, profiled) {
+                (Some(graph), _) => graph.launch(stream)?,
+                (None, Some(profiled)) => self.queue_timed_steps(stream, profiled)?,
+                (None, None) => self.queue_steps(stream)?,
             }
+            if native.is_none() || self.watcher.is_some() { self.end.event.record(stream) } else { Ok(()) }
         };
         queue().map_err(Error::driver)?;
         let replay = |watcher| Replay { watcher, end: self.end.clone(), verdict: verdict.clone() };

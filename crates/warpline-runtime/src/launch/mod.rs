@@ -9,6 +9,7 @@ mod info;
 mod size;
 
 use std::fmt;
+use std::panic::Location;
 
 use smallvec::SmallVec;
 use warpline_lang::definition::Callee;
@@ -25,7 +26,7 @@ pub use self::size::{Extent, Grid, LaunchSize};
 use crate::compile::{Code, Instance, Optimized};
 use crate::memory::{Access, Use};
 use crate::stream::Outputs;
-use crate::{Device, Error, ErrorKind, Result};
+use crate::{Device, Error, ErrorKind, Result, profile};
 
 /// A kernel's name, body and settings.
 #[derive(Clone, Copy, Debug)]
@@ -141,11 +142,13 @@ impl<'a> Launch<'a> {
     /// A panic in the kernel is an error too. On the CPU it comes from this call. On a GPU this thread
     /// gets it from its next read on the same stream, or of anything computed from the kernel's
     /// outputs, or from its next [`Device::synchronize`].
+    #[track_caller]
     pub fn launch(mut self, size: impl LaunchSize) -> Result<()> {
-        self.run(size.into_request())
+        self.run(size.into_request(), Location::caller())
     }
 
-    fn run(&mut self, request: size::Request) -> Result<()> {
+    fn run(&mut self, request: size::Request, line: profile::Line) -> Result<()> {
+        let _line = profile::is_watched().then(|| profile::at_line(line));
         let mut bindings = Bindings::default();
         let (device, instance) = self.bind(request.rank(), &mut bindings)?;
         if request.is_empty() {
@@ -163,6 +166,7 @@ impl<'a> Launch<'a> {
         let uses: SmallVec<[Use<'_>; 8]> = reads.chain(writes).collect();
         let inputs = self.arguments.iter().map(|&(name, _)| name).zip(&instance.inputs);
         let arrays = if kernel.is_checked() { extents::of(inputs, &bindings.words) } else { Vec::new() };
+        let _detail = profile::describe(&|| kernel.detail(&instance.inputs, &bindings.words));
         // SAFETY: the words and buffers are those of the inputs that the kernel was compiled for, it checks
         // its indices, and each sink has unshared its buffer. An `unsafe` kernel's caller answers for the rest.
         unsafe { kernel.launch_named(geometry, &bindings.words, &arrays, &uses, self.outputs) }

@@ -7,7 +7,7 @@ use warpline_cuda as cuda;
 
 use super::block::{Access, Allocation, Block, Lease};
 use super::pool::shortage;
-use crate::{Attribute, Device, Error, ErrorKind, Result, graph, stream};
+use crate::{Attribute, Device, Error, ErrorKind, Result, graph, profile, stream};
 
 /// Bytes on a device, aligned to 256, that go back to the pool on drop; or [another library's](Self::foreign).
 ///
@@ -74,6 +74,7 @@ impl Buffer {
         if bytes > isize::MAX as usize {
             return Err(shortage(device, bytes));
         }
+        let _span = device.gpu().map(|_| profile::allocation(profile::Kind::DriverAllocation, device, bytes));
         let Some(allocation) = device.ask_gpu(None, |gpu| allocate(&gpu.context).map(Some))? else {
             // SAFETY: the contract is the caller's.
             return unsafe { Self::uninitialized(device, bytes) };

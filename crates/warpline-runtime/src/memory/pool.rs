@@ -14,6 +14,7 @@ use super::block::{Access, Allocation, Block, HostMemory};
 use super::classes::{self, ALIGNMENT};
 use super::sharing::Sharing;
 use crate::lock::Lock;
+use crate::profile::{Kind, allocation};
 use crate::stream::Queue;
 use crate::{Device, Error, ErrorKind, Result};
 
@@ -145,6 +146,7 @@ impl Pool {
         let reused = self.state.lock().reuse(class, queue, false);
         reused
             .or_else(|| self.reuse_returned(device, class, queue))
+            .inspect(|_| drop(allocation(Kind::PoolAllocation, device, bytes)))
             .map_or_else(|| self.grow(device, bytes, class), Ok)
     }
 
@@ -165,6 +167,7 @@ impl Pool {
         let rounded = classes::size(class);
         let mut state = self.state.lock();
         if let Some(block) = state.cut(rounded) {
+            drop(allocation(Kind::PoolAllocation, device, bytes));
             return Ok(block);
         }
         let bound = state
@@ -174,6 +177,7 @@ impl Pool {
             .saturating_add(HOST_SLACK_BYTES);
         let is_bloated = self.context.is_none() && state.reserved.saturating_add(rounded) > bound;
         drop(state);
+        let _span = allocation(Kind::DriverAllocation, device, bytes);
         if is_bloated {
             self.release(0);
         }

@@ -7,6 +7,7 @@ use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 
 use super::{Access, Buffer, Use};
 use crate::device::Work;
+use crate::profile::{self, Kind, Pace};
 use crate::stream::{self, Outputs};
 use crate::{Result, graph};
 
@@ -33,6 +34,7 @@ impl Buffer {
         graph::refuse_in_capture(device, "copying from the host")?;
         let Some(gpu) = device.gpu() else {
             return device.run_between_replays(&uses, Outputs::Mutated, &mut || {
+                let _span = profile::transfer(Kind::Upload, device, bytes);
                 // SAFETY: the range is in the buffer, which only its sole owner writes.
                 unsafe { from.copy_to(with_exposed_provenance_mut(to as usize), bytes) };
                 self.note_host_write(offset, bytes);
@@ -53,14 +55,18 @@ impl Buffer {
         graph::refuse_in_capture(device, "reading an array")?;
         let Some(gpu) = device.gpu() else {
             return device.run_between_replays(&uses, Outputs::Mutated, &mut || {
+                let _span = profile::transfer(Kind::Download, device, bytes);
                 // SAFETY: the range is in the buffer, which nobody writes while it is shared.
                 unsafe { to.copy_from(with_exposed_provenance(from as usize), bytes) };
                 Ok(())
             });
         };
         let queue = stream::current_queue(device, gpu)?;
-        // SAFETY: both ranges are valid, and `to` stays borrowed until the queue has drained.
-        let outcome = queue.submit_copy(&uses, |raw| unsafe { raw.copy_to_host(to, from, bytes) })?;
+        let outcome = queue.submit_copy(&uses, |raw| {
+            let _span = queue.transfer_span(Kind::Download, Pace::WithHost, bytes);
+            // SAFETY: both ranges are valid, and `to` stays borrowed until the queue has drained.
+            unsafe { raw.copy_to_host(to, from, bytes) }
+        })?;
         queue.drain()?;
         outcome.iter().try_for_each(|outcome| outcome.wait())?;
         gpu.queues.verdict(outcome.as_deref())
@@ -98,19 +104,25 @@ impl Buffer {
             ours.befriend(theirs);
         }
         let (device, gpu) = if to_pinned { (source.device(), theirs) } else { (self.device(), ours) };
+        let queue = stream::current_queue(device, gpu)?;
+        let span = |kind, bytes| queue.transfer_span(kind, Pace::Queued, bytes);
         // SAFETY: the ranges are in two buffers, both in `uses`, and the host waits before it touches one.
         let copy = |raw: &warpline_cuda::Stream| unsafe {
             if to_pinned {
+                let _span = span(Kind::Download, bytes);
                 raw.copy_to_host(with_exposed_provenance_mut(to as usize), from, bytes)
             } else if from_pinned {
+                let _span = span(Kind::Upload, bytes);
                 raw.copy_to_device(to, with_exposed_provenance(from as usize), bytes)
             } else if is_peer {
+                let _span = span(Kind::PeerCopy, bytes);
                 raw.copy_from_peer(to, &theirs.context, from, bytes)
             } else {
+                let _span = span(Kind::Copy, 2 * bytes);
                 raw.copy_on_device(to, from, bytes)
             }
         };
-        stream::current_queue(device, gpu)?.submit_copy(&uses, copy).map(drop)
+        queue.submit_copy(&uses, copy).map(drop)
     }
 
     /// Copies with the host's help, and through its own memory only if it can address neither end.

@@ -13,6 +13,7 @@ use super::signature::product;
 use super::{Module, Parameter, Signature};
 use crate::launch::Region;
 use crate::memory::Access;
+use crate::profile::{self, Detail};
 use crate::{Error, ErrorKind, Grid, Result};
 
 /// A kernel of a [`Module`], which it keeps loaded. Clones are cheap.
@@ -267,7 +268,9 @@ impl<'a> Launch<'a> {
     ///
     /// The kernel must touch only its module's variables and the arrays that it is given, within their
     /// bounds, and write only the arrays that are given as `&mut`. The sanitizer checks all of that.
+    #[track_caller]
     pub unsafe fn launch(mut self, size: Grid) -> Result<()> {
+        let _line = profile::at_caller();
         let (grid, block) = size.extents();
         self.kernel.check_arguments(&self.values)?;
         self.kernel.module.device().check()?;
@@ -276,6 +279,11 @@ impl<'a> Launch<'a> {
         }
         let config = self.kernel.check_size(grid, block, self.shared_bytes)?;
         let arrays = self.bind()?;
+        let _detail = profile::describe(&|| Detail {
+            name: Some(short_name(&self.kernel.signature().name)),
+            bytes: arrays.iter().map(|array| array.bytes as u64).sum(),
+            is_call: false,
+        });
         let parameters = self.values.iter().map(|value| value.bytes.as_slice());
         match &self.kernel.runnable {
             Runnable::Cpu(kernel) => {

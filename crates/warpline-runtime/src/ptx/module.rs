@@ -15,6 +15,7 @@ use super::gpu::GpuModule;
 use super::launch::{Kernel, Runnable};
 use super::{Global, Image, Part, Signature, names, short_name};
 use crate::memory::Buffer;
+use crate::profile::{self, Kind};
 use crate::{Device, Error, ErrorKind, Result, graph};
 
 /// PTX, a cubin or a fatbin that is loaded on a device.
@@ -47,11 +48,13 @@ impl Module {
     /// # Errors
     ///
     /// As for [`Image::read`]; if the PTX has an error; or if the code is for another GPU or a newer driver.
+    #[track_caller]
     pub fn load(path: impl AsRef<Path>, device: &Device) -> Result<Self> {
         Self::link(&[Image::read(path)?], device)
     }
 
     /// [`load`](Self::load) for text or bytes in memory, which errors call `name`.
+    #[track_caller]
     pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]>, device: &Device) -> Result<Self> {
         Self::link(&[Image::from_bytes(name, bytes)?], device)
     }
@@ -62,12 +65,16 @@ impl Module {
     ///
     /// As for [`load`](Self::load); if a symbol is defined twice or not at all; or if one of several is
     /// a cubin that is not relocatable.
+    #[track_caller]
     pub fn link(images: &[Image], device: &Device) -> Result<Self> {
         device.check()?;
         if images.is_empty() {
             return Err(Error::new(ErrorKind::InvalidArgument, "there is no image to link")
                 .note("help", "give at least one"));
         }
+        let _line = profile::at_caller();
+        let stage = if device.is_gpu() { Kind::DriverCompilation } else { Kind::Lowering };
+        let _span = profile::compilation(stage, images[0].name());
         let (backend, parts) = match device.gpu() {
             Some(gpu) => {
                 GpuModule::load(images, device, gpu).map(|(module, parts)| (Backend::Gpu(module), parts))?

@@ -20,6 +20,7 @@ use crate::graph::Replay;
 use crate::launch::Geometry;
 use crate::lock::Lock;
 use crate::memory::{Access, Use};
+use crate::profile::{self, Kind, Label, Pace, Timer};
 use crate::{Device, Error, Result};
 
 /// A small upload goes through a ring of pinned memory, so that it need not wait for the queue.
@@ -44,6 +45,7 @@ pub(crate) struct Queue {
     /// Whether other code has the stream's handle, so that no launch may be left to the helper thread.
     pub(super) is_exposed: AtomicBool,
     state: Lock<State>,
+    pub timer: Timer,
 }
 
 #[derive(Default)]
@@ -106,6 +108,7 @@ impl Stamp {
     /// Blocks until it has finished. This takes no lock.
     pub fn wait(self) -> Result<()> {
         if !self.is_finished() {
+            let _span = profile::span(&|| Label::new(Kind::Wait, "for a stream", Some(&self.queue.device)));
             let end = self.queue.end();
             self.queue.observed()?.synchronize().map_err(Error::driver)?;
             end.mark_finished();
@@ -164,7 +167,12 @@ impl Queue {
             borrowed: None,
             is_exposed: AtomicBool::new(false),
             state: Lock::default(),
+            timer: Timer::default(),
         })
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     pub fn gpu(&self) -> &'static Gpu {
@@ -247,7 +255,7 @@ impl Queue {
         let issue = |state: &mut State, stamp: Stamp| {
             let Some((kernel, &geometry)) = work.reporter() else {
                 // SAFETY: the caller vouches for the work, and its blocks are about to be stamped.
-                return unsafe { self.issue(work, None) }.map(|()| Watch::Nothing);
+                return unsafe { self.issue(work, uses, None) }.map(|()| Watch::Nothing);
             };
             let mailbox = match &mut state.mailbox {
                 Some(mailbox) => mailbox,
@@ -259,7 +267,7 @@ impl Queue {
             }
             let ticket = state.last_ticket + 1;
             // SAFETY: as above. The mailbox is never freed, and `lock_with_room` saw that the slot is free.
-            unsafe { self.issue(work, Some(mailbox.words(kernel, ticket, || self.feeder.stream())?))? };
+            unsafe { self.issue(work, uses, Some(mailbox.words(kernel, ticket, || self.feeder.stream())?))? };
             state.last_ticket = ticket;
             if kernel.prints() {
                 state.last_print = Some(stamp.count);
@@ -270,7 +278,13 @@ impl Queue {
     }
 
     /// Hands work to the driver, under the queue's lock. The contract is that of [`Work::queue`].
-    unsafe fn issue(&'static self, work: &Work<&[u64]>, mailbox: Option<[u64; 2]>) -> cuda::Result<()> {
+    unsafe fn issue(
+        &'static self,
+        work: &Work<&[u64]>,
+        uses: &[Use<'_>],
+        mailbox: Option<[u64; 2]>,
+    ) -> cuda::Result<()> {
+        let _span = profile::queued(self, Pace::Queued, &|| Label::of_work(&self.device, work, uses));
         if let Work::Launch { kernel, geometry, words } = work
             && let Some(function) = kernel.routine_function().filter(|_| self.device.options().launch_thread)
             && !self.is_exposed.load(Ordering::Relaxed)
@@ -296,6 +310,11 @@ impl Queue {
         })
     }
 
+    /// The span of a copy that is being submitted.
+    pub fn transfer_span(&'static self, kind: Kind, pace: Pace, bytes: usize) -> profile::Span {
+        profile::queued(self, pace, &|| Label::of_transfer(kind, &self.device, bytes))
+    }
+
     /// Queues what has a way of its own to report failures, as a graph does.
     pub fn submit_with(
         &'static self,
@@ -319,8 +338,11 @@ impl Queue {
         uses: &[Use<'_>],
     ) -> Result<()> {
         if bytes > LARGEST_STAGED {
-            // SAFETY: the caller vouches for both ranges, and the source outlives the wait.
-            self.submit_copy(uses, |raw| unsafe { raw.copy_to_device(to, from, bytes) })?;
+            self.submit_copy(uses, |raw| {
+                let _span = self.transfer_span(Kind::Upload, Pace::WithHost, bytes);
+                // SAFETY: the caller vouches for both ranges, and the source outlives the wait.
+                unsafe { raw.copy_to_device(to, from, bytes) }
+            })?;
             return self.end().wait();
         }
         let mut issue = |state: &mut State, stamp: Stamp| {
@@ -340,6 +362,7 @@ impl Queue {
             unsafe {
                 let staged = staging.memory.as_ptr().add(staging.used);
                 staged.copy_from_nonoverlapping(from, bytes);
+                let _span = self.transfer_span(Kind::Upload, Pace::Queued, bytes);
                 self.raw()?.copy_to_device(to, staged, bytes).map_err(Error::driver)?;
             }
             (staging.used, staging.last_copy) = ((staging.used + bytes).next_multiple_of(64), stamp.count);

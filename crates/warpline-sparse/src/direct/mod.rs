@@ -11,6 +11,7 @@ use warpline_array::extension::{Field, Precision, error};
 use warpline_array::{Array, Generator, s};
 use warpline_faer::sparse::{Failure, Lu, column_order};
 use warpline_lang::Complex;
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{Device, Error, ErrorKind, Result};
 
 use self::cusolver::Qr;
@@ -175,6 +176,7 @@ impl<T: Field> SparseMatrix<T> {
     /// Unless the matrix is square.
     #[track_caller]
     pub fn factorize(&self) -> Result<Factorization<T>> {
+        let _line = at_caller();
         expect_square("factorize", self.shape());
         let scaled = match T::PRECISION.is_complex() {
             true => Scaled::new(realified(&self.cast())?, T::PRECISION),
@@ -188,6 +190,7 @@ impl<T: Field> SparseMatrix<T> {
     #[track_caller]
     #[doc(alias = "spsolve")]
     pub fn solve(&self, b: &Array<T>) -> Result<Array<T>> {
+        let _line = at_caller();
         expect_square("solve", self.shape());
         Columns::new("solve", self.shape(), self.device(), b);
         self.factorize()?.solve(b)
@@ -206,6 +209,7 @@ impl<T: Field> Factorization<T> {
     /// If `b` has another shape or device.
     #[track_caller]
     pub fn solve(&self, b: &Array<T>) -> Result<Array<T>> {
+        let _line = at_caller();
         let columns = Columns::new("solve", [self.len; 2], self.scaled.scales[0].device(), b);
         let sides = columns.joined().t();
         let solutions = match T::PRECISION.is_complex() {

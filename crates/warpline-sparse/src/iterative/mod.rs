@@ -10,6 +10,7 @@ use warpline_array::derivative::without_rule;
 use warpline_array::extension::{Field, Precision, expect_one_device};
 use warpline_array::{Array, s};
 use warpline_runtime::backend::error;
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{ErrorKind, Result};
 
 pub use self::operator::{Jacobi, Operator};
@@ -159,6 +160,7 @@ impl<'a, T: Field> Iterative<'a, T> {
     #[track_caller]
     #[doc(alias = "conjugate_gradient")]
     pub fn cg(&self, b: &Array<T>) -> Result<Solution<T>, Unsolved<T>> {
+        let _line = at_caller();
         self.solve("cg", b, conjugate_gradients::cycle)
     }
 
@@ -166,6 +168,7 @@ impl<'a, T: Field> Iterative<'a, T> {
     /// on the right, so the residual that it minimises is the true one.
     #[track_caller]
     pub fn gmres(&self, b: &Array<T>) -> Result<Solution<T>, Unsolved<T>> {
+        let _line = at_caller();
         self.solve("gmres", b, gmres::cycle)
     }
 

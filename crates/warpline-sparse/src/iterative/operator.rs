@@ -3,6 +3,7 @@
 use warpline_array::Array;
 use warpline_array::extension::Field;
 use warpline_runtime::backend::error;
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{Device, ErrorKind, Result};
 
 use crate::SparseMatrix;
@@ -67,6 +68,7 @@ impl<T: Field> SparseMatrix<T> {
     /// Unless the matrix is square.
     #[track_caller]
     pub fn jacobi(&self) -> Result<Jacobi<T>> {
+        let _line = at_caller();
         expect_square("jacobi", self.shape());
         let diagonal = self.diagonal(0)?;
         if let Some((row, value)) = first_unusable(&diagonal)? {

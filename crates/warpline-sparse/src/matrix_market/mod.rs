@@ -9,6 +9,7 @@ use std::path::Path;
 use warpline_array::Array;
 use warpline_array::extension::{Field, Precision};
 use warpline_lang::Complex;
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{Device, Result};
 
 pub use self::header::{Header, Symmetry, Values};
@@ -97,6 +98,7 @@ pub fn write<T: Field>(path: impl AsRef<Path>, matrix: &SparseMatrix<T>) -> Resu
 /// Writes an `array` file with a [`Writer`]'s defaults.
 #[track_caller]
 pub fn write_dense<T: Field>(path: impl AsRef<Path>, array: &Array<T>) -> Result<()> {
+    let _line = at_caller();
     Writer::new().write_dense(path, array)
 }
 
@@ -155,6 +157,7 @@ impl Writer {
     /// Unless the array has one axis or two.
     #[track_caller]
     pub fn write_dense<T: Field>(&self, path: impl AsRef<Path>, array: &Array<T>) -> Result<()> {
+        let _line = at_caller();
         let shape = match *array.shape() {
             [rows] => [rows, 1],
             [rows, columns] => [rows, columns],

@@ -6,6 +6,7 @@ mod short_rows;
 use warpline_array::Array;
 use warpline_array::extension::{Call, Field, Memory, Place, Precision, expect_one_device, failed, lazy};
 use warpline_array::s;
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{ErrorKind, Result};
 
 use crate::cusparse;
@@ -174,6 +175,7 @@ impl<T: Field> SparseMatrix<T> {
     #[track_caller]
     #[doc(alias("dot", "spmv", "spmm"))]
     pub fn matmul(&self, dense: &Array<T>) -> Array<T> {
+        let _line = at_caller();
         let columns = Columns::new("matmul", self.shape(), self.device(), dense);
         let dense = columns.joined();
         let product = self.by_rows().and_then(|rows| rows.times_dense(&dense));
@@ -186,6 +188,7 @@ impl<T: Field> SparseMatrix<T> {
     #[must_use]
     #[track_caller]
     pub fn rmatmul(&self, dense: &Array<T>) -> Array<T> {
+        let _line = at_caller();
         expect_one_device("rmatmul", self.device(), dense.device());
         let (own, shape) = (self.shape(), dense.shape());
         assert!(
@@ -206,6 +209,7 @@ impl<T: Field> SparseMatrix<T> {
     #[track_caller]
     #[doc(alias = "spgemm")]
     pub fn matmul_sparse(&self, other: &Self) -> Result<Self> {
+        let _line = at_caller();
         expect_one_device("matmul_sparse", self.device(), other.device());
         let (own, others) = (self.shape(), other.shape());
         assert!(own[1] == others[0], "`matmul_sparse` cannot multiply the shapes {own:?} and {others:?}");

@@ -5,6 +5,7 @@ use std::fmt;
 
 use warpline_array::extension::{Call, Field, Memory, Precision, error};
 use warpline_array::{Array, Triangle};
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{Device, ErrorKind, Result};
 
 use super::{Schedule, Triangular, counter, crew, rows, threads_ahead, wavefront};
@@ -80,6 +81,7 @@ impl<T: Field> SparseMatrix<T> {
     #[track_caller]
     #[doc(alias("ilu", "ilu0", "spilu"))]
     pub fn incomplete_lu(&self) -> Result<IncompleteFactors<T>> {
+        let _line = at_caller();
         expect_square("incomplete_lu", self.shape());
         let factors = self.incomplete("incomplete_lu")?;
         if let Some((row, pivot)) = first_unusable(&factors.diagonal(0)?)? {
@@ -106,6 +108,7 @@ impl<T: Field> SparseMatrix<T> {
     #[track_caller]
     #[doc(alias("ichol", "ic0"))]
     pub fn incomplete_cholesky(&self) -> Result<IncompleteFactors<T>> {
+        let _line = at_caller();
         expect_square("incomplete_cholesky", self.shape());
         let factors = (self.tril(0)? + self.tril(-1)?.adjoint())?.incomplete("incomplete_cholesky")?;
         let pivots = factors.diagonal(0)?.cast::<f64>().eval()?;

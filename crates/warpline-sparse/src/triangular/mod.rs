@@ -8,6 +8,7 @@ use std::fmt;
 
 use warpline_array::extension::{AnyArray, Field, Memory, error, failed, lazy};
 use warpline_array::{Array, Triangle};
+use warpline_runtime::profile::at_caller;
 use warpline_runtime::{Device, ErrorKind, Grid, Result};
 
 pub use self::incomplete::IncompleteFactors;
@@ -116,6 +117,7 @@ impl<T: Field> SparseMatrix<T> {
     /// Unless the matrix is square.
     #[track_caller]
     pub fn triangular(&self, triangle: Triangle) -> Result<Triangular<T>> {
+        let _line = at_caller();
         expect_square("triangular", self.shape());
         let is_upper = matches!(triangle, Triangle::Upper | Triangle::UnitUpper);
         let is_unit = matches!(triangle, Triangle::UnitLower | Triangle::UnitUpper);
@@ -138,6 +140,7 @@ impl<T: Field> SparseMatrix<T> {
     #[track_caller]
     #[doc(alias = "spsolve_triangular")]
     pub fn solve_triangular(&self, b: &Array<T>, triangle: Triangle) -> Result<Array<T>> {
+        let _line = at_caller();
         expect_square("solve_triangular", self.shape());
         Columns::new("solve_triangular", self.shape(), self.device(), b);
         self.triangular(triangle)?.solve(b).eval()

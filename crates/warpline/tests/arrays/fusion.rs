@@ -13,9 +13,9 @@ fn kernels<T: Element>(array: &Array<T>) -> Vec<String> {
 fn element_wise_work_and_views_fuse_into_a_sum() {
     let (x, row) = (counting(12, &device()), vector(&[1u32, 2, 3]));
     let expression = (x.reshape([4, 3]) * &row).reshape([2, 6]).map(device_fn!(|value: u32| value + 1));
-    assert_eq!(kernels(&expression), ["array_map"]);
-    assert_eq!(kernels(&expression.sum()), ["array_reduce"]);
-    assert_eq!(kernels(&(&x - expression.sum())), ["array_rows"]);
+    assert_eq!(kernels(&expression), ["array_map_mul_map"]);
+    assert_eq!(kernels(&expression.sum()), ["array_reduce_mul_map_sum"]);
+    assert_eq!(kernels(&(&x - expression.sum())), ["array_rows_mul_map_sum_sub"]);
     assert_eq!(kernels(&x.reshape([3, 4])), [""; 0]);
     assert_eq!(kernels(&expression.eval().unwrap()), [""; 0]);
 }
@@ -104,7 +104,7 @@ fn a_broadcast_that_is_read_again_is_computed_again() {
     let differences = x.reshape([100, 1]) - &x;
     let squares = &differences * &differences;
     for _ in 0..5 {
-        assert_eq!(kernels(&squares.sum()), ["array_reduce"]);
+        assert_eq!(kernels(&squares.sum()), ["array_reduce_sub_mul_sum"]);
         assert_eq!((differences.sum().item().unwrap(), squares.sum().item().unwrap()), (0, 16_665_000));
     }
 }

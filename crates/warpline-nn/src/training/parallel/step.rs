@@ -11,6 +11,7 @@ use warpline_lang::Float;
 use warpline_macros::device_fn;
 use warpline_runtime::Result;
 use warpline_runtime::backend::is_capturing;
+use warpline_runtime::profile::{at_caller, range};
 
 use super::buckets::{Buckets, DEFAULT_BUCKET_BYTES, Weight, expect_weight, zeros_like};
 use super::modules::trainable;
@@ -82,6 +83,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     where
         F: Fn(&M, &B, &Pass) -> Array<T>,
     {
+        let _line = at_caller();
         expect_weight("step_weighted", weight);
         if self.team.is_some() { self.step_together(Ok(batch), weight) } else { self.step(batch) }
     }
@@ -94,6 +96,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     where
         F: Fn(&M, &B, &Pass) -> Array<T>,
     {
+        let _range = range("training step");
         let team = self.team.clone().expect("it is data-parallel");
         let _watch = team.watch();
         team.group.check()?;

@@ -6,18 +6,20 @@ mod round_trip;
 mod run;
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use warpline_cpu::MAX_LOCAL_BYTES;
 use warpline_cuda as cuda;
 use warpline_ir::{self as ir, WARP_SIZE};
+use warpline_lang::program::Input;
 use warpline_ptx::{self as ptx, FailureSite};
 
 use self::host::Host;
 use super::{Author, Optimized, driver, dump};
 use crate::device::Gpu;
 use crate::lock::Lock;
+use crate::profile::{Detail, traffic};
 use crate::{Device, Error, Result, Target};
 
 /// A kernel that is ready to run on one device.
@@ -28,6 +30,8 @@ pub struct Compiled {
     /// Resident blocks on a multiprocessor, by block size and dynamic shared memory.
     occupancy: Lock<Vec<((u32, u32), u32)>>,
     backend: Backend,
+    /// See [`traffic::passes`]. Only a profile needs them.
+    passes: OnceLock<Box<[u8]>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -105,7 +109,8 @@ impl Compiled {
         let declared = code.function().kernel.and_then(|bounds| bounds.max_threads).unwrap_or(u32::MAX);
         resources.max_threads =
             resources.max_threads.min(declared).min(device.capacity().threads_per_block).max(1);
-        Ok(Arc::new(Self { device: device.clone(), code, resources, occupancy: Lock::default(), backend }))
+        let (occupancy, passes) = Default::default();
+        Ok(Arc::new(Self { device: device.clone(), code, resources, occupancy, backend, passes }))
     }
 
     /// The device that it runs on.
@@ -126,6 +131,13 @@ impl Compiled {
 
     pub(crate) fn code(&self) -> &Optimized {
         &self.code
+    }
+
+    /// What a profile is to say of a launch with these inputs and words.
+    #[cold]
+    pub(crate) fn detail(&self, inputs: &[Input], words: &[u64]) -> Detail {
+        let passes = self.passes.get_or_init(|| traffic::passes(self.code.function()));
+        Detail { bytes: traffic::of_launch(inputs, words, passes), ..Detail::default() }
     }
 
     #[inline]

@@ -20,7 +20,7 @@ use crate::compile::{Compiled, Instance};
 use crate::memory::{Access, Use};
 use crate::panic::place;
 use crate::stream::Outputs;
-use crate::{Error, ErrorKind, Result, graph};
+use crate::{Error, ErrorKind, Result, graph, profile};
 
 /// A launch that a thread has asked for.
 struct Child {
@@ -63,6 +63,10 @@ pub(crate) unsafe fn launch_family(
         let words = &child.words();
         let inputs = child.arguments().map(|argument| (argument.name, argument.input));
         let arrays = &if kernel.is_checked() { extents::of(inputs, words) } else { Vec::new() };
+        let _detail = profile::describe(&|| {
+            kernel
+                .detail(&child.arguments().map(|argument| argument.input.clone()).collect::<Vec<_>>(), words)
+        });
         // SAFETY: the words are those of the inputs that it was compiled for, and its arrays lie within
         // `uses`, as `prepare` checked. The parent's code answers for an `unsafe` kernel.
         unsafe {
