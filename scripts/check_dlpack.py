@@ -294,8 +294,6 @@ def warpline_waits_for_the_producer(peer: Gpu) -> None:
 def the_consumer_waits_for_warpline(peer: Gpu) -> None:
     for is_default in True, False:
         x, sevens = warm(peer)
-        with peer.stream():
-            Array(sevens).__dlpack__()
         shared = Array(x).relax(Array(sevens), SLOW)
         if is_default:
             same(peer.host(peer.module.from_dlpack(shared) * 1), np.full((64, 64), 7))
@@ -307,18 +305,15 @@ def the_consumer_waits_for_warpline(peer: Gpu) -> None:
 
 
 def kernels_run_on_the_peers_stream(peer: Gpu) -> None:
-    for is_default in True, False:
-        x, sevens = warm(peer)
-        with peer.stream() as stream:
-            if not is_default:
-                peer.stall()
-                x += sevens
-                Array(x, stream).relax(Array(x * 1, stream), SLOW).relax(Array(sevens * 3, stream))
-                assert not peer.is_idle(), "the host waited"
-                same(peer.host(x * 1), np.full((64, 64), 14))
-        if is_default:
-            Array(x, 0).relax(Array(sevens, 0), SLOW)
-            same(peer.host(x * 1), np.full((64, 64), 7))
+    x, sevens = warm(peer)
+    with peer.stream() as stream:
+        peer.stall()
+        x += sevens
+        Array(x, stream).relax(Array(x * 1, stream), SLOW).relax(Array(sevens * 3, stream))
+        assert not peer.is_idle(), "the host waited"
+        same(peer.host(x * 1), np.full((64, 64), 14))
+    Array(x, 0).relax(Array(sevens, 0), SLOW)
+    same(peer.host(x * 1), np.full((64, 64), 7))
 
 
 def an_input_is_kept_until_its_kernel_has_run(peer: Gpu) -> None:
@@ -343,6 +338,8 @@ def an_output_is_not_reused_while_the_consumer_reads_it(peer: Gpu) -> None:
         peer.stall()
         x += y
         del y
+        zeros.take(rows).__dlpack__()
+        assert not peer.is_idle(), "the host waited"
         others = [zeros.take(rows) for _ in range(300)]
         same(peer.host(x), np.full((64, 64), 7))
     example.synchronize()

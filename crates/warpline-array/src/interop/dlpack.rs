@@ -79,6 +79,15 @@ fn malformed(why: &str) -> Error {
     error(ErrorKind::InvalidArgument, "a DLPack tensor is malformed", &[("why", why), ("help", help)])
 }
 
+/// A stride as its producer meant it. CuPy divides a negative count of bytes by the element's size as if it were
+/// unsigned, which C's arithmetic on pointers undoes.
+fn signed(stride: i64, data_type: DataType) -> Option<isize> {
+    let size = i64::from(data_type.bits / 8);
+    let bytes = u64::try_from(stride).ok().and_then(|stride| stride.checked_mul(size as u64));
+    let backwards = bytes.map(|bytes| bytes as i64).filter(|&bytes| bytes < 0 && bytes % size == 0);
+    backwards.map_or(stride, |bytes| bytes / size).try_into().ok()
+}
+
 fn data_type_of(element: ElementType, name: &str) -> Result<DataType> {
     DataType::of_ty(&element.handle.ty()).ok_or_else(|| {
         let help = "`cast` the array, or share its memory with `raw::lend`";
@@ -143,7 +152,7 @@ impl Tensor {
         let shape = shape.ok_or_else(|| malformed(&format!("it has the shape {lengths:?}")))?;
         let strides: Option<Strides> = match raw.strides.is_null() {
             true => Some(Layout::contiguous(&shape).strides),
-            false => read(raw.strides).into_iter().map(|stride| stride.try_into().ok()).collect(),
+            false => read(raw.strides).into_iter().map(|stride| signed(stride, raw.dtype)).collect(),
         };
         let address = match raw.data.expose_provenance() as u64 {
             0 => Some(0),
@@ -169,7 +178,7 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// If DLPack lacks the type, and as for [`lend`](super::lend).
+    /// If DLPack lacks the type, and as for [`lend`](super::lend()).
     pub fn export<'a, T: Scalar>(array: impl Lend<'a, T>, stream: &Stream) -> Result<Self> {
         let data_type = data_type_of(ElementType::of::<T>(), std::any::type_name::<T>())?;
         Self::of_array(array.open()?, data_type, stream)

@@ -112,6 +112,17 @@ fn a_malformed_tensor_is_deleted_and_a_refused_one_is_kept() {
 }
 
 #[test]
+fn a_negative_stride_may_have_been_divided_as_unsigned() {
+    let outside = Outside::new(&[1u32, 2, 3], &device());
+    for mut stride in [-2, (-8_i64 as u64 / 4) as i64] {
+        let tensor = produce(&outside, &[2], &Releases::default(), |it| {
+            (it.dl_tensor.byte_offset, it.dl_tensor.strides) = (8, &raw mut stride);
+        });
+        assert_eq!(tensor.unwrap().into_array::<u32>().unwrap().to_vec().unwrap(), [3, 1]);
+    }
+}
+
+#[test]
 fn any_byte_is_a_bool() {
     let bytes: Vec<u8> = (0..=255).chain([0; 64]).collect();
     let outside = Outside::new(&bytes, &device());

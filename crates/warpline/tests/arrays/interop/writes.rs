@@ -43,7 +43,7 @@ fn matrices_with_any_strides_are_read_and_written_in_place() {
         x.assign(x.reverse([0, 1]));
         x.assign_slice(s![-1, ..;-2], 5);
         for (at, &place) in places.iter().enumerate() {
-            let is_assigned = at / columns == rows - 1 && (columns - 1 - at % columns) % 2 == 0;
+            let is_assigned = at / columns == rows - 1 && (columns - 1 - at % columns).is_multiple_of(2);
             expected[place] = if is_assigned { 5 } else { 2 * old[old.len() - 1 - at] + 3 };
         }
         assert_eq!(outside.contents(), expected, "{offset} {shape:?} {strides:?}");
