@@ -15,10 +15,10 @@ use warpline_runtime::backend::error;
 use warpline_runtime::{ErrorKind, Result};
 
 use super::link::Link;
-use crate::health::{Patience, at_exit, lock};
+use crate::health::{Patience, lock};
 
 const BETWEEN_COUNTS: Duration = Duration::from_millis(250);
-/// How long the process waits at exit once one of its groups is broken.
+/// How long the process waits at exit if it has failed, or one of its groups is broken.
 const AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -150,7 +150,7 @@ fn serve() {
         all
     };
     OWNER.store(std::process::id(), Ordering::Relaxed);
-    at_exit(leave);
+    leave_at_exit();
     advance(Stage::Running);
     if wait_until_all_exit(all).is_ok() {
         let _alone = lock(&CALLING);
@@ -186,14 +186,37 @@ fn wait_until_all_exit(all: ffi::MPI_Comm) -> Result<()> {
     }
 }
 
-extern "C" fn leave() {
+/// Only glibc tells a handler the exit status.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn leave_at_exit() {
+    use std::ffi::c_void;
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    extern "C" fn handler(status: c_int, _: *mut c_void) {
+        leave(status != 0);
+    }
+    // SAFETY: this is glibc's signature.
+    unsafe { on_exit(handler, std::ptr::null_mut()) };
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+fn leave_at_exit() {
+    extern "C" fn handler() {
+        leave(false);
+    }
+    crate::health::at_exit(handler);
+}
+
+/// A process that has failed does not wait for ranks that work on, since its launcher is to end them.
+fn leave(has_failed: bool) {
     if OWNER.load(Ordering::Relaxed) != std::process::id() {
         return;
     }
     let links = lock(&SESSION).links.clone();
     links.iter().for_each(|link| link.take_leave());
     advance(Stage::Exiting);
-    let is_broken = links.iter().any(|link| link.health.failure().is_some());
+    let is_broken = has_failed || links.iter().any(|link| link.health.failure().is_some());
     let longest = links.iter().map(|link| link.health.timeout).fold(AFTER_FAILURE, Duration::max);
     let limit = if is_broken { AFTER_FAILURE } else { longest };
     let (mut patience, mut counts) = (Patience::new(limit), 0);

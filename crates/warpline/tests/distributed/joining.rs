@@ -79,6 +79,22 @@ mod over_mpi {
     }
 
     #[test]
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    fn a_rank_that_fails_ends_the_job_while_others_work_on() {
+        let work = || {
+            if Group::join()?.rank() == 1 {
+                std::process::exit(3);
+            }
+            std::thread::sleep(std::time::Duration::from_secs(60));
+            println!("the work is done");
+            Ok(())
+        };
+        let run =
+            Ranks::new(2).run("joining::over_mpi::a_rank_that_fails_ends_the_job_while_others_work_on", work);
+        assert!(run.output(0).contains("running 1 test") && !run.output(0).contains("the work is done"));
+    }
+
+    #[test]
     fn exiting_does_not_wait_for_a_rank_that_died_after_the_last_collective() {
         let work = || if Group::join()?.rank() == 1 { crate::ranks::die() } else { Ok(()) };
         let test = "joining::over_mpi::exiting_does_not_wait_for_a_rank_that_died_after_the_last_collective";
