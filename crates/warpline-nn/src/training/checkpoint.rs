@@ -45,7 +45,8 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         #[cfg(feature = "distributed")]
         if let Some(team) = &self.team {
-            return team.on_first("Trainer::save", &mut || self.write(path.as_ref()));
+            return team
+                .on_first("Trainer::save, which all ranks must call", &mut || self.write(path.as_ref()));
         }
         self.write(path.as_ref())
     }
@@ -73,7 +74,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<()> {
         #[cfg(feature = "distributed")]
         if let Some(team) = self.team.clone() {
-            team.on_first("Trainer::load", &mut || self.read(path.as_ref()))?;
+            team.on_first("Trainer::load, which all ranks must call", &mut || self.read(path.as_ref()))?;
             self.follow_first(&team, "Trainer::load")?;
             // That is how `fit` learns that its place has changed.
             self.is_edited = true;

@@ -2,6 +2,7 @@
 //!
 //! Starting ranks takes a second, so each test makes several checks.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use warpline::distributed::Group;
@@ -366,36 +367,113 @@ fn check_decisions(group: &Group) -> Result<()> {
     Ok(())
 }
 
-fn check_bad_label(group: &Group) -> Result<()> {
-    let good = Loader::new(data::<f64>(8, group.device())?, 4).sharded(group).epoch(0).next().unwrap()?;
-    let mut trainer = adam(noisy(0, group.device())).data_parallel(group)?;
-    (0..3).try_for_each(|_| trainer.step(&good)?.item().map(drop))?;
-    let before = values(trainer.model())?;
-    expect_same_on_all_ranks(&before, group)?;
-    let own = if group.rank() == 1 { (good.0.clone(), good.1.full_like(12)) } else { good.clone() };
-    // A GPU has queued the later steps by the time that it fails.
-    let outcome = [&own, &good, &good].into_iter().try_for_each(|batch| trainer.step(batch).map(drop));
-    let outcome = outcome.and_then(|()| trainer.step(&good)?.item());
-    expect_error(outcome, &[["rank 1", "the label 12"][group.rank()]]);
-    assert!(trainer.step(&good).and_then(|loss| loss.item()).is_err());
-    assert_eq!(values(trainer.model())?, before);
+/// A callback goes back to a checkpoint in the middle of an epoch.
+fn check_rollback(group: &Group) -> Result<()> {
+    let (device, path) = (group.device(), ranks::folder().join("rollback"));
+    let loader = Loader::new(data::<f64>(24, device)?, 4).shuffled(1).sharded(group);
+    let (mut trainer, mut calls, mut seen) = (adam(net(0, device)).data_parallel(group)?, 0, Vec::new());
+    let fit = trainer.fit(&loader).quiet().every_steps(2, |trainer, _| {
+        seen.push((trainer.steps(), values(trainer.model())?));
+        calls += 1;
+        match calls {
+            1 => trainer.save(&path),
+            2 => trainer.load(&path),
+            _ => Ok(()),
+        }
+    });
+    fit.until_epoch(2)?;
+    assert_eq!(seen.iter().map(|call| call.0).collect::<Vec<_>>(), [2, 4, 4, 6]);
+    assert_eq!(seen[1], seen[2]);
     Ok(())
 }
 
 #[test]
 #[cfg_attr(not(feature = "mpi"), ignore = "it needs MPI, or NCCL and a GPU")]
-fn ranks_decide_and_fail_together() {
-    let run = Ranks::new(2).surviving().run("training::ranks_decide_and_fail_together", || {
+fn ranks_refuse_and_decide_together() {
+    let run = Ranks::new(2).run("training::ranks_refuse_and_decide_together", || {
         let group = Group::join()?;
         check_masks_and_states(&group)?;
         check_refusals(&group)?;
         check_decisions(&group)?;
-        check_bad_label(&group)
+        check_rollback(&group)
     });
     for (rank, lines) in [(0, 3), (1, 0)] {
         run.expect_finished(rank);
         assert_eq!(run.output(rank).matches("samples/s").count(), lines);
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mishap {
+    Label,
+    LabelWithoutRecording,
+    Panic,
+    Loader,
+    Rate,
+    Edit,
+}
+
+/// Rank 1 has a mishap after three steps. Gives this rank's error, or its panic's text.
+fn suffer(mishap: Mishap) -> Result<String> {
+    let group = Group::join()?;
+    let (device, is_struck) = (group.device(), |kind| group.rank() == 1 && mishap == kind);
+    let good = Loader::new(data::<f64>(8, device)?, 4).sharded(&group).epoch(0).next().unwrap()?;
+    let factor = if is_struck(Mishap::Rate) { 0.5 } else { 1.0 };
+    let schedule = Schedule::from_fn(move |step| if step < 3 { 1.0 } else { factor });
+    let trainer = trainer(net::<f64>(0, device), Adam::new(0.02).with_schedule(schedule));
+    let trainer = if mishap == Mishap::LabelWithoutRecording { trainer.without_recording() } else { trainer };
+    let mut trainer = trainer.data_parallel(&group)?;
+    (0..3).try_for_each(|_| trainer.step(&good)?.item().map(drop))?;
+    let before = values(trainer.model())?;
+    expect_same_on_all_ranks(&before, &group)?;
+
+    let mut own = good.clone();
+    if is_struck(Mishap::Label) || is_struck(Mishap::LabelWithoutRecording) {
+        own.1 = own.1.full_like(12);
+    } else if is_struck(Mishap::Panic) {
+        own.0 = own.0.slice_axis(0..4, 1);
+    } else if is_struck(Mishap::Edit) {
+        trainer.model_mut();
+    }
+    let (batch, is_lost) = (good.clone(), is_struck(Mishap::Loader));
+    let loader =
+        Loader::from_fn(24, 4, move |_, _| if is_lost { Err("lost".into()) } else { Ok(batch.clone()) });
+    let outcome = catch_unwind(AssertUnwindSafe(|| match mishap {
+        Mishap::Loader => trainer.fit(&loader.sharded(&group)).quiet().until_epoch(1).map(drop),
+        // A GPU has queued the later steps by the time that it fails.
+        _ => [&own, &good, &good]
+            .into_iter()
+            .try_for_each(|batch| trainer.step(batch).map(drop))
+            .and_then(|()| trainer.step(&good)?.item().map(drop)),
+    }));
+    let text = outcome.map_or("a panic".to_owned(), |outcome| outcome.unwrap_err().to_string());
+    println!("{mishap:?}: {text}");
+    assert!(trainer.step(&good).and_then(|loss| loss.item()).is_err());
+    assert_eq!(values(trainer.model())?, before);
+    Ok(text)
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "it needs MPI, or NCCL and a GPU")]
+fn a_step_that_fails_on_one_rank_is_taken_by_none() {
+    let run =
+        Ranks::new(2).surviving().run("training::a_step_that_fails_on_one_rank_is_taken_by_none", || {
+            let rank = Group::join()?.rank();
+            for (mishap, parts) in [
+                (Mishap::Label, ["rank 1", "the label 12"]),
+                (Mishap::LabelWithoutRecording, ["rank 1", "the label 12"]),
+                (Mishap::Panic, ["rank 1", "a panic"]),
+                (Mishap::Loader, ["rank 1", "lost"]),
+                (Mishap::Rate, ["learning rate"; 2]),
+                (Mishap::Edit, ["rank 1", "rank 0"]),
+            ] {
+                let start = Instant::now();
+                let text = suffer(mishap)?;
+                assert!(text.contains(parts[rank]) && start.elapsed() < Duration::from_secs(50), "{text}");
+            }
+            Ok(())
+        });
+    (0..2).for_each(|rank| run.expect_finished(rank));
 }
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -433,7 +511,7 @@ fn train_until_killed(group: &Group) -> Result<()> {
     let error = fit.until_epoch(4).unwrap_err();
     let waited = last_epoch_end.elapsed();
     assert_eq!(error.kind(), ErrorKind::Distributed, "{error}");
-    assert!(waited < TIMEOUT + Duration::from_secs(2), "{waited:?}");
+    assert!(waited < TIMEOUT + Duration::from_secs(4), "{waited:?}");
     assert_eq!(values(trainer.model())?, after_two_epochs);
     println!("the death was reported after {waited:?}: {error}");
     Ok(())

@@ -104,7 +104,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
         let batch = batch.inspect_err(|error| team.group.abandon(error))?;
         let batch = Some(batch).filter(|_| weight > 0.0);
         if self.is_edited || !self.exchange.is_compared {
-            self.follow_first(&team, "the first step after a change to the trainer")?;
+            self.follow_first(&team, "a step after an edit of the trainer, which all ranks must make")?;
         }
         self.replay(&team, batch, weight).inspect_err(|error| team.group.abandon(error))
     }
