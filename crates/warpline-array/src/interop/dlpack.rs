@@ -139,8 +139,8 @@ impl Tensor {
     unsafe fn read(raw: DLTensor, is_read_only: bool, owner: Box<dyn Send>) -> Result<Self> {
         let rank = usize::try_from(raw.ndim).ok().filter(|&rank| rank <= MOST_AXES);
         let rank = rank.ok_or_else(|| malformed(&format!("it has {} axes", raw.ndim)))?;
-        // SAFETY: the contract is the caller's.
         let read = |start: *mut i64| {
+            // SAFETY: the contract is the caller's.
             (0..rank).map(|axis| unsafe { start.add(axis).read_unaligned() }).collect::<Vec<_>>()
         };
         if raw.shape.is_null() && rank > 0 {
