@@ -100,9 +100,11 @@ impl Plan {
 
     /// This rank's part of one step's places. The first ranks take one more of those that do not divide.
     pub fn share(&self, places: &Range<usize>) -> Range<usize> {
-        let (rank, ranks) = self.seat();
-        let (each, spare) = (places.len() / ranks, places.len() % ranks);
-        let start = |rank: usize| places.start + rank * each + rank.min(spare);
+        let ((rank, ranks), len) = (self.seat(), places.len());
+        // A batch norm cannot train on one sample, so fewer ranks take two or three each, if the batch size allows that.
+        let takers = (len / 2).max(len.div_ceil(self.batch_size)).clamp(1, ranks);
+        let (each, spare) = (len / takers, len % takers);
+        let start = |rank: usize| places.start + rank.min(takers) * each + rank.min(spare);
         start(rank)..start(rank + 1)
     }
 

@@ -13,9 +13,9 @@ impl<B: Samples> Loader<B> {
     /// is not sharded and has the size times the number of ranks. That is also the batch which
     /// [`drop_last`](Self::drop_last) looks at.
     ///
-    /// All ranks have the same number of batches. A short last one is divided as evenly as can be, and no sample is repeated
-    /// or left out, so a rank may get arrays with no rows. The function of [`from_fn`](Self::from_fn) is then asked for one
-    /// sample, for the sake of the shapes.
+    /// All ranks have the same number of batches, and no sample is repeated or left out. A short last batch is divided evenly
+    /// among as many ranks as can have two samples, which a batch norm needs, and the rest get arrays with no rows. The
+    /// function of [`from_fn`](Self::from_fn) is then asked for one sample, for the sake of the shapes.
     #[doc(alias = "DistributedSampler")]
     pub fn sharded(mut self, group: &Group) -> Self {
         self.plan.group = Some(group.clone()).filter(|group| group.size() > 1);

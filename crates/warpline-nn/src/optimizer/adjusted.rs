@@ -86,6 +86,17 @@ impl<O: Optimizer> Optimizer for Adjusted<O> {
         self.inner.moments()
     }
 
+    fn __settings(&self, parameters: &[String]) -> Vec<String> {
+        let mut settings = self.inner.__settings(parameters);
+        settings.push(format!("{:?}", self.adjustment));
+        if let Adjustment::Exemption(is_exempt) = &self.adjustment {
+            settings.extend(
+                parameters.iter().filter(|name| is_exempt(name)).map(|name| format!("no decay of {name}")),
+            );
+        }
+        settings
+    }
+
     fn factors<T: Real>(&self, count: &Array<u64>, rate: &Array<T>) -> Vec<Array<T>> {
         self.inner.factors(count, rate)
     }

@@ -93,6 +93,12 @@ pub trait Optimizer: Clone {
     /// Replaces one parameter and its moments.
     fn update<T: Real>(&self, update: &mut Update<'_, T>);
 
+    /// Its settings in words, for a model with these parameters, so that ranks can compare them.
+    #[doc(hidden)]
+    fn __settings(&self, _parameters: &[String]) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The same, with its learning rate multiplied by a schedule's factor.
     fn with_schedule(self, schedule: Schedule) -> Adjusted<Self> {
         Adjusted::new(self, Adjustment::Schedule(schedule))

@@ -22,6 +22,18 @@ macro_rules! settings {
 }
 
 /// What each rule has.
+/// The `name: value` of each field of a struct's `Debug` text, and of the structs within it.
+fn plain_fields(text: &str) -> Vec<String> {
+    let mut fields = Vec::<String>::new();
+    for piece in text.split(", ").filter_map(|piece| piece.trim_end_matches([' ', '}']).rsplit("{ ").next()) {
+        match fields.last_mut().filter(|_| !piece.contains(':')) {
+            Some(list) => *list += &format!(", {piece}"),
+            None => fields.push(piece.to_owned()),
+        }
+    }
+    fields
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Rates {
     learning_rate: f64,
@@ -75,6 +87,10 @@ macro_rules! identity {
 
         fn learning_rate(&self, _: u64) -> f64 {
             self.rates.learning_rate
+        }
+
+        fn __settings(&self, _: &[String]) -> Vec<String> {
+            plain_fields(&format!("{self:?}"))
         }
     };
 }

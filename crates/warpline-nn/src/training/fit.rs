@@ -47,7 +47,7 @@ pub(super) enum When {
 }
 
 type Function<'a, T> = Box<dyn FnMut(&mut T, &mut Status) -> Result<()> + 'a>;
-type Validation<'a, M> = Box<dyn FnMut(&M) -> Result<f64> + 'a>;
+type Score<'a, T> = Box<dyn FnMut(&T) -> Result<f64> + 'a>;
 
 pub(super) struct Callback<'a, T> {
     pub when: When,
@@ -96,8 +96,10 @@ pub struct Fit<'a, M, O, F, B> {
     pub(super) trainer: &'a mut Trainer<M, O, F>,
     pub(super) loader: &'a Loader<B>,
     pub(super) callbacks: Vec<Callback<'a, Trainer<M, O, F>>>,
-    pub(super) validation: Option<Validation<'a, M>>,
+    pub(super) validation: Option<Score<'a, M>>,
     pub(super) patience: Option<usize>,
+    #[cfg(feature = "distributed")]
+    pub(super) weigh: Option<Score<'a, B>>,
     pub(super) is_quiet: bool,
     is_stopped: bool,
     pub(super) meter: Meter,
@@ -113,6 +115,8 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
             callbacks: Vec::new(),
             validation: None,
             patience: None,
+            #[cfg(feature = "distributed")]
+            weigh: None,
             is_quiet: false,
             is_stopped: false,
             meter: Meter::new(),
@@ -304,7 +308,7 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
     }
 
     fn finish_epoch(&mut self, progress: &Progress) -> Result<()> {
-        let validate = |score: &mut Validation<'a, M>| {
+        let validate = |score: &mut Score<'a, M>| {
             self.trainer.mean_over_ranks("the validation of `fit`", &mut |trainer| score(trainer.model()))
         };
         let validation = progress.aside(|| self.validation.as_mut().map(validate)).transpose()?;

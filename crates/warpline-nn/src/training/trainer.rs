@@ -136,7 +136,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
         #[cfg(feature = "distributed")]
         if self.team.is_some() {
             let samples = warpline_array::extension::leading_len(batch).unwrap_or(1);
-            return self.step_together(Ok(batch), samples as f64);
+            return self.step_together(batch, samples as f64);
         }
         let _range = range("training step");
         self.settle()?;

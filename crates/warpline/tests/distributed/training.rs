@@ -169,7 +169,8 @@ fn check_shards(group: &Group) -> Result<()> {
             assert_eq!((shard.len(), shard.epoch(epoch).count()), (whole.len(), whole.len()));
             for (own, all) in shard.epoch(epoch).zip(whole.epoch(epoch)) {
                 let (own, all) = (own?.to_vec()?, all?.to_vec()?);
-                assert_eq!(own.len(), (all.len() + 2 - rank) / 3);
+                let shares = [[1, 0, 0], [2, 0, 0], [2, 1, 0], [2, 2, 0], [2, 2, 1], [2, 2, 2]];
+                assert_eq!(own.len(), shares[all.len() - 1][rank]);
                 let padded = [0, 1].map(|at| own.get(at).map_or(-1.0, |&sample| sample as f64));
                 let joined =
                     of_each_rank(&padded, group)?.concat().into_iter().filter(|&sample| sample >= 0.0);
@@ -212,6 +213,37 @@ fn check_own_loops(group: &Group) -> Result<()> {
     Ok(())
 }
 
+/// Alone, a last batch of 2 to 5 samples is enough for a batch norm.
+fn check_short_batches_with_a_norm(group: &Group) -> Result<()> {
+    for samples in [14, 15, 17] {
+        let loader = Loader::new(data::<f64>(samples, group.device())?, 4).sharded(group);
+        let mut trainer = adam(noisy(0, group.device())).data_parallel(group)?;
+        assert!(losses(&mut trainer, &loader, 1)?[0].is_finite());
+        expect_same_on_all_ranks(&values(trainer.model())?, group)?;
+    }
+    Ok(())
+}
+
+/// In the first batch, the ranks have 4, 1 and no labels that count.
+fn check_ignored_labels(group: &Group) -> Result<()> {
+    let device = group.device();
+    let labels = [0, 1, 2, 1, 9, 9, 2, 9, 9, 9, 9, 9, 0, 9];
+    let data = (data::<f64>(14, device)?.0, Array::from_slice(&labels, [14], device)?);
+    let ignoring: Loss<f64> = |net, (x, labels), pass| {
+        CrossEntropy::new()
+            .with_ignored_label(9)
+            .loss(&net.head.forward(&net.input.forward(x, pass), pass), labels)
+    };
+    let start = || Trainer::new(net(0, device), Adam::new(0.02), ignoring);
+    let (mut alone, mut together) = (start(), start().data_parallel(group)?);
+    losses(&mut alone, &Loader::new(data.clone(), 12), 2)?;
+    let shard = Loader::new(data, 4).sharded(group);
+    let count = |(_, labels): &Batch<f64>| Ok(labels.less(9).count().item()? as f64);
+    together.fit(&shard).quiet().weigh_by(count).until_epoch(2)?;
+    expect_close(&values(together.model())?, &values(alone.model())?, 1e-12);
+    Ok(())
+}
+
 /// One process, then three, then one again, each time in the middle of an epoch.
 fn check_other_numbers_of_ranks(group: &Group) -> Result<()> {
     let (device, data) = (group.device(), data::<f64>(25, group.device())?);
@@ -251,6 +283,8 @@ fn three_ranks_share_batches_that_do_not_divide() {
         compare::<f64, _>(&group, 29, 1e-12, |net| adam(net).with_bucket_bytes(0))?;
         compare::<f64, _>(&group, 25, 1e-12, |net| adam(net).without_recording())?;
         check_own_loops(&group)?;
+        check_short_batches_with_a_norm(&group)?;
+        check_ignored_labels(&group)?;
         check_other_numbers_of_ranks(&group)
     });
     run.expect_success();
@@ -310,6 +344,12 @@ fn check_refusals(group: &Group) -> Result<()> {
     expect_error(edited(&|net| net.input.freeze()), &["`input.weight`", "a frozen parameter"]);
     expect_error(edited(&|net| *net = noisy(0, device)), &["`noise.0.weight` is missing on rank 0"]);
 
+    let rule =
+        |beta, limit| trainer(net::<f64>(0, device), Adam::new(0.02).with_betas(0.9, beta).clip_norm(limit));
+    let other = if is_first { 0.25 } else { 0.5 };
+    expect_error(rule(other, 1.0).data_parallel(group), &["`betas: [0.9, 0.25]`", "`betas: [0.9, 0.5]`"]);
+    expect_error(rule(0.9, other).data_parallel(group), &["`clip_norm(0.25)`", "`clip_norm(0.5)`"]);
+
     let (mut trainer, loader) = (edited(&|_| ())?, Loader::new(data::<f64>(24, device)?, 4));
     expect_error(losses(&mut trainer, &loader, 1), &["not sharded"]);
     let loader = loader.sharded(group);
@@ -328,7 +368,8 @@ fn check_refusals(group: &Group) -> Result<()> {
         .fit(&loader)
         .quiet()
         .each_epoch(|trainer, _| if is_first { trainer.save(&path) } else { Ok(()) });
-    expect_error(fit.until_epoch(2), &["Trainer::save", "callback"]);
+    expect_error(fit.until_epoch(2), &["Trainer::save, which all ranks must call", "callback"]);
+    assert!(!path.exists());
     let validate = |net: &Net<f64>| {
         if !is_first {
             net.parameter::<f64>("nothing")?;

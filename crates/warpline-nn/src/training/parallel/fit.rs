@@ -5,6 +5,7 @@ use warpline_lang::Float;
 use warpline_runtime::backend::error;
 use warpline_runtime::{ErrorKind, Result};
 
+use super::buckets::expect_weight;
 use super::team::{Facts, Team, Watch};
 use crate::data::Samples;
 use crate::module::Module;
@@ -39,7 +40,17 @@ fn expect_seat(loader: (usize, usize), team: Option<&Team>) -> Result<()> {
     Err(error(ErrorKind::InvalidArgument, headline, &[("why", why), ("help", help)]))
 }
 
-impl<M: Module, O: Optimizer, F, B: Samples> Fit<'_, M, O, F, B> {
+impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
+    /// Has each rank's batch count in a step by what a function gives, and not by its number of samples. For a loss that
+    /// ignores padding, that is the number of the other labels. With no other ranks, it is not called.
+    ///
+    /// A function that reads from a GPU waits for the last step, so the host no longer runs ahead.
+    /// A weight that is negative or not finite panics.
+    pub fn weigh_by(mut self, function: impl FnMut(&B) -> Result<f64> + 'a) -> Self {
+        self.weigh = Some(Box::new(function));
+        self
+    }
+
     /// Checks that all ranks are about to run the same loop.
     pub(in crate::training) fn begin_together(&mut self, epochs: usize) -> Result<Option<Watch>> {
         let seat = expect_seat(self.loader.seat(), self.trainer.team.as_ref());
@@ -48,6 +59,7 @@ impl<M: Module, O: Optimizer, F, B: Samples> Fit<'_, M, O, F, B> {
         let own = [
             ("the last epoch", epochs.to_string()),
             ("the list of callbacks", format!("{callbacks:?}")),
+            ("`weigh_by`", if self.weigh.is_some() { "set" } else { "not set" }.to_owned()),
             ("the validation", if self.validation.is_some() { "set" } else { "not set" }.to_owned()),
             (
                 "the patience of `stop_early`",
@@ -80,8 +92,15 @@ impl<M: Module, O: Optimizer, F, B: Samples> Fit<'_, M, O, F, B> {
     where
         F: Fn(&M, &B, &Pass) -> Array<T>,
     {
-        let share = self.loader.share_of(samples) as f64;
-        let loss = self.trainer.step_together(batch.as_ref().map_err(Clone::clone), share)?.cast::<f64>();
+        let share = self.loader.share_of(samples);
+        let weighed = batch.and_then(|batch| {
+            let weigh = self.weigh.as_mut().filter(|_| share > 0);
+            Ok((weigh.map_or(Ok(share as f64), |weigh| weigh(&batch))?, batch))
+        });
+        // The others are already in the step, so no agreement can reach them.
+        let (weight, batch) = weighed.inspect_err(|error| team.group.abandon(error))?;
+        expect_weight("weigh_by", weight);
+        let loss = self.trainer.step_together(&batch, weight)?.cast::<f64>();
         self.meter
             .add(&mut self.trainer.history, &loss, samples)
             .inspect_err(|error| team.group.abandon(error))?;

@@ -18,7 +18,11 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     /// The same as one rank of a group that trains one model, each rank on its share of each batch. All ranks call it.
     ///
     /// They start from rank 0's model, optimiser's state, random state and history. Each step averages their gradients before
-    /// any clipping, so their weights keep the same bits, and are within rounding those of one process with all their batches.
+    /// any clipping, so their weights keep the same bits. If the loss is a mean over samples that do not affect each other,
+    /// those are within rounding the weights of one process with all their batches. A loss that is a sum comes out as the mean
+    /// of the ranks' sums, one that ignores some labels needs [`Fit::weigh_by`](crate::nn::Fit::weigh_by), and a batch norm
+    /// sees only its own rank's samples.
+    ///
     /// Each rank draws random numbers of its own, and the states of the model, such as a norm's running mean, are averaged.
     ///
     /// From now on, all ranks must make the same calls of `step`, `fit`, `save`, `load`, `model_mut` and `optimizer_mut`. A
@@ -41,7 +45,7 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     /// # Errors
     ///
     /// On all ranks, if one has another model, optimiser or precision than rank 0, or is not on the group's device; and if
-    /// the group fails.
+    /// the group fails. Of an optimiser of your own, only the name, the kinds of moment and the learning rate are compared.
     #[doc(alias("DistributedDataParallel", "ddp"))]
     pub fn data_parallel(mut self, group: &Group) -> Result<Self> {
         self.team = Team::of(group);
@@ -59,12 +63,17 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
         let moments: Vec<_> = self.optimizer.moments().into_iter().map(|moment| moment.0).collect();
         let settings = [
             ("the optimiser", format!("`{}` with the moments {moments:?}", self.optimizer.name())),
-            ("the first learning rate", self.optimizer.learning_rate(0).to_string()),
             ("the precision", format!("`{:?}`", self.precision)),
             ("the step", if self.records { "recorded" } else { "not recorded" }.to_owned()),
             ("the size of a bucket", format!("{} bytes", self.exchange.bucket_bytes)),
         ];
         facts.extend(settings.map(|(name, value)| (name.to_owned(), value)));
+        let rule = (1..).zip(self.optimizer.__settings(&model.parameter_names()));
+        facts.extend(
+            rule.map(|(number, setting)| {
+                (format!("the optimiser's setting {number}"), format!("`{setting}`"))
+            }),
+        );
         Ok((facts, random.state()?))
     }
 

@@ -85,12 +85,12 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     {
         let _line = at_caller();
         expect_weight("step_weighted", weight);
-        if self.team.is_some() { self.step_together(Ok(batch), weight) } else { self.step(batch) }
+        if self.team.is_some() { self.step_together(batch, weight) } else { self.step(batch) }
     }
 
     pub(in crate::training) fn step_together<B: Arrays, T: Float>(
         &mut self,
-        batch: Result<&B>,
+        batch: &B,
         weight: f64,
     ) -> Result<Array<T>>
     where
@@ -100,8 +100,6 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
         let team = self.team.clone().expect("it is data-parallel");
         let _watch = team.watch();
         team.group.check()?;
-        // The others are already in the step, so no agreement can reach them.
-        let batch = batch.inspect_err(|error| team.group.abandon(error))?;
         let batch = Some(batch).filter(|_| weight > 0.0);
         if self.is_edited || !self.exchange.is_compared {
             self.follow_first(&team, "a step after an edit of the trainer, which all ranks must make")?;

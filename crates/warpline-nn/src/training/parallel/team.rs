@@ -26,9 +26,10 @@ impl Team {
         self.group.rank() == 0
     }
 
-    /// Does some work on rank 0 alone, unless the group is broken, and tells all ranks whether it failed.
+    /// Does some work on rank 0 alone, and tells all ranks whether it failed.
     pub fn on_first(&self, what: &str, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.group.check()?;
+        // No checkpoint may be replaced before all ranks are known to have finished their steps.
+        self.group.agree(what, Ok(()))?;
         self.group.agree(what, if self.is_first() { work() } else { Ok(()) })
     }
 
