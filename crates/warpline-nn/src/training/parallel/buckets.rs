@@ -93,7 +93,7 @@ impl Buckets {
 
     /// Replaces the members' tensors with their weighted means, which are lazy views of the sums.
     ///
-    /// Each bucket is sent before the next one's members are computed. In a graph, it then waits for none of that work.
+    /// Each bucket is sent before the next one's members are computed. In a recording, it then runs beside that work.
     pub fn average(&self, entries: &mut [Entry], weight: &Weight, group: &Group) -> Result<()> {
         self.0.iter().try_for_each(|bucket| match bucket.is_double {
             true => bucket.average::<f64>(entries, weight, group),

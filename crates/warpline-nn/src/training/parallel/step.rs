@@ -227,9 +227,9 @@ impl Findings {
             weight
         }));
         let weight = Weight::among(weight, &weights);
-        // Here it is one kernel, and no update has to check it again.
-        weight.scale.eval()?;
         buckets.average(&mut sent, &weight, group)?;
+        // Here it is one kernel, and no update has to check it again. Any sooner, the backward pass would wait for the table.
+        weight.scale.eval()?;
 
         for position in (0..old.len()).filter(|&position| is_state(&old[position])) {
             let (old, change) = (&old[position].tensor, &mut sent[position].tensor);
