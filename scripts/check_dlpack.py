@@ -156,10 +156,10 @@ def same(found: Any, expected: Any) -> None:
 
 
 @contextmanager
-def refused(words: str) -> Iterator[None]:
+def refused(words: str, kind: type[Exception] = example.Error) -> Iterator[None]:
     try:
         yield
-    except example.Error as error:
+    except kind as error:
         assert words in str(error), error
     else:
         raise AssertionError(f"no error with {words!r}")
@@ -226,6 +226,13 @@ def what_cannot_be_done_is_refused(peer: Peer) -> None:
         Array(peer.module.broadcast_to(x[0], (2, 3))).relax(Array(x))
     with refused("take it as `i16`"):
         Array(peer.array([1], "int16"))
+    repeated = Array(peer.module.broadcast_to(x[0], (2, 3)))
+    with refused("read-only", BufferError):
+        repeated.__dlpack__()
+    same(peer.host(peer.module.from_dlpack(repeated.take(Array(peer.array([1], "int64"))))), np.ones((1, 3)))
+    repeated.__dlpack__(max_version=(1, 0))
+    with refused("stream=0", ValueError):
+        Array(x).__dlpack__(stream=0)
     same(peer.host(x), np.ones((2, 3)))
 
 

@@ -98,6 +98,9 @@ impl<T: Element> ArrayMut<'_, T> {
         if let Some(_binding) = array.handle.binding() {
             return array.handle.store(name, &self.layout, values.handle);
         }
+        if array.handle.has_missed_a_write() {
+            return;
+        }
         // A copy that becomes necessary must be of the same kind of memory, and no part of a capture.
         if array.handle.tenure() == Tenure::Fixed && !array.handle.is_unshared() {
             drop(array.make_exclusive());

@@ -191,14 +191,21 @@ impl<T: Number> Array<T> {
     #[track_caller]
     pub fn as_slice(&self) -> Result<&[T]> {
         let _line = at_caller();
-        let stored = self.handle.stored()?;
+        let mut stored = self.handle.stored()?;
         if !stored.is_contiguous() {
             let headline = "the array's elements are not adjacent in memory, so they are no slice";
             return Err(shape_error(headline, "take the slice of its `copy()`"));
         }
-        let start = stored.buffer.host_pointer(false)?.cast::<T>();
-        // SAFETY: the node keeps the memory, which nothing writes while this array is borrowed, and
-        // any bytes are a number.
+        let start = loop {
+            let start = stored.buffer.host_pointer(false);
+            // While the buffer was foreign, another thread's write may have moved the value to a copy.
+            let earlier = std::mem::replace(&mut stored, self.handle.stored()?);
+            if Arc::ptr_eq(&earlier.buffer, &stored.buffer) {
+                break start?.cast::<T>();
+            }
+        };
+        // SAFETY: the node had the buffer after that was found not to be foreign, so it keeps it. Nothing writes that
+        // while this array is borrowed, and any bytes are a number.
         Ok(unsafe { std::slice::from_raw_parts(start.add(stored.offset()), self.len()) })
     }
 

@@ -162,6 +162,13 @@ impl Node {
         self.may_be_bound && self.stored().is_some_and(|stored| stored.buffer.is_foreign())
     }
 
+    /// Whether it stands for a bound value that could not be written. It stays failed, since an assignment that gave it
+    /// other memory would seem to have reached the other library.
+    #[inline]
+    pub fn has_missed_a_write(&self) -> bool {
+        self.may_be_bound && matches!(self.state, State::Failed(_))
+    }
+
     /// Whether a capture is in progress that it is no part of, however late it is evaluated.
     #[inline]
     pub fn is_outside(&self, capture: Option<CaptureId>) -> bool {

@@ -174,7 +174,8 @@ impl Tensor {
     /// array, and the host does not.
     ///
     /// With `&mut x` the two share the memory until the consumer has let go: `x` is never moved, and each sees what the
-    /// other writes. With `&x` the tensor is read-only, and is to `x` what a clone is. See [`Lend`].
+    /// other writes. With `&x` the tensor is read-only, and keeps its elements as a clone does. But while `x` is itself
+    /// an import, or is exported as `&mut`, it stays where it is, and the tensor sees its writes. See [`Lend`].
     ///
     /// # Errors
     ///

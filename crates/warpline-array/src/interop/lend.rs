@@ -33,9 +33,9 @@ pub(super) mod sealed {
 ///
 /// | Form | Other code may | The memory is |
 /// |---|---|---|
-/// | `&x` | read | that of `x`, with any strides |
+/// | `&x` | read | that of `x`, with any strides; but a copy for a clone or a view of a writable array that another library shares |
 /// | `&mut x`, `&mut x.slice_mut(..)` | read and write | that of `x`, which first gets its own if a clone or a view shares it, or it is broadcast |
-/// | `x` | read and write | the same, but an array that was imported read-only stays so |
+/// | `x` | read and write | the same, but an array that was imported read-only or broadcast is read-only |
 pub trait Lend<'a, T>: Sealed {}
 
 fn opened(handle: &Handle, stored: Stored, is_writable: bool) -> Opened {
@@ -44,7 +44,7 @@ fn opened(handle: &Handle, stored: Stored, is_writable: bool) -> Opened {
 }
 
 fn for_reading(handle: &Handle) -> Result<Opened> {
-    Ok(opened(handle, handle.stored()?, false))
+    Ok(opened(handle, handle.show_to_others()?, false))
 }
 
 /// `part` has positions of the array, and `None` is all of them.
@@ -62,7 +62,10 @@ fn is_sole(handle: &Handle) -> Result<bool> {
 }
 
 fn written_in_place(handle: &Handle, is_bound: bool, part: Option<&Layout>) -> Result<Opened> {
-    let mut stored = if is_bound { handle.open_to_others() } else { handle.stored() }?;
+    let mut stored = match is_bound {
+        true => handle.open_to_others(part.unwrap_or(&Layout::contiguous(handle.shape())))?,
+        false => handle.stored()?,
+    };
     handle.bind();
     if let Some(part) = part {
         stored.layout = Some(stored.layout.map_or_else(|| part.clone(), |whole| whole.part(part)).into());
@@ -95,7 +98,7 @@ impl<T: Element> Lend<'static, T> for Array<T> {}
 impl<T: Element> Sealed for Array<T> {
     fn open(mut self) -> Result<Opened> {
         let handle = self.handle();
-        let is_read_only = handle.binding().is_some() && handle.stored()?.buffer.is_read_only();
+        let is_read_only = handle.binding().is_some() && !handle.is_writable();
         if is_read_only { for_reading(handle) } else { for_writing(&mut self, None) }
     }
 }
@@ -107,21 +110,24 @@ impl<T: Element> Sealed for Array<T> {
 ///
 /// # Errors
 ///
-/// If the stream is another device's, a graph is being captured, or a read-only array is lent for writing. If the array
-/// is known to have failed, or a kernel that this thread launched is known to have panicked. And as for
+/// If the stream is another device's, a graph is being captured, or a read-only or broadcast import is lent for writing.
+/// If the array is known to have failed, or a kernel that this thread launched is known to have panicked. And as for
 /// [`Array::eval`].
 pub fn lend<'a, T>(array: impl Lend<'a, T>, stream: &Stream) -> Result<Loan<'a, T>> {
     let opened = array.open()?;
     opened.memory.buffer.hand_to(stream, opened.is_writable)?;
-    Ok(Loan { opened, stream: stream.clone(), array: PhantomData })
+    Ok(Loan { opened, stream: stream.clone(), array: PhantomData, thread: PhantomData })
 }
 
 /// Where an array's elements are, from [`lend`]. No work may be queued with the pointer once this has been dropped.
+///
+/// It is not `Send`: its drop looks at the stream, and the per-thread default stream is another on each thread.
 #[must_use = "the loan ends when it is dropped"]
 pub struct Loan<'a, T> {
     opened: Opened,
     stream: Stream,
     array: PhantomData<&'a T>,
+    thread: PhantomData<*const ()>,
 }
 
 impl<T> Loan<'_, T> {

@@ -4,8 +4,10 @@
 //! through that goes there. Clones and views have nodes of their own, and stay values: before such a write, those that
 //! are pending are computed, and those that are stored move to copies.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use warpline_runtime::backend::{Buffer, Stay, current_capture, error};
 use warpline_runtime::{ErrorKind, Result};
 
@@ -23,14 +25,39 @@ impl Handle {
         node.stored().filter(|_| node.may_be_bound)?.buffer.stay_foreign()
     }
 
-    /// Binds the value, which is stored and has no other handle, for as long as its memory is foreign.
+    /// Binds the value, which is not pending and has no other handle, for as long as its memory is foreign.
     pub fn bind(&self) {
         self.scheduler.shared().graph[self.id()].may_be_bound = true;
     }
 
-    /// Clears the way for other code to write a bound value.
-    pub fn open_to_others(&self) -> Result<Stored> {
-        self.expect_writable()?;
+    /// Whether the value was bound, and a write to it failed before it began.
+    pub fn has_missed_a_write(&self) -> bool {
+        self.scheduler.shared().graph[self.id()].has_missed_a_write()
+    }
+
+    /// Memory in which other code can read the value. A bound array's clone or view is copied, since it must keep its
+    /// elements through that array's writes, and could not move once its address is known.
+    pub fn show_to_others(&self) -> Result<Stored> {
+        let locked = self.evaluate()?;
+        let (graph, node) = (&locked.shared.graph, &locked.shared.graph[self.id()]);
+        let stored = node.stored().expect("the node has been evaluated");
+        let can_write = |other: &Buffer| !other.is_read_only() && other.overlaps(&stored.buffer);
+        let has_writer = || graph.named_values(&can_write).into_iter().any(|other| graph[other].is_bound());
+        if !stored.buffer.is_foreign() || node.may_be_bound || !has_writer() {
+            return Ok(stored.clone());
+        }
+        drop(locked);
+        self.derived("copy", self.shape(), Operation::Copy, &[]).stored()
+    }
+
+    /// Whether all of a bound value's elements can be written.
+    pub fn is_writable(&self) -> bool {
+        self.place_of(&Layout::contiguous(self.shape())).is_ok()
+    }
+
+    /// Clears the way for other code to write a bound value's elements at these positions, and says where the whole is.
+    pub fn open_to_others(&self, part: &Layout) -> Result<Stored> {
+        self.place_of(part)?;
         self.clear_memory(None)?;
         self.stored()
     }
@@ -50,19 +77,23 @@ impl Handle {
         Ok(Stored { layout: Some(Arc::new(layout)), ..self.stored()? })
     }
 
-    /// Writes values of a part's shape to its positions in a bound value. A failure stays with the memory.
+    /// Writes values of a part's shape to its positions in a bound value. A failure stays with the memory, or with this
+    /// handle alone if other values still have their elements there.
     #[track_caller]
     pub fn store(&mut self, name: &'static str, part: &Layout, values: Self) {
         let place = or_panic(self.place_of(part));
         self.overwrite("a write to memory that another library shares", vec![self.origin(), values.origin()]);
         let new = values.traced_to(None).derived("", &part.shape, Operation::Copy, &[]);
-        if let Err(failure) = self.store_at(name, place, new) {
+        if let Err(failure) = self.clear_memory(Some(&new)) {
+            *self = self.scheduler.failed(self.element(), self.shape(), failure).traced_to(self.origin());
+            self.bind();
+        } else if let Err(failure) = self.store_at(name, place, new) {
             self.stored().into_iter().for_each(|stored| stored.buffer.spoil(failure.clone()));
         }
     }
 
+    /// The memory must have been [cleared](Self::clear_memory).
     fn store_at(&self, name: &'static str, place: Layout, mut new: Self) -> Result<()> {
-        self.clear_memory(Some(&new))?;
         let (scheduler, Stored { buffer, layout }, form) = (self.scheduler, self.stored()?, self.form());
         let is_whole = layout.is_none() && place.is_identity() && new.form().len() == form.len();
         // The planner sees where new elements need old ones only if it is one buffer that it overwrites.
@@ -148,26 +179,52 @@ impl Handle {
         let mut shared = scheduler.shared();
         let mut sharers = shared.graph.named_values(&is_near);
         sharers.retain(|&sharer| !shared.graph[sharer].is_bound());
-        let sharers = scheduler.handles(&mut shared.graph, sharers);
-        drop(shared);
-        sharers.iter().try_for_each(Self::move_to_copy)
-    }
-
-    /// Gives a stored value other memory. Its layout stays, since another thread may have planned by that.
-    fn move_to_copy(&self) -> Result<()> {
-        let (Stored { buffer, layout }, size) = (self.stored()?, self.element().size);
-        // Another thread may be moving it too, and the host may borrow the copy as soon as it is there.
-        let Some(_stay) = buffer.stay_foreign() else { return Ok(()) };
-        let span = layout.as_deref().cloned().unwrap_or_else(|| Layout::contiguous(self.shape())).span();
-        let copy = self.in_its_capture(|| {
-            // SAFETY: the copy writes each position that the layout has.
-            let copy = unsafe { Buffer::uninitialized(self.device(), span.end * size) }?;
-            copy.copy_from(span.start * size, &buffer, span.start * size, span.len() * size).map(|()| copy)
-        })?;
-        let Locked { shared, discarded } = &mut self.scheduler.lock();
-        if shared.graph[self.id()].stored().is_some_and(|stored| Arc::ptr_eq(&stored.buffer, &buffer)) {
-            shared.graph.settle(self.id(), State::Ready(Stored { buffer: copy, layout }), discarded);
+        // A copy is shared by those that shared its source, and is made either within the capture or outside it.
+        let mut groups = FxHashMap::<_, Vec<_>>::default();
+        for sharer in sharers {
+            let node = &shared.graph[sharer];
+            let (stored, is_outside) =
+                (node.stored().expect("it is stored").clone(), node.is_outside(capture));
+            let span = stored.layout.as_ref().map_or(0..node.len, |layout| layout.span());
+            let bytes = span.start * node.element.size..span.end * node.element.size;
+            let handle = scheduler.handle(&mut shared.graph, sharer);
+            groups.entry((Arc::as_ptr(&stored.buffer), is_outside)).or_default().push(Sharer {
+                handle,
+                stored,
+                bytes,
+            });
         }
-        Ok(())
+        drop(shared);
+        groups.values().try_for_each(|sharers| move_to_copy(sharers))
     }
+}
+
+/// A value that is stored in foreign memory, and is not bound to it.
+struct Sharer {
+    handle: Handle,
+    stored: Stored,
+    /// From its lowest element to past its highest.
+    bytes: Range<usize>,
+}
+
+/// Moves values from one buffer to one copy of it. Their layouts stay, since another thread may have planned by those.
+fn move_to_copy(sharers: &[Sharer]) -> Result<()> {
+    let Sharer { handle: first, stored: Stored { buffer, .. }, .. } = &sharers[0];
+    // Another thread may be moving them too, and the host may borrow the copy as soon as it is there.
+    let Some(_stay) = buffer.stay_foreign() else { return Ok(()) };
+    let spans = sharers.iter().map(|sharer| sharer.bytes.clone()).filter(|bytes| !bytes.is_empty());
+    let span = spans.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end)).unwrap_or(0..0);
+    let copy = first.in_its_capture(|| {
+        // SAFETY: the copy writes each position that the layouts have.
+        let copy = unsafe { Buffer::uninitialized(first.device(), span.end) }?;
+        copy.copy_from(span.start, buffer, span.start, span.len()).map(|()| copy)
+    })?;
+    let Locked { shared, discarded } = &mut first.scheduler.lock();
+    for Sharer { handle, stored, .. } in sharers {
+        if shared.graph[handle.id()].stored().is_some_and(|now| Arc::ptr_eq(&now.buffer, buffer)) {
+            let moved = Stored { buffer: copy.clone(), layout: stored.layout.clone() };
+            shared.graph.settle(handle.id(), State::Ready(moved), discarded);
+        }
+    }
+    Ok(())
 }

@@ -46,7 +46,7 @@ impl Handle {
         let (capture, shared) = (current_capture(self.device()), self.scheduler.shared());
         let node = &shared.graph[self.id()];
         match node.stored().map(|stored| &stored.buffer) {
-            _ if node.is_outside(capture) || node.is_bound() => Tenure::Fixed,
+            _ if node.is_outside(capture) || node.is_bound() || node.has_missed_a_write() => Tenure::Fixed,
             Some(buffer) if buffer.is_foreign() => Tenure::Entangled,
             Some(buffer) if buffer.is_captured() || (self.device().is_gpu() && buffer.is_unified()) => {
                 Tenure::Fixed
@@ -104,7 +104,15 @@ impl Handle {
         let is_sole = node.is_sole();
         // What the buffer's other owners did comes before the write.
         fence(Ordering::Acquire);
-        Ok(is_sole.then(|| stored.clone()))
+        if is_sole || (node.handles, node.uses) != (1, 0) || stored.buffer.is_foreign() {
+            return Ok(is_sole.then(|| stored.clone()));
+        }
+        // The other owners may be exports that have ended.
+        let buffer = stored.buffer.clone();
+        drop(locked);
+        let has_fewer_owners = buffer.reclaim()?;
+        drop(buffer);
+        if has_fewer_owners { self.claim_as_it_is() } else { Ok(None) }
     }
 }
 

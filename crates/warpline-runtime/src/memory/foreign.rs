@@ -225,6 +225,12 @@ impl Buffer {
         Export(Some(Hold::Writing(self.lease.share())))
     }
 
+    /// Takes it back from any read-only exports that have ended, and says whether there were some.
+    pub fn reclaim(&self) -> Result<bool> {
+        let (device, sharing) = (self.device(), &self.device().pool().sharing);
+        Ok(sharing.has_returned(self) && sharing.reclaim(device)?)
+    }
+
     /// An operation that does nothing, and is ordered as this access.
     fn mark(&self, stream: &Stream, access: Access) -> Result<Option<Arc<Outcome>>> {
         let (device, uses) = (self.device(), [(&self.lease, access)]);

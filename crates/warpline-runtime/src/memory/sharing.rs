@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 use warpline_cuda as cuda;
 
+use super::Buffer;
 use super::block::{Access, Block};
 use super::foreign::Hold;
 use super::releases::Releases;
@@ -84,6 +85,14 @@ impl Sharing {
     /// call the driver.
     pub(super) fn quarantine(&self, hold: Hold) {
         self.returned.lock().push(hold);
+    }
+
+    /// Whether a read-only export that has ended still counts as an owner of a buffer.
+    pub(super) fn has_returned(&self, buffer: &Buffer) -> bool {
+        self.returned
+            .lock()
+            .iter()
+            .any(|hold| matches!(hold, Hold::Reading(held) if std::ptr::eq(&**held, buffer)))
     }
 
     /// Ends the holds of returned exports, with their blocks' next work ordered after all that the GPU has been given.

@@ -60,7 +60,7 @@ impl Borrowed {
     }
 }
 
-fn refuse_if_capturing(stream: &cuda::Stream) -> Result<()> {
+pub(super) fn refuse_if_capturing(stream: &cuda::Stream) -> Result<()> {
     if !stream.is_capturing().map_err(Error::driver)? {
         return Ok(());
     }
@@ -75,6 +75,9 @@ fn refuse_if_capturing(stream: &cuda::Stream) -> Result<()> {
 impl Stream {
     /// A stream over another library's `CUstream` or `cudaStream_t`, so that Warpline's work goes in line with that
     /// library's. Null is the legacy default stream. Dropping it destroys nothing.
+    ///
+    /// Each distinct handle keeps up to 1.25 MiB of pinned memory, a stream, and any handles of NVIDIA's libraries, until
+    /// the process ends. Giving the same handle again costs no more.
     ///
     /// # Errors
     ///

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use warpline_cuda as cuda;
 use warpline_ptx::mailbox::SLOTS;
 
-use super::borrowed::Borrowed;
+use super::borrowed::{Borrowed, refuse_if_capturing};
 use super::feeder::Feeder;
 use super::outcome::{self, Inputs};
 use super::thread::ThreadId;
@@ -21,7 +21,7 @@ use crate::launch::Geometry;
 use crate::lock::Lock;
 use crate::memory::{Access, Use};
 use crate::profile::{self, Kind, Label, Pace, Timer};
-use crate::{Device, Error, Result};
+use crate::{Device, Error, ErrorKind, Result};
 
 /// A small upload goes through a ring of pinned memory, so that it need not wait for the queue.
 const STAGING_BYTES: usize = 1 << 20;
@@ -191,16 +191,25 @@ impl Queue {
         self.raw()
     }
 
+    /// [`raw`](Self::raw), unless other code is capturing a graph there, which a wait would spoil and an event would join.
+    pub(super) fn uncaptured(&self) -> Result<&cuda::Stream> {
+        let raw = self.raw()?;
+        if self.is_exposed.load(Ordering::Relaxed) {
+            refuse_if_capturing(raw)?;
+        }
+        Ok(raw)
+    }
+
     /// A stream that ends after all that has been queued. Unlike a borrowed one, it exists even if no `Stream` does.
     fn observed(&self) -> Result<&cuda::Stream> {
         self.borrowed
             .as_ref()
-            .map_or_else(|| self.raw(), |borrowed| borrowed.stand_in().map_err(Error::driver))
+            .map_or_else(|| self.uncaptured(), |borrowed| borrowed.stand_in().map_err(Error::driver))
     }
 
     /// Waits for other code's work on the stream too. The caller must have a `Stream` for it.
     pub fn wait_for_stream(&self) -> Result<()> {
-        self.raw()?.synchronize().map_err(Error::driver)
+        self.uncaptured()?.synchronize().map_err(Error::driver)
     }
 
     /// Finds out how far the queue has come, without waiting. It sees no further than the end at the previous call.
@@ -213,7 +222,11 @@ impl Queue {
         if event.is_done().map_err(Error::driver)? {
             Stamp { queue: self, count: *count }.mark_finished();
             if !self.end().is_finished() {
-                *count = self.record(event)?.count;
+                match self.record(event) {
+                    // The queue is still at work, and can be asked once the capture has ended.
+                    Err(error) if error.kind() == ErrorKind::Capture => {}
+                    recorded => *count = recorded?.count,
+                }
             }
         }
         Ok(())
@@ -381,6 +394,8 @@ impl Queue {
         let mut state = self.lock_with_room()?;
         if let Some(borrowed) = &self.borrowed {
             borrowed.begin(self.raw()?)?;
+        } else if self.is_exposed.load(Ordering::Relaxed) {
+            self.uncaptured()?;
         }
         let mut inputs = Inputs::new();
         for &(block, access) in uses {

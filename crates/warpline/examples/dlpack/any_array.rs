@@ -2,7 +2,7 @@
 
 use warpline::dlpack::{DataType, Tensor};
 use warpline::prelude::*;
-use warpline::{Result, Stream};
+use warpline::{ErrorKind, Result, Stream};
 
 macro_rules! any_array {
     ($($variant:ident($type:ty) = $constant:ident,)*) => {
@@ -21,11 +21,14 @@ macro_rules! any_array {
                 })
             }
 
-            /// Shares the array's memory with a consumer on this stream.
-            pub fn export(&mut self, stream: &Stream, is_read_only: bool) -> Result<Tensor> {
+            /// Shares the array's memory with a consumer on this stream, which may write it if the array can.
+            pub fn export(&mut self, stream: &Stream) -> Result<Tensor> {
                 match self {
-                    $(Self::$variant(array) if is_read_only => Tensor::export(&*array, stream),)*
-                    $(Self::$variant(array) => Tensor::export(array, stream),)*
+                    $(Self::$variant(array) => match Tensor::export(&mut *array, stream) {
+                        // It came read-only or broadcast.
+                        Err(error) if error.kind() == ErrorKind::InvalidArgument => Tensor::export(&*array, stream),
+                        exported => exported,
+                    },)*
                 }
             }
 

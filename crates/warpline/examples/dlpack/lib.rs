@@ -19,7 +19,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use warpline::dlpack::Tensor;
 use warpline::dlpack::ffi::DLDevice;
 use warpline::prelude::*;
-use warpline::{Stream, raw};
+use warpline::{ErrorKind, Stream, raw};
 
 use crate::any_array::AnyArray;
 
@@ -28,7 +28,6 @@ pub struct Object {
     array: Mutex<AnyArray>,
     /// Where its work goes.
     stream: Stream,
-    is_read_only: bool,
 }
 
 impl Object {
@@ -89,15 +88,14 @@ pub unsafe extern "C" fn example_import(
             }
         }?;
         // SAFETY: the contract is the caller's.
-        let (stream, is_read_only) =
-            (unsafe { stream_of(&tensor.device()?, stream) }?, tensor.is_read_only());
-        *object =
-            Some(Box::new(Object { array: AnyArray::import(tensor, &stream)?.into(), stream, is_read_only }));
+        let stream = unsafe { stream_of(&tensor.device()?, stream) }?;
+        *object = Some(Box::new(Object { array: AnyArray::import(tensor, &stream)?.into(), stream }));
         Ok(())
     })
 }
 
-/// Gives a tensor for a capsule, which is ready on the consumer's stream.
+/// Gives a tensor for a capsule, which is ready on the consumer's stream. `is_refused` is set if the failure is that
+/// DLPack cannot hand the array over, and not a kernel's panic or a lack of memory.
 ///
 /// # Safety
 ///
@@ -108,12 +106,17 @@ pub unsafe extern "C" fn example_export(
     is_versioned: bool,
     stream: isize,
     tensor: &mut *mut c_void,
+    is_refused: &mut bool,
 ) -> *mut c_char {
     report(|| {
         // SAFETY: the contract is the caller's.
         let stream = unsafe { stream_of(object.stream.device(), stream) }?;
-        let exported = object.array().export(&stream, object.is_read_only)?;
-        *tensor = if is_versioned { exported.into_raw().cast() } else { exported.into_raw_legacy()?.cast() };
+        let exported = object.array().export(&stream).and_then(|exported| {
+            Ok(if is_versioned { exported.into_raw().cast() } else { exported.into_raw_legacy()?.cast() })
+        });
+        *tensor = exported.inspect_err(|error| {
+            *is_refused = matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::InvalidArgument);
+        })?;
         Ok(())
     })
 }
@@ -149,7 +152,7 @@ pub extern "C" fn example_take(
             return Err("`take` needs indices of `int64`".into());
         };
         let array = table.stream.scope(|| table.array().take(&rows))?.into();
-        *taken = Some(Box::new(Object { array, stream: table.stream.clone(), is_read_only: false }));
+        *taken = Some(Box::new(Object { array, stream: table.stream.clone() }));
         Ok(())
     })
 }

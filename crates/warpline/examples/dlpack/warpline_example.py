@@ -51,11 +51,11 @@ def load(path: str) -> None:
     atexit.register(synchronize)
 
 
-def _check(message: int | None) -> None:
+def _check(message: int | None, kind: type[Exception] = Error) -> None:
     if message is not None:
         text = ctypes.string_at(message).decode()
         _library.example_free_message(c_void_p(message))
-        raise Error(text)
+        raise kind(text)
 
 
 def synchronize() -> None:
@@ -111,15 +111,19 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        if stream == 0:
+            raise ValueError("stream=0 is ambiguous: pass None, or 1 or 2 for one of CUDA's default streams")
         if copy or dl_device not in (None, self._device):
             raise BufferError("an Array is only shared, on its own device")
         if self._device[0] == _MANAGED and stream is None:
             # The consumer may be the host, which has no stream to wait on.
             synchronize()
         is_versioned, tensor = max_version is not None and max_version[0] >= 1, c_void_p()
-        _check(
-            _library.example_export(self._handle, c_bool(is_versioned), c_ssize_t(stream or 0), byref(tensor))
+        is_refused = c_bool()
+        message = _library.example_export(
+            self._handle, c_bool(is_versioned), c_ssize_t(stream or 0), byref(tensor), byref(is_refused)
         )
+        _check(message, BufferError if is_refused else Error)
         return _new_capsule(tensor, _NAMES[is_versioned], _destructor)
 
     def relax(self, targets: "Array", steps: int = 1) -> Self:

@@ -177,3 +177,68 @@ fn the_cpu_has_no_cuda_stream() {
         [None, Some(-1), Some(1), Some(0)].map(|number| unsafe { Stream::from_dlpack(&cpu, number) }.ok());
     assert_eq!(found, [Some(stream(&cpu)), Some(stream(&cpu)), None, None]);
 }
+
+#[test]
+fn a_bound_arrays_view_keeps_its_elements_for_a_reader() {
+    let (device, outside) = (device(), Outside::new(&[1u32, 2, 3], &device()));
+    let mut x = outside.array(0, &[3], &[1]);
+    let (view, clone) = (x.slice(s![1..]), x.clone());
+    let loan = raw::lend(&view, &stream(&device)).unwrap();
+    let [kept, following] = [&clone, &x].map(|array| Tensor::export(array, &stream(&device)).unwrap());
+    x += 1;
+    // SAFETY: the loan outlives the array.
+    let lent = unsafe { Foreign::new(loan.as_ptr().cast_mut(), [2]).into_array(&stream(&device)) };
+    assert_eq!(lent.unwrap().to_vec().unwrap(), [2, 3]);
+    assert_eq!([kept, following].map(|it| consume(it, &device).to_vec().unwrap()), [[1, 2, 3], [2, 3, 4]]);
+
+    let last = x.slice(s![2..]);
+    drop(x);
+    assert_eq!(address(&last), outside.start.wrapping_add(2), "nothing is left to write it");
+}
+
+#[test]
+fn an_export_that_has_ended_leaves_an_array_in_its_graph() {
+    let device = own_device(|_| {});
+    let mut x = counting(2, &device);
+    let graph = device.capture(|| {
+        add_in_place(&mut x, 10);
+        Ok(())
+    });
+    let graph = graph.unwrap();
+    for write in [|x: &mut Array<u32>| *x += 1, |x: &mut Array<u32>| add_in_place(x, 1)] {
+        drop(Tensor::export(&x, &stream(&device)).unwrap());
+        write(&mut x);
+        graph.launch().unwrap();
+    }
+    assert_eq!(x.to_vec().unwrap(), [22, 23]);
+}
+
+#[test]
+fn a_slice_is_of_the_memory_that_its_array_keeps() {
+    let device = warpline_runtime::backend::Options::default().cpu();
+    for _ in 0..200 {
+        let mut x = counting(4, &device);
+        let tensor = Tensor::export(&mut x, &stream(&device)).unwrap();
+        let (clone, start) = (x.clone(), std::sync::Barrier::new(2));
+        std::thread::scope(|scope| {
+            let reader = scope.spawn(|| {
+                start.wait();
+                (0..).find_map(|_| clone.as_slice().ok()).unwrap()
+            });
+            start.wait();
+            x += 1;
+            drop(tensor);
+            assert_eq!(reader.join().unwrap(), [0, 1, 2, 3]);
+        });
+    }
+}
+
+/// A loan stays on its thread: were it `Send`, both implementations would apply, and this would not compile.
+const _: fn() = {
+    trait Probe<Which> {
+        fn choose() {}
+    }
+    impl<T> Probe<()> for T {}
+    impl<T: Send> Probe<u8> for T {}
+    <raw::Loan<'static, u32> as Probe<_>>::choose
+};

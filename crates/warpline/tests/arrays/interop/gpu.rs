@@ -36,6 +36,36 @@ pub fn check_false_pointers(device: &Device, context: &cuda::Context) {
     assert_says(import(pageable.as_mut_ptr(), 4).unwrap_err(), "not pinned");
 }
 
+pub fn check_capture_of_our_stream(device: &Device, context: &cuda::Context) {
+    let (ours, mut x) = (Stream::new(device).unwrap(), counting(2, device));
+    let handle = std::ptr::NonNull::new(ours.as_raw().unwrap()).unwrap();
+    ours.scope(|| add_in_place(&mut x, 0));
+    // SAFETY: `ours` outlives it.
+    let theirs = unsafe { cuda::Stream::borrowed(context, handle) };
+    let capture = theirs.begin_capture(cuda::CaptureMode::Relaxed).unwrap();
+    let attempts = [
+        ours.scope(|| set_slice(&mut x, 9).launch(Grid::new(1, 2))),
+        raw::lend(&x, &ours).map(drop),
+        ours.record().map(drop),
+        ours.synchronize(),
+        x.to_vec().map(drop),
+    ];
+    attempts.into_iter().for_each(|attempt| assert_says(attempt.unwrap_err(), "other code is capturing"));
+    capture.finish().map(drop).unwrap();
+    assert_eq!(x.to_vec().unwrap(), [0, 1]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn our_stream_is_refused_while_other_code_captures_it() {
+    // Other tests wait for the whole GPU, which spoils any capture.
+    if !warpline_mock::is_child() {
+        return drop(warpline_mock::rerun_test(|command| command));
+    }
+    let (device, context) = open();
+    check_capture_of_our_stream(&device, &context);
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn false_pointers_are_refused() {

@@ -74,3 +74,34 @@ fn what_is_of_another_gpu_is_refused_and_no_context_is_left_current() {
     assert_eq!((count("cuCtxSetCurrent"), count("cuCtxPushCurrent")), (before, count("cuCtxPopCurrent")));
     super::gpu::check_false_pointers(&first, &open(&driver, 0).1);
 }
+
+#[test]
+fn our_stream_is_refused_while_other_code_captures_it() {
+    let driver = Mock::new().build();
+    let (device, context) = open(&driver, 0);
+    super::gpu::check_capture_of_our_stream(&device, &context);
+}
+
+#[test]
+fn a_write_takes_its_memory_back_from_an_export_that_has_ended() {
+    let driver = Mock::new().build();
+    let (device, _) = open(&driver, 0);
+    let mut x = counting(4, &device);
+    let start = Tensor::export(&x, &stream(&device)).unwrap().data();
+    add_in_place(&mut x, 1);
+    assert_eq!(driver.count("cuCtxRecordEvent"), 1);
+    assert_eq!(Tensor::export(&x, &stream(&device)).unwrap().data(), start);
+}
+
+#[test]
+fn a_handle_that_is_borrowed_again_costs_nothing_more() {
+    let driver = Mock::new().build();
+    let (device, context) = open(&driver, 0);
+    let theirs = cuda::Stream::new(&context).unwrap();
+    let costs = [(); 2].map(|()| {
+        // SAFETY: it outlives the `Stream`.
+        unsafe { Stream::from_raw(&device, theirs.raw()) }.unwrap();
+        ["cuMemHostAlloc", "cuStreamCreateWithPriority"].map(|call| driver.count(call))
+    });
+    assert!(costs[0] == costs[1] && costs[0][0] > 0, "{costs:?}");
+}

@@ -192,3 +192,52 @@ fn a_graph_works_on_imports_and_keeps_them() {
     drop(graph);
     assert_eq!(releases.in_the_end(&device), 1);
 }
+
+#[test]
+fn views_move_to_one_copy() {
+    let device = crate::devices::own_device(|_| {});
+    let outside = Outside::new(&Vec::from_iter(0..=4096u32), &device);
+    let (mut x, live) =
+        (outside.array(1, &[64, 64], &[64, 1]), device.memory_statistics().unwrap().live_bytes);
+    let mut rows = Vec::from_iter((0..64).map(|row| x.slice(s![row]).eval().unwrap()));
+    let (clone, _empty) = (x.clone(), x.slice(s![..0]).eval().unwrap());
+    x += 1;
+    assert!(device.memory_statistics().unwrap().live_bytes - live < 2 * 4 * 4096);
+    set_slice(&mut rows[0], 0).launch(Grid::new(1, 64)).unwrap();
+    assert_eq!(
+        Vec::from_iter(rows[1..].iter().flat_map(|row| row.to_vec().unwrap())),
+        Vec::from_iter(65..=4096)
+    );
+    assert_eq!(clone.to_vec().unwrap(), Vec::from_iter(1..=4096));
+}
+
+#[test]
+fn a_write_with_no_room_for_the_clones_fails_only_its_array() {
+    let device = crate::devices::own_device(|_| {});
+    let values = vec![1u32; 1 << 19];
+    let outside = Outside::new(&values, &device);
+    for has_reader in [false, true] {
+        let mut x = outside.array(0, &[values.len()], &[1]);
+        let (clone, pending) = (x.clone(), has_reader.then(|| &x * 1));
+        device.set_memory_limit(Some(0)).unwrap();
+        x += 1;
+        device.set_memory_limit(None).unwrap();
+        assert_eq!(x.to_vec().unwrap_err().kind(), ErrorKind::OutOfMemory);
+        x.assign_slice(s![1..], 2);
+        x.assign(3);
+        assert_eq!(x.to_vec().unwrap_err().kind(), ErrorKind::OutOfMemory);
+        assert!(pending.into_iter().chain([clone]).all(|array| array.to_vec().unwrap() == values));
+    }
+    assert!(outside.contents() == values);
+}
+
+#[test]
+fn a_broadcast_import_is_lent_only_for_reading() {
+    let (outside, stream) = (Outside::new(&[1u32, 2], &device()), stream(&device()));
+    let mut x = outside.array(0, &[3, 2], &[0, 1]);
+    assert_says(raw::lend(&mut x, &stream).unwrap_err(), "at one address");
+    assert_says(Tensor::export(&mut x.slice_mut(s![.., 0]), &stream).unwrap_err(), "at one address");
+    assert_eq!(raw::lend(&mut x.slice_mut(s![1]), &stream).unwrap().as_mut_ptr(), outside.start);
+    let tensor = Tensor::export(x, &stream).unwrap();
+    assert_eq!((tensor.is_read_only(), tensor.data()), (true, outside.start.cast()));
+}
