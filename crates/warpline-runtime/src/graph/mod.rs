@@ -2,12 +2,14 @@
 //!
 //! A capture never reaches the driver. It is our own list of launches, fills and copies, so allocating,
 //! compiling and other threads' work cannot spoil it. The driver's graph is built from that list
-//! afterwards, on a private stream, with each step waiting only for those that its `order` demands.
+//! afterwards, on a private stream, with each step waiting only for those that its `order` demands. Steps that
+//! the driver must not capture cut it into `stages`.
 
 mod order;
 mod partners;
 mod recording;
 mod replay;
+mod stages;
 
 use std::fmt;
 use std::hash::Hasher;
@@ -19,7 +21,7 @@ use smallvec::SmallVec;
 pub use self::partners::Partner;
 use self::recording::Recording;
 pub use self::recording::{
-    CaptureId, current_capture, enlist, failure_words, is_capturing, note_scalar, without_capture,
+    CaptureId, aside, current_capture, enlist, failure_words, is_capturing, note_scalar, without_capture,
 };
 pub(crate) use self::recording::{record, refuse_in_capture, spare_block};
 use self::replay::Executable;
@@ -76,8 +78,9 @@ pub fn abandon_launch(graph: &Graph, failure: Error) -> Error {
 
 impl Graph {
     fn new(mut recording: Recording) -> Result<Self> {
-        let Recording { device, steps, touches, partners, .. } = &mut recording;
-        let build = |gpu| Executable::new(device, gpu, Arc::from(std::mem::take(steps)), touches, partners);
+        let Recording { device, steps, touches, is_aside, partners, .. } = &mut recording;
+        let build =
+            |gpu| Executable::new(device, gpu, Arc::from(std::mem::take(steps)), touches, is_aside, partners);
         Ok(Self { executable: device.gpu().map(build).transpose()?, recording })
     }
 

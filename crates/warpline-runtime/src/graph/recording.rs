@@ -34,6 +34,8 @@ pub(super) struct Recording {
     pub labels: Vec<Label>,
     /// For each step, the blocks that it uses.
     pub touches: Vec<Touches>,
+    /// For each step, whether it was recorded [`aside`].
+    pub is_aside: Vec<bool>,
     /// Each block that the steps use, with what they do to it in all.
     pub blocks: Vec<(Lease, Access)>,
     /// Where in `blocks` each one is, by [`identity`].
@@ -92,6 +94,7 @@ impl Recording {
             blocks: Vec::new(),
             positions: FxHashMap::default(),
             touches: Vec::new(),
+            is_aside: Vec::new(),
             last_uses: Vec::new(),
             made_bytes: 0,
             fingerprint: FxHasher::default(),
@@ -179,6 +182,7 @@ impl Recording {
         blocks().filter(has_value).for_each(|block| block.0.address.hash(hasher));
         std::mem::discriminant(work).hash(hasher);
         self.touches.push(touches);
+        self.is_aside.push(false);
         self.labels.push(Label::of_work(&self.device, work, uses));
         self.steps.push(work.to_owned());
     }
@@ -233,6 +237,16 @@ pub fn enlist(device: &Device, partner: Arc<dyn Partner>) {
         recording.partners.add(partner);
         Some(())
     });
+}
+
+/// Keeps the steps that `work` records out of the driver's graphs. Each launch queues them anew, in order, on a stream of
+/// their own: after all that was recorded before them, and beside what comes later and does not depend on them.
+pub fn aside<R>(device: &Device, work: impl FnOnce() -> R) -> R {
+    let start = with_recording(device, |recording| Some(recording.steps.len()));
+    let _mark = OnDrop(|| {
+        with_recording(device, |recording| start.map(|start| recording.is_aside[start..].fill(true)));
+    });
+    work()
 }
 
 /// While a GPU's graph is captured: 32-bit words that are all zero unless a kernel of the graph has failed, before this

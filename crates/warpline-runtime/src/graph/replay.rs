@@ -3,6 +3,8 @@
 //! A graph's tickets are fixed, so it has mailboxes of its own, which the host reads only when every
 //! launch so far has finished. Those launches share one verdict: the records do not say which failed.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -11,6 +13,7 @@ use warpline_ptx::mailbox::SLOTS;
 
 use super::order::{Sharing, Touches, predecessors};
 use super::partners::Partners;
+use super::stages::{Stage, stages};
 use crate::compile::Compiled;
 use crate::device::{Gpu, WHOLE_CONTEXT, Work};
 use crate::lock::Lock;
@@ -24,9 +27,8 @@ const FIRST_WITH_FULL_CAPTURE: cuda::Version = cuda::Version::new(11, 0);
 type Steps = Arc<[Work<Vec<u64>>]>;
 
 pub(super) struct Executable {
-    /// `None` if the driver has no graphs. The steps are then queued one by one. It is dropped before them, since
-    /// NCCL cannot close a communicator that a graph still uses.
-    native: Option<cuda::ExecutableGraph>,
+    /// `None` if the driver has no graphs. The steps are then queued one by one.
+    native: Option<Native>,
     steps: Steps,
     /// For each step, its mailbox and ticket if it takes them.
     channels: Vec<Option<[u64; 2]>>,
@@ -40,11 +42,26 @@ pub(super) struct Executable {
     stream: Arc<cuda::Stream>,
 }
 
+struct Native {
+    stages: Vec<Stage>,
+    /// One for each stage that is a piece.
+    pieces: Vec<cuda::ExecutableGraph>,
+    /// `None` if no step is aside, so that there is just one piece.
+    side: Option<Side>,
+}
+
+struct Side {
+    stream: cuda::Stream,
+    fork: cuda::Event,
+    /// The ends of the steps that the main stream waits for.
+    ends: BTreeMap<usize, cuda::Event>,
+}
+
 struct End {
     event: cuda::Event,
     /// Held while the event is moved or waited for, with the verdict of the launches up to it.
     verdict: Lock<Arc<Verdict>>,
-    /// Whether the last launch was queued step by step, so that the driver does not know it for the graph's.
+    /// Whether the last launch was queued in parts, so that the driver does not know it for the graph's.
     was_stepwise: AtomicBool,
 }
 
@@ -73,9 +90,10 @@ impl Executable {
         gpu: &Gpu,
         steps: Steps,
         touches: &[Touches],
+        is_aside: &[bool],
         partners: &Partners,
     ) -> Result<Self> {
-        Self::build(device, &gpu.context, steps, touches, partners).map_err(Error::driver)
+        Self::build(device, &gpu.context, steps, touches, is_aside, partners).map_err(Error::driver)
     }
 
     fn build(
@@ -83,6 +101,7 @@ impl Executable {
         context: &cuda::Context,
         steps: Steps,
         touches: &[Touches],
+        is_aside: &[bool],
         partners: &Partners,
     ) -> cuda::Result<Self> {
         let stream = Arc::new(cuda::Stream::new(context)?);
@@ -109,7 +128,7 @@ impl Executable {
             Self { steps: steps.clone(), channels, claims, native: None, watcher: None, end, stream };
         let stream = executable.stream.clone();
         if context.device().driver().version() >= FIRST_WITH_FULL_CAPTURE && !steps.is_empty() {
-            executable.native = match device.with_room(|| executable.instantiate(&stream, touches)) {
+            executable.native = match device.with_room(|| executable.instantiate(touches, is_aside)) {
                 Err(error) if error.kind() == cuda::ErrorKind::MissingSymbol => None,
                 // Foreign code on another thread waited for the whole GPU just then. A library has no status
                 // for that.
@@ -117,7 +136,7 @@ impl Executable {
                     if error.status() == Some(cuda::Status::STREAM_CAPTURE_INVALIDATED)
                         || error.cause().is_some() =>
                 {
-                    Some(executable.instantiate(&stream, touches)?)
+                    Some(executable.instantiate(touches, is_aside)?)
                 }
                 native => Some(native?),
             };
@@ -135,18 +154,46 @@ impl Executable {
         Ok(executable)
     }
 
-    fn instantiate(&self, stream: &cuda::Stream, touches: &[Touches]) -> cuda::Result<cuda::ExecutableGraph> {
+    fn instantiate(&self, touches: &[Touches], is_aside: &[bool]) -> cuda::Result<Native> {
+        let sharing = |(step, &is_aside): (_, &bool)| match Sharing::of(step) {
+            // It follows all earlier steps anyway. Later ones need not wait, lest they wait for all that is aside before it.
+            Sharing::Verdict if is_aside => Sharing::Mailbox,
+            sharing => sharing,
+        };
+        let steps: Vec<_> = self.steps.iter().zip(is_aside).map(sharing).zip(touches).collect();
+        let (stages, context) = (stages(is_aside, &predecessors(&steps)), self.stream.context());
+        let (mut pieces, mut ends) = (Vec::new(), BTreeMap::new());
+        for stage in &stages {
+            match stage {
+                Stage::Piece(range) => pieces.push(self.capture(range.clone(), &steps[range.clone()])?),
+                Stage::Join(step) => _ = ends.insert(*step, cuda::Event::new(context)?),
+                Stage::Fork | Stage::Aside(_) => {}
+            }
+        }
+        if ends.is_empty() {
+            return Ok(Native { stages, pieces, side: None });
+        }
+        // Other processes wait for these steps, so they go first.
+        let stream = cuda::Stream::with_priority(context, *cuda::Stream::priority_range(context)?.start())?;
+        Ok(Native { stages, pieces, side: Some(Side { stream, fork: cuda::Event::new(context)?, ends }) })
+    }
+
+    fn capture(
+        &self,
+        range: Range<usize>,
+        steps: &[(Sharing, &Touches)],
+    ) -> cuda::Result<cuda::ExecutableGraph> {
+        let stream = &*self.stream;
         let _guard = WHOLE_CONTEXT.lock();
         let capture = stream.begin_capture(CaptureMode::Relaxed)?;
         // An older driver cannot be told what a step waits for.
         if capture.frontier().is_err_and(|error| error.kind() == cuda::ErrorKind::MissingSymbol) {
             // SAFETY: the stream is being captured, so nothing runs.
-            unsafe { self.queue_steps(stream)? };
+            unsafe { self.queue_steps(stream, range)? };
             return capture.finish()?.instantiate();
         }
-        let steps: Vec<_> = self.steps.iter().map(Sharing::of).zip(touches).collect();
         let mut frontiers = Vec::new();
-        for (position, earlier) in predecessors(&steps).into_iter().enumerate() {
+        for (position, earlier) in range.zip(predecessors(steps)) {
             // SAFETY: as above, and a step waits for all that shares memory with it.
             unsafe {
                 capture.follow(&earlier.iter().map(|&step| &frontiers[step]).collect::<Vec<_>>())?;
@@ -171,9 +218,30 @@ impl Executable {
         }
     }
 
-    unsafe fn queue_steps(&self, stream: &cuda::Stream) -> cuda::Result<()> {
+    unsafe fn queue_steps(&self, stream: &cuda::Stream, mut range: Range<usize>) -> cuda::Result<()> {
         // SAFETY: the contract is that of `launch`.
-        (0..self.steps.len()).try_for_each(|position| unsafe { self.queue_step(stream, position) })
+        range.try_for_each(|position| unsafe { self.queue_step(stream, position) })
+    }
+
+    unsafe fn queue_stages(&self, native: &Native, main: &cuda::Stream) -> cuda::Result<()> {
+        // SAFETY: the contract is that of `launch`.
+        let launch = |piece: &cuda::ExecutableGraph| unsafe { piece.launch(main) };
+        let mut pieces = native.pieces.iter();
+        let Some(Side { stream: side, fork, ends }) = &native.side else {
+            return pieces.try_for_each(launch);
+        };
+        let queued = native.stages.iter().try_for_each(|stage| match stage {
+            Stage::Piece(_) => pieces.next().map_or(Ok(()), launch),
+            Stage::Fork => fork.record(main).and_then(|()| side.wait_for(fork)),
+            Stage::Aside(step) => {
+                // SAFETY: as above, and the stages order it with all that shares its memory.
+                unsafe { self.queue_step(side, *step)? };
+                ends.get(step).map_or(Ok(()), |end| end.record(side))
+            }
+            Stage::Join(step) => main.wait_for(&ends[step]),
+        });
+        // Whoever waits for the main stream must not leave work behind on the other.
+        queued.inspect_err(|_| _ = fork.record(side).and_then(|()| main.wait_for(fork)))
     }
 
     unsafe fn queue_timed_steps(
@@ -207,15 +275,16 @@ impl Executable {
         let queue = || unsafe {
             let native = self.native.as_ref().filter(|_| profiled.is_none());
             // The driver orders the launches of one graph.
-            if self.end.was_stepwise.swap(native.is_none(), Ordering::Relaxed) || native.is_none() {
+            let is_stepwise = native.is_none_or(|native| native.side.is_some());
+            if self.end.was_stepwise.swap(is_stepwise, Ordering::Relaxed) || is_stepwise {
                 stream.wait_for(&self.end.event)?;
             }
             match (native, profiled) {
-                (Some(graph), _) => graph.launch(stream)?,
+                (Some(native), _) => self.queue_stages(native, stream)?,
                 (None, Some(profiled)) => self.queue_timed_steps(stream, profiled)?,
-                (None, None) => self.queue_steps(stream)?,
+                (None, None) => self.queue_steps(stream, 0..self.steps.len())?,
             }
-            if native.is_none() || self.watcher.is_some() { self.end.event.record(stream) } else { Ok(()) }
+            if is_stepwise || self.watcher.is_some() { self.end.event.record(stream) } else { Ok(()) }
         };
         queue().map_err(Error::driver)?;
         let replay = |watcher| Replay { watcher, end: self.end.clone(), verdict: verdict.clone() };

@@ -1,6 +1,7 @@
 //! Which calls reach the driver: none that is not needed, and every wait that is.
 
 use warpline_mock::Mock;
+use warpline_runtime::backend::aside;
 use warpline_runtime::{Pinned, Stream};
 
 use super::{calls_of, on, open};
@@ -98,6 +99,24 @@ fn a_graph_is_one_call_where_the_driver_has_graphs() {
         let (driver, device) = open(mock);
         let mut values = Tensor::<u32>::zeros(8, &device);
         let graph = device.capture(|| (0..2).try_for_each(|_| add(&mut values, 1).launch(8))).unwrap();
+        assert_eq!(calls_of(&driver, || graph.launch().unwrap()), expected);
+    }
+}
+
+#[test]
+fn steps_aside_are_never_captured_and_hold_up_only_what_needs_them() {
+    let (driver, device) = open(Mock::new());
+    let [mut sent, mut other] = [(); 2].map(|()| Tensor::<u32>::zeros(8, &device));
+    let work = || {
+        add(&mut sent, 1).launch(8)?;
+        aside(&device, || add(&mut sent, 2).launch(8))?;
+        add(&mut other, 3).launch(8)?;
+        add(&mut sent, 4).launch(8)
+    };
+    let graph = device.capture(work).unwrap();
+    let (piece, record, wait) = ("cuGraphLaunch", "cuEventRecord", "cuStreamWaitEvent");
+    let expected = [wait, piece, record, wait, "cuLaunchKernel", record, piece, wait, piece, record];
+    for _ in 0..2 {
         assert_eq!(calls_of(&driver, || graph.launch().unwrap()), expected);
     }
 }
