@@ -45,12 +45,12 @@ impl Options {
     }
 
     /// The library, and with it the kind of device. The default is NCCL on a GPU and MPI on the CPU, or none if no
-    /// launcher started the process.
+    /// launcher started the process, or it is the only rank on GPUs.
     pub fn backend(self, backend: Backend) -> Self {
         Self { backend: Some(backend), ..self }
     }
 
-    /// A folder that all ranks can write, for handing out NCCL's id if they have no MPI. The default is
+    /// A folder of this job's own that all ranks can write, for handing out NCCL's id if they have no MPI. The default is
     /// `WARPLINE_GROUP_FOLDER`; else the temporary folder if all are on one machine, and the working folder if not.
     pub fn folder(self, folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(folder.into()), ..self }
@@ -75,7 +75,7 @@ impl Options {
         {
             let world =
                 over_mpi::world(timeout.max(SHORTEST_JOIN), placement.map(|placement| placement.size))?;
-            return through_mpi(world, device, local_rank, timeout);
+            return through_mpi(world, device, self.backend, local_rank, timeout);
         }
         let device = device?;
         let placement = placement.filter(|_| self.backend != Some(Backend::Alone));
@@ -85,9 +85,10 @@ impl Options {
             Some(placement) if size > 1 && !is_gpu => return Err(no_way_between_cpus(placement, &device)),
             // With that address, NCCL gives each rank the same id by itself.
             Some(placement) if size > 1 && variable("NCCL_COMM_ID").is_none() => {
-                share_by_files(&self.find_folder(placement), &placement.job, &joining(&health))?
+                let (folder, key) = self.find_meeting(placement)?;
+                share_by_files(&folder, &key, &joining(&health))?
             }
-            _ if is_gpu && (placement.is_some() || self.backend == Some(Backend::Nccl)) => NcclId::new()?,
+            _ if size > 1 || self.backend == Some(Backend::Nccl) => NcclId::new()?,
             _ => return Ok(Group::new(&device, local_rank, health, Arc::new(Alone))),
         };
         through_nccl(&id, &device, local_rank, health)
@@ -104,6 +105,7 @@ impl Options {
         through_mpi(
             communicator.as_raw(),
             self.find_device(placement.as_ref()),
+            self.backend,
             local_rank,
             self.find_timeout()?,
         )
@@ -144,11 +146,12 @@ impl Options {
         })
     }
 
-    fn find_folder(&self, placement: &Placement) -> PathBuf {
+    /// The folder for handing out NCCL's id, and this job's key in it.
+    fn find_meeting(&self, placement: &Placement) -> Result<(PathBuf, String)> {
         let default = || if placement.is_on_one_machine { std::env::temp_dir() } else { ".".into() };
         let folder = self.folder.clone().or_else(|| variable("WARPLINE_GROUP_FOLDER").map(PathBuf::from));
-        let folder = folder.unwrap_or_else(default);
-        std::path::absolute(&folder).unwrap_or(folder)
+        let (key, folder) = (placement.key(folder.is_some())?, folder.unwrap_or_else(default));
+        Ok((std::path::absolute(&folder).unwrap_or(folder), key))
     }
 
     fn find_device(&self, placement: Option<&Placement>) -> Result<Device> {
@@ -225,11 +228,15 @@ fn through_nccl(id: &NcclId, device: &Device, local_rank: usize, health: Arc<Hea
 fn through_mpi(
     parent: mpi::ffi::MPI_Comm,
     device: Result<Device>,
+    backend: Option<Backend>,
     local_rank: usize,
     timeout: Duration,
 ) -> Result<Group> {
     let (health, transport) = Mpi::connect(parent, timeout, timeout.max(SHORTEST_JOIN))?;
     let is_gpu = device.as_ref().is_ok_and(Device::is_gpu);
+    if is_gpu && health.size == 1 && backend != Some(Backend::Nccl) {
+        return Ok(Group::new(&device?, local_rank, health, Arc::new(Alone)));
+    }
     let host = device.clone().ok().filter(|_| !is_gpu).unwrap_or_else(Device::cpu);
     let group = Group::new(&host, local_rank, health.clone(), transport);
     let id = (is_gpu && group.rank() == 0).then(NcclId::new).transpose();

@@ -21,8 +21,8 @@ pub struct Placement {
     pub size: usize,
     pub local_rank: usize,
     pub is_on_one_machine: bool,
-    /// The same on all ranks, and different in jobs that run at the same time.
-    pub job: String,
+    /// The same on all ranks, and different in jobs that run at the same time. `None` if no variable is.
+    pub job: Option<String>,
 }
 
 /// The names of one launcher's variables. Of several, the first that is set counts.
@@ -31,6 +31,7 @@ struct Names {
     size: &'static str,
     local_rank: &'static [&'static str],
     local_size: &'static str,
+    /// Those that together name a run. A scheduler's job id alone does not: one allocation may hold several.
     job: &'static [&'static str],
 }
 
@@ -39,7 +40,7 @@ const TORCHRUN: Names = Names {
     size: "WORLD_SIZE",
     local_rank: &["LOCAL_RANK"],
     local_size: "LOCAL_WORLD_SIZE",
-    job: &["MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"],
+    job: &[],
 };
 const OPEN_MPI: Names = Names {
     rank: "OMPI_COMM_WORLD_RANK",
@@ -53,7 +54,7 @@ const MPICH: Names = Names {
     size: "PMI_SIZE",
     local_rank: &["MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK", "PMI_LOCAL_RANK"],
     local_size: "MPI_LOCALNRANKS",
-    job: &["PMI_JOBID", "SLURM_JOB_ID", "PBS_JOBID"],
+    job: &["PMI_JOBID"],
 };
 /// A batch script has `SLURM_PROCID` and `SLURM_NTASKS` too, though it is one process. Only a step has this size.
 const SRUN: Names = Names {
@@ -72,6 +73,16 @@ type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 /// An environment variable, unless it is unset or empty.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+#[cfg(unix)]
+fn parent() -> Option<u32> {
+    Some(std::os::unix::process::parent_id())
+}
+
+#[cfg(not(unix))]
+fn parent() -> Option<u32> {
+    None
 }
 
 impl Placement {
@@ -97,6 +108,20 @@ impl Placement {
         Self::read(launcher, &names, variable).map(Some)
     }
 
+    /// What tells this job's files from another's. In a folder that the user has named for it, nothing need.
+    pub fn key(&self, has_own_folder: bool) -> Result<String> {
+        // An mpirun starts one job, whereas a shell or a script may start several.
+        let parent = parent().filter(|_| self.launcher == Launcher::Mpirun && self.is_on_one_machine);
+        let key = self.job.clone().or_else(|| has_own_folder.then(String::new));
+        key.or_else(|| parent.map(|parent| format!("children of {parent}"))).ok_or_else(|| {
+            let headline = format!("rank {} of {} cannot tell its job from others", self.rank, self.size);
+            let why = "the launcher has set no job id, so two runs at once could join each other's ranks";
+            let help = "on all ranks, set MASTER_PORT to a number that no other job uses, or WARPLINE_GROUP_FOLDER to a \
+                        folder of this job's own";
+            error(ErrorKind::InvalidArgument, headline, &[("why", why), ("help", help)])
+        })
+    }
+
     fn read(launcher: Launcher, names: &Names, variable: Environment<'_>) -> Result<Self> {
         let refuse = |headline: String| {
             let help =
@@ -115,8 +140,12 @@ impl Placement {
         }
         let local_rank = names.local_rank.iter().find_map(|name| number(name).transpose()).transpose()?;
         let is_on_one_machine = size == 1 || variable(names.local_size) == variable(names.size);
-        let job =
-            names.job.iter().map(|name| variable(name).unwrap_or_default()).collect::<Vec<_>>().join(" ");
+        let joined =
+            |names: &[&str]| names.iter().filter_map(|name| variable(name)).collect::<Vec<_>>().join(" ");
+        let by_port = || {
+            variable("MASTER_PORT").map(|_| joined(&["MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"]))
+        };
+        let job = Some(joined(names.job)).filter(|job| !job.is_empty()).or_else(by_port);
         let local_rank = local_rank.unwrap_or(if is_on_one_machine { rank } else { 0 });
         Ok(Self { launcher, rank, size, local_rank, is_on_one_machine, job })
     }
@@ -131,13 +160,33 @@ mod tests {
     const STEP: &str = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_LOCALID=0 SLURM_STEP_NUM_TASKS=2 \
                         SLURM_STEP_TASKS_PER_NODE=1(x2)";
 
-    fn find(settings: &[&str]) -> Result<Option<(Launcher, [usize; 3], bool)>> {
+    fn place(settings: &[&str]) -> Result<Option<Placement>> {
         let pairs = || {
             settings.iter().flat_map(|line| line.split_whitespace()).filter_map(|pair| pair.split_once('='))
         };
-        let found =
-            Placement::find(&|name| pairs().rfind(|pair| pair.0 == name).map(|pair| pair.1.to_owned()))?;
-        Ok(found.map(|it| (it.launcher, [it.rank, it.size, it.local_rank], it.is_on_one_machine)))
+        Placement::find(&|name| pairs().rfind(|pair| pair.0 == name).map(|pair| pair.1.to_owned()))
+    }
+
+    fn find(settings: &[&str]) -> Result<Option<(Launcher, [usize; 3], bool)>> {
+        Ok(place(settings)?.map(|it| (it.launcher, [it.rank, it.size, it.local_rank], it.is_on_one_machine)))
+    }
+
+    #[test]
+    fn a_job_has_a_key_of_its_own_or_is_refused() {
+        let key = |settings: &[&str], has_folder| place(settings).unwrap().unwrap().key(has_folder);
+        let (bare, hydra) = ("RANK=0 WORLD_SIZE=2 LOCAL_RANK=0", "PMI_RANK=1 PMI_SIZE=2 MPI_LOCALRANKID=0");
+        for settings in [[bare, ""], [bare, "LOCAL_WORLD_SIZE=2 MASTER_ADDR=node1"], [hydra, BATCH]] {
+            assert!(key(&settings, false).unwrap_err().to_string().contains("set MASTER_PORT"));
+            assert!(key(&settings, true).is_ok());
+        }
+        for (launcher, name) in
+            [(bare, "MASTER_PORT"), (hydra, "MASTER_PORT"), (hydra, "PMI_JOBID"), (STEP, "SLURM_STEP_ID")]
+        {
+            let [one, other] =
+                [1, 2].map(|value| key(&[launcher, &format!("{name}={value}")], false).unwrap());
+            assert_ne!(one, other);
+        }
+        assert_eq!(key(&[hydra, "MPI_LOCALNRANKS=2"], false).is_ok(), cfg!(unix));
     }
 
     #[test]
