@@ -104,7 +104,7 @@ pub fn name_ranks(ranks: &[usize]) -> String {
     match ranks.len() {
         0 => "another rank".to_owned(),
         1 => format!("rank {list}"),
-        ..=SHOWN => format!("ranks {list}"),
+        2..=SHOWN => format!("ranks {list}"),
         all => format!("ranks {list} and {} more", all - SHOWN),
     }
 }

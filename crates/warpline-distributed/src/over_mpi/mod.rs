@@ -202,8 +202,8 @@ impl Transport for Mpi {
                 .enumerate()
                 .try_for_each(|(at, &rank)| self.send(round, (rank, HEADER_TAG), at, BYTES))
         };
-        // SAFETY: as above.
         let take = &mut |incoming: *const u8| {
+            // SAFETY: as above.
             answers = unsafe { std::slice::from_raw_parts(incoming.cast(), count) }.to_vec()
         };
         self.0.round([headers.len() * BYTES, count * BYTES], post, take).map(|()| answers)

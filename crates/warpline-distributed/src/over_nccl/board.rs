@@ -1,8 +1,11 @@
 //! The words that a GPU and the host share about a group's operations, and the kernels that keep them.
 //!
-//! A replayed graph runs no host code. So a kernel before each operation and one after it tell the watchdog how far the
-//! GPU is, and the second finds out whether NCCL's kernel ended only because it was aborted. The words are in the host's
-//! memory, which the watchdog can use whatever the driver is waiting for.
+//! The host runs ahead of the GPU. So a kernel before each operation and one after it tell the watchdog how far the GPU
+//! is. The words are in the host's memory, which the watchdog can use whatever the driver is waiting for.
+//!
+//! An aborted kernel of NCCL's skips its copies but still signals its peers, which over NVLink take what happens to be in
+//! the buffers, with no error. So each operation ends with a swap of *seals*. A rank makes its seal only if its transfer
+//! ended before any abort of its own, and no seal is used twice, so neither garbage nor old data pass for one.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -13,7 +16,7 @@ use warpline_runtime::backend::from_cuda;
 use warpline_runtime::{Error, Grid, Launch, Result};
 
 use crate::header::{Announcement, FLAGS, HAS_FAILED, HASH, Header, WORDS};
-use crate::health::Health;
+use crate::health::{Health, READ_THE_LOG};
 
 /// Whether an operation has begun and not ended.
 const IS_BUSY: usize = 0;
@@ -25,15 +28,29 @@ const IS_BROKEN: usize = 2;
 const LAST_GOOD: usize = 3;
 /// One more than the rank that a graph has an objection to, and the two headers.
 const OPPONENT: usize = 4;
+/// One more than the first rank whose seal did not arrive.
+const UNSEALED: usize = 5;
+/// How many operations have ended, well or not.
+const CONCLUDED: usize = 6;
 const OURS: usize = 8;
 const THEIRS: usize = OURS + WORDS;
 /// The header of the last operation to begin.
 const DOING: usize = THEIRS + WORDS;
 const LEN: usize = DOING + WORDS;
 
-/// Where the answers start in a *slate*: the array on the GPU through which headers go. Each step of each operation
+/// Where the answers start in a *slate*: the array on the GPU through which headers and seals go. Each step of each operation
 /// writes it, which keeps them all in order, across streams and within graphs.
 pub const ANSWERS: usize = 2 * WORDS;
+
+/// A slate ends with tallies, last to first: of the messages with each rank, and then of the collectives.
+pub fn slate_len(size: usize) -> usize {
+    ANSWERS + size.max(2) * WORDS + size + 1
+}
+
+/// The ranks that an operation's headers go to. The group's size stands for all.
+fn ends(announcement: &Announcement, size: usize) -> [usize; 2] {
+    [0, 1].map(|at| announcement.peers.get(at).copied().unwrap_or(size))
+}
 
 /// Its memory is never freed, which would wait for the GPU.
 #[derive(Clone, Copy)]
@@ -61,13 +78,17 @@ impl Board {
         Header(std::array::from_fn(|at| self.word(start + at)))
     }
 
-    pub fn is_busy(self) -> bool {
-        self.word(IS_BUSY) != 0
+    pub fn concluded(self) -> u64 {
+        self.word(CONCLUDED)
+    }
+
+    pub fn is_broken(self) -> bool {
+        self.word(IS_BROKEN) != 0
     }
 
     /// Whether the GPU is still in the operation that it was in when this was last asked.
     pub fn is_stalled(self) -> bool {
-        self.words[HAS_BEGUN].swap(0, Ordering::SeqCst) == 0 && self.is_busy()
+        self.words[HAS_BEGUN].swap(0, Ordering::SeqCst) == 0 && self.word(IS_BUSY) != 0
     }
 
     /// The last operation that the GPU has begun, in words.
@@ -84,10 +105,14 @@ impl Board {
         self.word(LAST_GOOD) >= ticket
     }
 
-    /// What a graph has found wrong with another rank's header.
+    /// What the GPU has found wrong with another rank's header or seal.
     pub fn objection(self, health: &Health) -> Option<Error> {
-        let rank = self.word(OPPONENT).checked_sub(1)?;
-        self.header(OURS).objection(&self.header(THEIRS), rank as usize, health)
+        if let Some(rank) = self.word(OPPONENT).checked_sub(1) {
+            return self.header(OURS).objection(&self.header(THEIRS), rank as usize, health);
+        }
+        let headline = format!("rank {} did not confirm a transfer", self.word(UNSEALED).checked_sub(1)?);
+        let why = "it or another rank has given the group up, so what arrived may be garbage";
+        Some(health.error(headline, &[("why", why), ("help", READ_THE_LOG)]))
     }
 
     /// Begins an operation, and writes its headers, which say whether all `is_well`.
@@ -114,9 +139,24 @@ impl Board {
         ))
     }
 
-    /// Ends an operation. One with a ticket leaves it to the host to find out how, and one in a graph panics if badly.
-    pub fn conclude(self, slate: &mut Array<u64>, ticket: Option<u64>) -> Result<()> {
-        alone(conclude_collective(slate, ticket.unwrap_or(0), self.address))
+    /// After the transfer, puts this rank's seals in place of its headers.
+    pub fn seal(self, slate: &mut Array<u64>, announcement: &Announcement, health: &Health) -> Result<()> {
+        let ends = ends(announcement, health.size);
+        alone(seal_collective(slate, announcement.headers.len(), ends, health.rank, self.address))
+    }
+
+    /// Ends an operation, whose answers are now seals. One with a ticket leaves it to the host to find out how, and one
+    /// in a graph panics if badly.
+    pub fn conclude(
+        self,
+        slate: &mut Array<u64>,
+        announcement: &Announcement,
+        health: &Health,
+        ticket: Option<u64>,
+    ) -> Result<()> {
+        let Health { rank, size, .. } = *health;
+        let (answers, ends) = (announcement.answers(size), ends(announcement, size));
+        alone(conclude_collective(slate, answers, ends, [rank, size], ticket.unwrap_or(0), self.address))
     }
 
     /// Whether a graph's failure is that panic.
@@ -185,11 +225,49 @@ fn compare_ranks(slate: &mut [u64], headers: usize, answers: usize, peers: [usiz
     }
 }
 
+/// SplitMix64's mixing makes each part of it depend on all three, since NCCL may deliver a word in halves.
+#[device]
+fn seal_of(tally: u64, from: usize, to: usize) -> u64 {
+    let word = tally.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ ((from as u64) << 32) ^ to as u64;
+    let word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    word ^ (word >> 31)
+}
+
 #[kernel]
-fn conclude_collective(slate: &mut [u64], ticket: u64, board: u64) {
-    slate[HASH] = 0;
+fn seal_collective(slate: &mut [u64], headers: usize, ends: [usize; 2], own: usize, board: u64) {
+    let (last, is_well) = (slate.len() - 1, read(board, IS_BROKEN) == 0);
+    for at in 0..headers {
+        slate[last - ends[at]] += 1;
+    }
+    for at in 0..headers {
+        slate[at * WORDS + HASH] = if is_well { seal_of(slate[last - ends[at]], own, ends[at]) } else { 0 };
+    }
+}
+
+/// `place` is this rank and the group's size.
+#[kernel]
+fn conclude_collective(
+    slate: &mut [u64],
+    answers: usize,
+    ends: [usize; 2],
+    place: [usize; 2],
+    ticket: u64,
+    board: u64,
+) {
+    let (last, is_to_all) = (slate.len() - 1, ends[0] == place[1]);
+    let mut is_well = read(board, IS_BROKEN) == 0;
+    for at in 0..answers {
+        let end = ends[if is_to_all { 0 } else { at }];
+        let (from, to) = if is_to_all { (at, end) } else { (end, place[0]) };
+        if is_well && slate[ANSWERS + at * WORDS + HASH] != seal_of(slate[last - end], from, to) {
+            is_well = false;
+            post(board, UNSEALED, from as u64 + 1);
+            post(board, IS_BROKEN, 1);
+        }
+    }
     post(board, IS_BUSY, 0);
-    let is_well = read(board, IS_BROKEN) == 0;
+    post(board, CONCLUDED, read(board, CONCLUDED) + 1);
     if ticket == 0 {
         assert!(is_well, "the group broke before this collective had finished");
     } else if is_well {
@@ -213,6 +291,60 @@ mod tests {
             WORDS + 2
         );
         assert!(ptx(compare_ranks(&mut slate, 1, 2, [0, 1], 0)).contains("membar.sys"));
-        assert!(ptx(conclude_collective(&mut slate, 0, 0)).contains("ld.volatile"));
+        assert!(ptx(seal_collective(&mut slate, 1, [2, 2], 0, 0)).contains("ld.volatile"));
+        assert!(ptx(conclude_collective(&mut slate, 2, [2, 2], [0, 2], 0, 0)).contains("ld.volatile"));
+    }
+}
+
+#[cfg(test)]
+mod gpu {
+    use std::time::Duration;
+
+    use warpline_array::extension::Call;
+    use warpline_runtime::Device;
+
+    use super::*;
+
+    /// The host stands in for NCCL, since its sockets never deliver what NVLink does after an abort.
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn only_the_fresh_seal_of_a_rank_that_is_well_passes() -> Result<()> {
+        let device = Device::cuda(0)?;
+        let context = Call::ask(&device, |_: &mut (), stream| Ok(stream.context().clone()))?;
+        let healths = [0, 1].map(|rank| Health::new(rank, 2, Duration::MAX));
+        let upload = |words: &[u64]| Array::from_slice(words, [words.len()], &device);
+        let all = Announcement::to_all(String::new());
+        for case in ["fresh", "old", "aborted", "this rank's", "zero"] {
+            let boards = [Board::new(&context)?, Board::new(&context)?];
+            let (mut slates, mut old) = ([0, 1].map(|_| vec![0; slate_len(2)]), 0);
+            for ticket in [1, 2] {
+                if (case, ticket) == ("aborted", 2) {
+                    boards[1].mark_broken();
+                }
+                for rank in 0..2 {
+                    let mut slate = upload(&slates[rank])?;
+                    boards[rank].seal(&mut slate, &all, &healths[rank])?;
+                    slates[rank] = slate.to_vec()?;
+                }
+                let [own, fresh] = [0, 1].map(|rank| slates[rank][HASH]);
+                slates[0][ANSWERS + HASH] = own;
+                slates[0][ANSWERS + WORDS + HASH] = match (case, ticket) {
+                    ("old", 2) => old,
+                    ("this rank's", 2) => own,
+                    ("zero", 2) => 0,
+                    _ => fresh,
+                };
+                old = fresh;
+                boards[0].conclude(&mut upload(&slates[0])?, &all, &healths[0], Some(ticket))?;
+                device.synchronize()?;
+                assert_eq!(boards[0].has_ended_well(ticket), ticket == 1 || case == "fresh", "{case}");
+            }
+            let objection = boards[0].objection(&healths[0]).map(|error| error.to_string());
+            assert_eq!(
+                objection.is_some_and(|text| text.starts_with("rank 1 did not confirm")),
+                case != "fresh"
+            );
+        }
+        Ok(())
     }
 }

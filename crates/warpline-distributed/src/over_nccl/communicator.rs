@@ -1,15 +1,15 @@
 //! A communicator that never blocks, and the watchdog thread that aborts it when a rank is gone or closes it at the end.
 //!
-//! Aborting makes NCCL's kernels return at once, but the call itself lasts until each graph that has one is destroyed.
-//! So it is the watchdog's last act, and nothing waits long for it.
+//! Aborting makes NCCL's kernels return at once, but the call itself may last. So it is the watchdog's last act, and
+//! nothing waits long for it. A rank that fails for a reason of its own first lets its queued operations finish.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::Duration;
 
 use warpline_cuda::foreign::{Cause, Symbol};
-use warpline_cuda::{self as cuda, Context};
+use warpline_cuda::{self as cuda, Context, Stream};
 use warpline_runtime::backend::{error, from_cuda};
 use warpline_runtime::{Error, ErrorKind, Result};
 
@@ -21,6 +21,8 @@ use crate::health::{Health, Patience, READ_THE_LOG, at_exit, lock, name_ranks};
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 /// How long closing waits for NCCL once the GPU is done. That may itself be waiting for ranks that are still at work.
 const CLOSING: Duration = Duration::from_secs(3);
+/// How long a rank that has failed still waits for the others in each operation that it had queued.
+const DRAINING: Duration = Duration::from_secs(2);
 
 /// Those whose watchdogs must stop before the driver takes their boards away.
 static WATCHED: Mutex<Vec<Weak<Communicator>>> = Mutex::new(Vec::new());
@@ -34,12 +36,17 @@ pub struct Communicator {
     /// `None` once it is being aborted or destroyed.
     raw: Mutex<Option<Raw>>,
     context: Context,
+    /// It is idle, and tells of a fault that has stopped the GPU.
+    probe: Stream,
     pub health: Arc<Health>,
     pub board: Board,
     /// Whether the watchdog may use the board. It holds the lock while it does.
     is_watched: Mutex<bool>,
-    /// Until it has, joining has a time limit of its own.
+    /// It has the time limit until the rank has joined.
+    joining: Health,
     has_joined: AtomicBool,
+    /// How many operations have been queued in full. The board says how many have been concluded.
+    launched: AtomicU64,
     is_closing: AtomicBool,
     has_ended: AtomicBool,
 }
@@ -100,10 +107,13 @@ impl Communicator {
         let communicator = Arc::new(Self {
             raw: Mutex::new(None),
             context: context.clone(),
+            probe: Stream::new(context).map_err(from_cuda)?,
             health: health.clone(),
             board: Board::new(context)?,
             is_watched: Mutex::new(true),
+            joining: Health::new(health.rank, health.size, joining.timeout),
             has_joined: AtomicBool::new(false),
+            launched: AtomicU64::new(0),
             is_closing: AtomicBool::new(false),
             has_ended: AtomicBool::new(false),
         });
@@ -121,6 +131,19 @@ impl Communicator {
 
     pub fn mark_joined(&self) {
         self.has_joined.store(true, Ordering::SeqCst);
+    }
+
+    fn limit(&self) -> &Health {
+        if self.has_joined.load(Ordering::SeqCst) { &self.health } else { &self.joining }
+    }
+
+    /// Notes that an operation's last call is being made.
+    pub fn count_launch(&self) {
+        self.launched.fetch_add(1, Ordering::SeqCst);
+    }
+
+    fn is_drained(&self) -> bool {
+        self.board.concluded() >= self.launched.load(Ordering::SeqCst)
     }
 
     /// Makes calls as one of NCCL's groups, and waits until they are on their stream. A failure breaks the health.
@@ -149,6 +172,7 @@ impl Communicator {
             Ok(false) => limit.timed_out(&self.silent(), doing, &[]),
             Err(failure) => self.explain(failure, doing),
         });
+        self.board.mark_broken();
         drop(held);
         // Until the abort has stopped it, NCCL's thread may still use the caller's stream.
         self.wait_for_the_end();
@@ -188,17 +212,20 @@ impl Communicator {
 
     fn watch(&self) {
         let _current = self.context.enter();
-        let (mut patience, mut is_finalizing) = (Patience::new(self.health.timeout), false);
+        let (mut patience, mut is_finalizing, mut was_drained) =
+            (Patience::new(self.limit().timeout), false, true);
         let end = loop {
             std::thread::sleep(BETWEEN_LOOKS);
             let is_watched = lock(&self.is_watched);
             if !*is_watched {
                 return;
             }
-            if !self.board.is_stalled() || !self.has_joined.load(Ordering::SeqCst) {
-                patience = Patience::new(self.health.timeout);
+            if !self.board.is_stalled() {
+                patience = Patience::new(self.limit().timeout);
             }
-            match self.look(&mut patience, &mut is_finalizing) {
+            // One more pause lets NCCL's threads send what the last kernel has left them.
+            let is_drained = std::mem::replace(&mut was_drained, self.is_drained()) && was_drained;
+            match self.look(&mut patience, is_drained, &mut is_finalizing) {
                 Ok(false) => {}
                 Ok(true) => break ncclCommDestroy as unsafe fn(_) -> _,
                 Err(failure) => {
@@ -215,18 +242,22 @@ impl Communicator {
     }
 
     /// Fails if the communicator must be aborted, and says whether it can be destroyed.
-    fn look(&self, patience: &mut Patience, is_finalizing: &mut bool) -> Result<bool> {
+    fn look(&self, patience: &mut Patience, is_drained: bool, is_finalizing: &mut bool) -> Result<bool> {
         self.board.objection(&self.health).map_or(Ok(()), Err)?;
-        self.health.check()?;
         if patience.is_over() {
-            return Err(self.health.timed_out(&self.silent(), &self.board.doing(), &[]));
+            return Err(self.limit().timed_out(&self.silent(), &self.board.doing(), &[]));
+        }
+        let is_hopeless =
+            self.board.is_broken() || patience.waited() > DRAINING || self.context.check().is_err();
+        if is_drained || is_hopeless {
+            self.health.check()?;
         }
         // A call that is in progress polls for itself.
         let Ok(held) = self.raw.try_lock() else { return Ok(false) };
         let Some(raw) = &*held else { return Ok(true) };
         let explain = |failure| self.explain(failure, &self.board.doing());
         let is_idle = raw.poll().map_err(explain)?;
-        if is_idle && !*is_finalizing && self.is_closing.load(Ordering::SeqCst) && !self.board.is_busy() {
+        if is_idle && !*is_finalizing && self.is_closing.load(Ordering::SeqCst) && is_drained {
             *is_finalizing = true;
             // SAFETY: the communicator is alive. This waits, in NCCL's thread, for what has been queued.
             return is_done(unsafe { ncclCommFinalize(raw.0) }).and_then(|_| raw.poll()).map_err(explain);
@@ -236,16 +267,20 @@ impl Communicator {
 
     /// Lets the queued operations finish, and destroys the communicator.
     pub fn close(&self) {
-        self.is_closing.store(true, Ordering::SeqCst);
+        let was_closing = self.is_closing.swap(true, Ordering::SeqCst);
         // A fork has no watchdog.
         if self.context.check().is_ok() && *lock(&self.is_watched) {
             self.wait_for_the_gpu();
-            self.wait_for_the_end();
+            if !was_closing {
+                self.wait_for_the_end();
+            }
         }
     }
 
+    /// The watchdog ends this wait if another rank is gone.
     fn wait_for_the_gpu(&self) {
-        while self.board.is_busy() && self.health.failure().is_none() {
+        let launched = self.launched.load(Ordering::SeqCst);
+        while self.board.concluded() < launched && !self.board.is_broken() && self.probe.is_done().is_ok() {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
@@ -262,7 +297,7 @@ extern "C" fn stop_watchdogs() {
     // After a fork, the lock may be held for good.
     let Ok(watched) = WATCHED.try_lock() else { return };
     for communicator in watched.iter().filter_map(Weak::upgrade).filter(|it| it.context.check().is_ok()) {
-        communicator.wait_for_the_gpu();
+        communicator.close();
         *lock(&communicator.is_watched) = false;
     }
 }

@@ -1,7 +1,10 @@
-//! The transport between GPUs: NCCL's calls as work on a stream, or steps of a graph.
+//! The transport between GPUs: NCCL's calls as work on a stream, or steps of a recording.
 //!
-//! Outside a graph, the host judges the headers before it queues the data. In a graph a kernel does, and cannot hold the
-//! data back, so an objection breaks the group. Both put the same calls on the wire, so ranks need not agree on which.
+//! An operation swaps headers, moves its data, and swaps seals. Outside a recording, the host judges the headers before
+//! it queues the data. In one a kernel does, and cannot hold the data back, so an objection breaks the group.
+//!
+//! The driver never captures NCCL's calls, since all ranks would have to capture and launch them alike. Each replay makes
+//! them anew, so NCCL sees the same calls whichever ranks record.
 
 mod api;
 mod board;
@@ -15,10 +18,11 @@ use warpline_array::Array;
 use warpline_array::extension::{Call, Memory, Place, nothing_has_failed};
 use warpline_cuda::foreign::Handle;
 use warpline_cuda::{self as cuda, Stream};
+use warpline_runtime::backend::aside;
 use warpline_runtime::{Device, Error, Result};
 
 use self::api::*;
-use self::board::{ANSWERS, Board};
+use self::board::{ANSWERS, Board, slate_len};
 use self::communicator::{Communicator, is_done};
 pub use self::id::{NcclId, share_by_files};
 use crate::header::{Announcement, BYTES, Header, WORDS};
@@ -68,7 +72,7 @@ impl Nccl {
         joining: &Health,
     ) -> Result<Arc<Self>> {
         let context = Call::ask(device, |_: &mut (), stream| Ok(stream.context().clone()))?;
-        let zeros = vec![0; ANSWERS + health.size.max(2) * WORDS];
+        let zeros = vec![0; slate_len(health.size)];
         let slate =
             Mutex::new(Slate { words: Array::from_slice(&zeros, [zeros.len()], device)?, last_ticket: 0 });
         let all_is_well = Array::from_slice(&[true], [1], device)?;
@@ -78,9 +82,9 @@ impl Nccl {
         let joining = Arc::new(Health::new(health.rank, health.size, joining.timeout));
         let announcement = Announcement::to_all("joining".to_owned());
         nccl.queue_headers(&mut lock(&nccl.slate).words, &announcement, &nccl.all_is_well, joining)?;
-        nccl.owner.0.mark_joined();
         nccl.clone().finish(&announcement, None)?;
-        nccl.read_answers(&announcement).map(|_| nccl)
+        nccl.owner.0.mark_joined();
+        Ok(nccl)
     }
 
     fn board(&self) -> Board {
@@ -124,10 +128,34 @@ impl Nccl {
         limit: Arc<Health>,
     ) -> Result<()> {
         self.board().announce(slate, announcement, is_well)?;
-        let (what, own) = (&announcement.what, announcement.clone());
+        self.queue_swap(slate, announcement, limit, |_| {})
+    }
+
+    /// Ends an operation, once all the ranks concerned have confirmed it.
+    fn queue_seals(
+        &self,
+        slate: &mut Array<u64>,
+        announcement: &Announcement,
+        ticket: Option<u64>,
+    ) -> Result<()> {
+        self.board().seal(slate, announcement, self.health())?;
+        self.queue_swap(slate, announcement, self.health().clone(), Communicator::count_launch)?;
+        self.board().conclude(slate, announcement, self.health(), ticket)
+    }
+
+    /// Sends the slate's headers or seals, and receives its answers. `on_call` is called each time that NCCL is.
+    fn queue_swap(
+        &self,
+        slate: &Array<u64>,
+        announcement: &Announcement,
+        limit: Arc<Health>,
+        on_call: fn(&Communicator),
+    ) -> Result<()> {
+        let (what, own, communicator) = (&announcement.what, announcement.clone(), self.owner.0.clone());
         // SAFETY: the slate has room for two headers, and for an answer from each rank or from two.
         unsafe {
             self.queue(None, (slate, what, limit), move |all, stream, slate| {
+                on_call(&communicator);
                 let header = |at: usize| slate.plus(at * BYTES).pointer::<c_void>();
                 let answer = |at| header(ANSWERS / WORDS + at);
                 if own.peers.is_empty() {
@@ -233,22 +261,25 @@ impl Transport for Nccl {
         let (Slate { words, last_ticket }, what) = (&mut *lock(&self.slate), &announcement.what);
         *last_ticket += 1;
         transfer.map_or(Ok(()), |transfer| self.queue_data(words, what, transfer))?;
-        self.board().conclude(words, Some(*last_ticket))?;
-        let Some(transfer) = transfer else { return Ok(()) };
-        let (board, health, ticket, slate) =
-            (self.board(), self.health().clone(), *last_ticket, Memory::contiguous(words)?);
+        self.queue_seals(words, announcement, Some(*last_ticket))?;
+        let (board, health, ticket) = (self.board(), self.health().clone(), *last_ticket);
         let judge = move || if board.has_ended_well(ticket) { Ok(()) } else { Err(failure(board, &health)) };
+        // With no output to fail later, the headers are the result, and may themselves be an aborted rank's old ones.
+        let Some(transfer) = transfer else { return words.to_vec().and_then(|_| judge()) };
+        let slate = Memory::contiguous(words)?;
         let call = Call::new(what, &self.device).reads(&slate);
         transfer.output.iter().fold(call, |call, output| call.writes(output)).judge(Arc::new(judge))
     }
 
     fn record(self: Arc<Self>, announcement: Announcement, transfer: &Transfer) -> Result<()> {
-        let is_well = nothing_has_failed(&self.device)?.unwrap_or_else(|| self.all_is_well.clone());
-        let slate = &mut lock(&self.slate).words;
-        self.queue_headers(slate, &announcement, &is_well, self.health().clone())?;
-        self.board().compare(slate, &announcement, self.health().size)?;
-        self.queue_data(slate, &announcement.what, transfer)?;
-        self.board().conclude(slate, None)
+        aside(&self.device, || {
+            let is_well = nothing_has_failed(&self.device)?.unwrap_or_else(|| self.all_is_well.clone());
+            let slate = &mut lock(&self.slate).words;
+            self.queue_headers(slate, &announcement, &is_well, self.health().clone())?;
+            self.board().compare(slate, &announcement, self.health().size)?;
+            self.queue_data(slate, &announcement.what, transfer)?;
+            self.queue_seals(slate, &announcement, None)
+        })
     }
 
     fn explain(&self, reported: Error) -> Error {

@@ -162,9 +162,9 @@ fn graphs(group: &Group) -> Result<()> {
     for round in 0..20 {
         let of = |rank: usize| (round * 10 + rank) as f32;
         let x = Array::from_slice(&[of(rank); 3], [3], device)?;
-        // Ranks need not agree on which calls they replay.
+        // Ranks need not agree on which calls they replay, even the first.
         let (mixed, passed, same) =
-            if round > 0 && (round + rank) % 3 == 0 { function(&x)? } else { recorded.call(&x)? };
+            if (round + rank) % 3 == 0 { function(&x)? } else { recorded.call(&x)? };
         expect(&mixed, &[3], &[2.0 * (0..size).map(of).sum::<f32>() + of(size - 1) + 100.0; 3])?;
         expect(&passed, &[3], &[of((rank + size - 1) % size); 3])?;
         expect(&same, &[3], &[of(rank); 3])?;

@@ -86,11 +86,12 @@ fn a_collective_that_one_rank_spoils_fails_on_all_and_they_go_on() {
         .expect_success();
 }
 
+type Counts = Array<i32>;
+type Stepped = Result<(Counts, Counts)>;
+
 /// A counter that each step raises by the sum of the ranks' quotients.
-fn counter(
-    group: &Group,
-) -> Stepper<Array<i32>, impl Fn(&Array<i32>, &Array<i32>) -> Result<(Array<i32>, Array<i32>)>> {
-    Stepper::new(Array::zeros([], group.device()), move |total: &Array<i32>, divisors: &Array<i32>| {
+fn counter(group: &Group) -> Stepper<Counts, impl Fn(&Counts, &Counts) -> Stepped> {
+    Stepper::new(Array::zeros([], group.device()), move |total: &Counts, divisors: &Counts| {
         let sum = group.all_reduce(&(1 / divisors), Reduce::Sum)?.sum();
         Ok((total + &sum, sum))
     })
@@ -211,6 +212,77 @@ mod gpu {
     fn a_killed_rank_is_reported_from_a_replay() {
         let test = "failures::gpu::a_killed_rank_is_reported_from_a_replay";
         lose_rank_one(test, Ranks::new(2).surviving(), true, || ranks::die(), &[]);
+    }
+
+    #[test]
+    #[ignore = "needs WARPLINE_DEVICE=cuda"]
+    fn steps_that_a_rank_has_queued_are_run_however_it_leaves() {
+        let work = || {
+            for case in ["it gives up", "it drops the group", "it exits"] {
+                let group = Group::join()?;
+                // The GPU is in no collective for most of a step.
+                let step = |total: &Array<u32>, (): &()| {
+                    let slow = total.map(device_fn!(|total: u32| {
+                        let mut state = total | 1;
+                        for _ in 0..20_000_000 {
+                            state = state.wrapping_mul(state).wrapping_add(2);
+                        }
+                        state & 1
+                    }));
+                    Ok((total + group.all_reduce(&slow, Reduce::Sum)?, ()))
+                };
+                let mut counter = Stepper::new(Array::zeros([], group.device()), step);
+                (0..2).try_for_each(|_| counter.step(&()))?;
+                group.barrier()?;
+                (0..2).try_for_each(|_| counter.step(&()))?;
+                match (group.rank(), case) {
+                    (1, "it gives up") => group.abandon(&group.send(&ones(&group, []), 1).unwrap_err()),
+                    (1, "it drops the group") => continue,
+                    (1, _) => std::process::exit(0),
+                    _ => {}
+                }
+                assert_eq!(counter.state().item()?, 8, "{case}");
+            }
+            Ok(())
+        };
+        let test = "failures::gpu::steps_that_a_rank_has_queued_are_run_however_it_leaves";
+        Ranks::new(2).run(test, work).expect_finished(0);
+    }
+
+    /// Rank 1 has the shorter timeout, so it aborts kernels that rank 0 still counts on.
+    #[test]
+    #[ignore = "needs WARPLINE_DEVICE=cuda"]
+    fn a_rank_that_aborts_gives_its_peer_no_wrong_result() {
+        let work = || {
+            let patient = Group::join()?;
+            let (rank, x) = (patient.rank(), Array::from_slice(&[1], [1], patient.device())?);
+            let join = || Group::options().timeout(Duration::from_secs_f64([TIMEOUT, 0.5][rank])).join();
+            // Nothing is then left to compile.
+            counter(&patient).step(&x)?.item()?;
+            let large = Array::full([1 << 29], rank as f32 + 1.0, patient.device()).eval()?;
+
+            let group = join()?;
+            let sum = group.all_reduce(&large, Reduce::Sum);
+            match sum.and_then(|sum| sum.equal(3.0).all().item()) {
+                // A fast link may be done in time.
+                Ok(is_right) => assert!(is_right),
+                failure => _ = expect_error(failure, ErrorKind::Distributed, &[]),
+            }
+            let _ = patient.device().synchronize();
+            patient.barrier()?;
+
+            let group = join()?;
+            let mut counter = counter(&group);
+            if rank == 0 {
+                std::thread::sleep(Duration::from_millis(1500));
+            }
+            expect_error(counter.step(&x).and_then(|sum| sum.item()), ErrorKind::Distributed, &[]);
+            let _ = patient.device().synchronize();
+            assert_eq!(counter.state().item()?, 0);
+            patient.barrier()
+        };
+        let test = "failures::gpu::a_rank_that_aborts_gives_its_peer_no_wrong_result";
+        Ranks::new(2).run(test, work).expect_success();
     }
 
     #[test]

@@ -124,6 +124,30 @@ mod gpu {
 
     #[test]
     #[ignore = "needs WARPLINE_DEVICE=cuda"]
+    fn one_launched_rank_uses_nccl_only_if_asked_to() {
+        let work = || {
+            let (plain, asked) = (Group::join()?, Group::options().backend(Backend::Nccl).join()?);
+            assert_eq!([plain.backend(), asked.backend()], [Backend::Alone, Backend::Nccl]);
+            assert!(plain.device().is_gpu());
+            assert_eq!([count(&plain)?, count(&asked)?], [1, 1]);
+            Ok(())
+        };
+        Ranks::new(1)
+            .run("joining::gpu::one_launched_rank_uses_nccl_only_if_asked_to", work)
+            .expect_success();
+    }
+
+    #[test]
+    #[ignore = "needs WARPLINE_DEVICE=cuda"]
+    fn ranks_that_cannot_tell_their_job_from_others_are_refused() {
+        let ranks = Ranks::new(2).without_launcher().env("WARPLINE_GROUP_FOLDER", "").env("MASTER_PORT", "");
+        let test = "joining::gpu::ranks_that_cannot_tell_their_job_from_others_are_refused";
+        let run = ranks.run(test, || Group::join().map(drop));
+        assert!(run.output(1).contains("rank 1 of 2 cannot tell its job from others"));
+    }
+
+    #[test]
+    #[ignore = "needs WARPLINE_DEVICE=cuda"]
     fn nccl_finds_the_ranks_by_an_address() {
         let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let work = || count(&Group::options().folder("/nowhere").join()?).map(|count| assert_eq!(count, 2));

@@ -1,7 +1,7 @@
 //! Runs a test on several ranks, by starting this program again with that test's name.
 //!
-//! NCCL refuses two ranks on one GPU unless they seem to be on different machines. So each gets a host id of its own,
-//! and they talk through sockets on loopback.
+//! Each rank gets a GPU of its own if there are enough. Otherwise all share the first, which NCCL refuses unless they seem
+//! to be on different machines. So each then gets a host id of its own, and they talk through sockets on loopback.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -15,9 +15,10 @@ const FOLDER: &str = "WARPLINE_TEST_RANKS_FOLDER";
 const LONGEST_RUN: Duration = Duration::from_secs(200);
 const FINISHED: &str = "the rank has finished";
 
-/// Gives each rank a file for its output, and a machine of its own in NCCL's eyes.
+/// Gives each rank a file for its output, and its number after any host id.
 const WRAPPER: &str = r#"rank=${RANK:-$OMPI_COMM_WORLD_RANK}
-NCCL_HOSTID=host$rank exec "$0" "$@" >"$WARPLINE_TEST_RANKS_FOLDER/$rank.out" 2>&1"#;
+[ -z "$NCCL_HOSTID" ] || export NCCL_HOSTID=$NCCL_HOSTID$rank
+exec "$0" "$@" >"$WARPLINE_TEST_RANKS_FOLDER/$rank.out" 2>&1"#;
 
 pub fn is_rank() -> bool {
     env::var_os(FOLDER).is_some()
@@ -30,6 +31,11 @@ pub fn folder() -> PathBuf {
 
 pub fn is_on_gpu() -> bool {
     env::var("WARPLINE_DEVICE").is_ok_and(|name| name.starts_with("cuda"))
+}
+
+fn has_gpus_for(ranks: usize) -> bool {
+    let gpus = || warpline_cuda::Driver::get().map_or(0, warpline_cuda::Driver::device_count);
+    env::var("WARPLINE_DEVICE").is_ok_and(|name| name == "cuda") && gpus() >= ranks
 }
 
 fn signal(name: &str, process: u32) {
@@ -97,9 +103,14 @@ impl Ranks {
             let log = || fs::File::options().create(true).append(true).open(&log).unwrap();
             command.args(["-c", WRAPPER]).arg(env::current_exe().unwrap());
             command.args([test, "--exact", "--include-ignored", "--nocapture", "--quiet"]);
-            command.envs(self.variables.get_envs().filter_map(|(name, value)| Some((name, value?))));
             command.env(FOLDER, folder.path()).env("WARPLINE_GROUP_FOLDER", folder.path());
-            command.envs([("NCCL_SOCKET_IFNAME", "lo"), ("NCCL_IB_DISABLE", "1")]);
+            command.env("NCCL_SOCKET_IFNAME", "lo").env_remove("NCCL_HOSTID");
+            if is_on_gpu() && !has_gpus_for(self.count) {
+                let gpu = env::var("WARPLINE_DEVICE").ok().filter(|name| name != "cuda");
+                command.env("WARPLINE_DEVICE", gpu.as_deref().unwrap_or("cuda:0"));
+                command.envs([("NCCL_HOSTID", "host"), ("NCCL_IB_DISABLE", "1")]);
+            }
+            command.envs(self.variables.get_envs().filter_map(|(name, value)| Some((name, value?))));
             // Launchers that start at once would race to make one folder.
             command.env("TMPDIR", folder.path());
             let child = command.stdin(Stdio::null()).stdout(log()).stderr(log()).spawn();
