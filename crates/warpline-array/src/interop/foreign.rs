@@ -94,9 +94,7 @@ impl Elements {
         let buffer = unsafe { Buffer::foreign(stream, (lowest, bytes), lead * size, self.is_read_only) }?;
         buffer.keep(owner());
         let layout = (!layout.is_identity()).then(|| Arc::new(layout));
-        let handle = scheduler.adopt_stored(element, &shape, Stored { buffer, layout });
-        handle.bind();
-        Ok(handle)
+        Ok(scheduler.adopt_bound(element, &shape, Stored { buffer, layout }))
     }
 }
 

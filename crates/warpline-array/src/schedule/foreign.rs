@@ -11,11 +11,22 @@ use rustc_hash::FxHashMap;
 use warpline_runtime::backend::{Buffer, Stay, current_capture, error};
 use warpline_runtime::{ErrorKind, Result};
 
-use super::{Handle, Input, Locked};
+use super::{Handle, Input, Locked, Scheduler};
 use crate::array::{or_panic, shape_error};
 use crate::fusion::Purpose;
-use crate::graph::{Operation, State, Stored};
+use crate::graph::{ElementType, Operation, State, Stored};
 use crate::layout::Layout;
+
+impl Scheduler {
+    /// A value that is bound from the start. Otherwise another thread's write beside it could move it to a copy first.
+    pub fn adopt_bound(&'static self, element: ElementType, shape: &[usize], stored: Stored) -> Handle {
+        let (capture, graph) = (current_capture(&self.device), &mut self.shared().graph);
+        let id = graph.add("", element, shape, State::Ready(stored), &[], capture);
+        let handle = self.handle(graph, id);
+        graph[id].may_be_bound = true;
+        handle
+    }
+}
 
 impl Handle {
     /// If writes through this handle must reach memory that another library shares, what keeps that so. It must be held

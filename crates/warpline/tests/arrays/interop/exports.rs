@@ -18,7 +18,8 @@ fn address(array: &Array<u32>) -> *const u32 {
 #[test]
 fn the_struct_describes_the_array() {
     let (device, x) = (device(), counting(12, &device()).reshape([3, 4]).eval().unwrap());
-    let managed = Tensor::export(&x.slice(s![..;-1, 1..]).t(), &stream(&device)).unwrap().into_raw();
+    let view = x.slice(s![..;-1, 1..]).t();
+    let managed = Tensor::export(&view, &stream(&device)).unwrap().into_raw();
     // SAFETY: it is a tensor of two axes, which is deleted once.
     unsafe {
         let (DLManagedTensorVersioned { version, flags, dl_tensor: tensor, deleter, .. }, start) =

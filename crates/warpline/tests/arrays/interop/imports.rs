@@ -133,7 +133,7 @@ fn any_byte_is_a_bool() {
     assert_eq!((flags.count().item().unwrap(), (!&flags).count().item().unwrap()), (255, 65));
     assert_eq!(flags.cast::<u32>().sum().item().unwrap(), 255);
     assert_eq!(flags.flat_nonzero().unwrap().to_vec().unwrap(), Vec::from_iter(1..256));
-    assert!(flags.equal(&Array::from_slice(&expected, [320], &device()).unwrap()).all().item().unwrap());
+    assert!(flags.equal(Array::from_slice(&expected, [320], &device()).unwrap()).all().item().unwrap());
 }
 
 #[test]
