@@ -4,7 +4,9 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,24 +29,32 @@ static size_t count(char *const *arguments) {
     return length;
 }
 
-// `words` has room for the arguments, the runner and the final null.
-static char *const *for_runner(char **words, const char *program, char *const *arguments) {
+// What the runner is started with, in arrays that have room for it.
+static void for_runner(char **words, char **variables, char *preload, const char *program, char *const *arguments,
+                       char *const *environment) {
     words[0] = RUNNER;
     words[1] = (char *)program;
     memcpy(words + 2, arguments + 1, count(arguments) * sizeof *words);
-    return words;
+    // A library to preload is meant for the emulated program, and not for the emulator.
+    for (; (*variables = *environment); variables++, environment++) {
+        if (strncmp(*variables, "LD_PRELOAD=", strlen("LD_PRELOAD="))) continue;
+        snprintf(preload, PATH_MAX, "GUEST_%s", *variables);
+        *variables = preload;
+    }
 }
 
 int posix_spawnp(pid_t *child, const char *program, const posix_spawn_file_actions_t *actions,
                  const posix_spawnattr_t *attributes, char *const *arguments, char *const *environment) {
     typeof(posix_spawnp) *spawn = dlsym(RTLD_NEXT, "posix_spawnp");
-    char *words[count(arguments) + 2];
     if (!is_emulated(program)) return spawn(child, program, actions, attributes, arguments, environment);
-    return spawn(child, RUNNER, actions, attributes, for_runner(words, program, arguments), environment);
+    char *words[count(arguments) + 2], *variables[count(environment) + 1], preload[PATH_MAX];
+    for_runner(words, variables, preload, program, arguments, environment);
+    return spawn(child, RUNNER, actions, attributes, words, variables);
 }
 
 int execvp(const char *program, char *const *arguments) {
-    char *words[count(arguments) + 2];
     if (!is_emulated(program)) return execvpe(program, arguments, environ);
-    return execve(RUNNER, for_runner(words, program, arguments), environ);
+    char *words[count(arguments) + 2], *variables[count(environ) + 1], preload[PATH_MAX];
+    for_runner(words, variables, preload, program, arguments, environ);
+    return execve(RUNNER, words, variables);
 }
