@@ -171,10 +171,16 @@ fn folds<T: Number>(values: [T; 3]) -> f32 {
     (sums + values.iter().product() + values.into_iter().skip(1).product()).cast()
 }
 
+#[cfg(not(target_arch = "aarch64"))]
+type Half = f16;
+/// On Arm, `half` starts a product of `f16`s from 0, so the host is no oracle for that.
+#[cfg(target_arch = "aarch64")]
+type Half = bf16;
+
 #[device]
 fn generic_folds(n: u32) -> [f32; 3] {
     let values = scrambled::<3>(n);
-    [folds(values), folds(values.map(f64::from)), folds(values.map(|value| (value % 8).cast::<f16>()))]
+    [folds(values), folds(values.map(f64::from)), folds(values.map(|value| (value % 8).cast::<Half>()))]
 }
 
 #[device]

@@ -7,6 +7,11 @@ use warpline::{bf16, f16, math};
 use super::nearest;
 use crate::suite::check;
 
+/// On Arm, `std`'s `min` and `max` pass over only a quiet NaN. A device passes over any, as `std` says that it does.
+fn quiet<T: warpline::Float>(value: T) -> T {
+    if value.is_nan() { T::NAN } else { value }
+}
+
 /// What `std` and `half` both have. They may give either zero as the `min` of two, and adding 0 hides which.
 macro_rules! shared {
     ($($T:ty)*) => {[$(suite!(|a: $T, b: $T, c: $T| [
@@ -14,7 +19,9 @@ macro_rules! shared {
         (a < b, a <= b), (a > b, a >= b), (a == b, a != b), (!(a < b), !(a >= b)),
         a.partial_cmp(&b).map(|order| order as i8), a.total_cmp(&b), a.classify(),
         (a.is_nan(), a.is_infinite()), (a.is_finite(), a.is_normal()), (a.is_sign_positive(), a.is_sign_negative()),
-        (a.signum(), a.copysign(b)), (a.min(b) + <$T>::from(0u8), a.max(b) + <$T>::from(0u8)),
+        (a.signum(), a.copysign(b)),
+        (a.min(b) + <$T>::from(0u8), a.max(b) + <$T>::from(0u8))
+            => (quiet(a).min(quiet(b)) + <$T>::from(0u8), quiet(a).max(quiet(b)) + <$T>::from(0u8)),
         if b <= c { a.clamp(b, c) } else { a },
         (a.to_bits(), <$T>::from_bits(b.to_bits() ^ 1)),
         (a.to_le_bytes()[1], <$T>::from_be_bytes(a.to_ne_bytes())),
@@ -36,7 +43,8 @@ fn exact_methods_give_the_bits_of_std() {
             (a.to_degrees(), a.to_radians()), (a.next_up(), a.next_down()), (a.midpoint(b), a.abs_sub(b)),
             a.is_subnormal(), a.clamp(b, c),
             // Only a part of the result is used.
-            if a.is_nan() { 0 } else { (a.min(b).to_bits() as u16) ^ (a.max(c).to_bits() as u16) },
+            if a.is_nan() { 0 } else { (a.min(b).to_bits() as u16) ^ (a.max(c).to_bits() as u16) }
+                => if a.is_nan() { 0 } else { (a.min(quiet(b)).to_bits() as u16) ^ (a.max(quiet(c)).to_bits() as u16) },
             // SAFETY: the value is in range.
             if a.abs() < 1e9 { unsafe { a.to_int_unchecked::<i32>() } } else { 0 },
             // The host's side of the trait orders the zeros as a device does.
