@@ -81,16 +81,6 @@ impl Buckets {
         Self(buckets)
     }
 
-    /// Sends zeros of each size. NCCL connects the ranks when a size first needs that, which must not be in one rank's capture.
-    pub fn warm_up(&self, group: &Group) -> Result<()> {
-        fn send<T: Real>(len: usize, group: &Group) -> Result<()> {
-            group.all_reduce_owned(Array::<T>::zeros([len], group.device()), Reduce::Sum).map(drop)
-        }
-        self.0.iter().try_for_each(
-            |bucket| if bucket.is_double { send::<f64> } else { send::<f32> }(bucket.len, group),
-        )
-    }
-
     /// Replaces the members' tensors with their weighted means, which are lazy views of the sums.
     ///
     /// Each bucket is sent before the next one's members are computed. In a recording, it then runs beside that work.

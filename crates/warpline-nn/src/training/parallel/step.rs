@@ -179,11 +179,7 @@ fn plan(team: &Team, model: &[Entry], order: Option<Vec<usize>>, bytes: usize) -
     let order = team.list_of(rank, &own.iter().map(|&at| trained[at] as u64).collect::<Vec<_>>())?;
     let states = (0..model.len()).filter(|&position| is_float_state(&model[position]));
     let positions: Vec<_> = states.chain(order.into_iter().map(|position| position as usize)).collect();
-    let buckets = Buckets::new(model, &positions, bytes);
-    if group.device().is_gpu() {
-        buckets.warm_up(group)?;
-    }
-    Ok(buckets)
+    Ok(Buckets::new(model, &positions, bytes))
 }
 
 /// What a state's change is measured from. A mean of changes, unlike one of values, leaves the bits of a state that no rank
