@@ -1,14 +1,12 @@
 //! What a GPU has beyond any device: its context, its target, its queues and its stack limit.
 
-use std::sync::OnceLock;
-
 use warpline_cuda::{self as cuda, Attribute};
 use warpline_ptx::{self as ptx, Version};
 
 use super::Capacity;
 use crate::lock::Lock;
 use crate::options::Options;
-use crate::profile::Clock;
+use crate::profile::ClockSlot;
 use crate::stream::Queues;
 use crate::{Device, Error, ErrorKind, Result};
 
@@ -19,7 +17,7 @@ pub(crate) struct Gpu {
     pub capacity: Capacity,
     pub queues: Queues,
     /// The first profile sets it.
-    pub clock: OnceLock<Result<Clock>>,
+    pub clock: ClockSlot,
     /// The GPUs that have been offered direct access to this one's memory.
     peers: Lock<Vec<usize>>,
 }
@@ -42,7 +40,7 @@ impl Gpu {
             capacity: capacity(&device)?,
             context: cuda::Context::new(device).map_err(Error::driver)?,
             queues: Queues::default(),
-            clock: OnceLock::new(),
+            clock: ClockSlot::default(),
             peers: Lock::default(),
         })
     }

@@ -6,8 +6,8 @@
 //! waits for the GPU meanwhile can hang. And the events themselves take the GPU microseconds, which are measured once
 //! around kernels that do nothing, and then subtracted.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use warpline_cuda::{self as cuda, Event, Function, JitOptions, LaunchConfig, PinnedMemory};
@@ -49,6 +49,15 @@ const ANCHOR_LIFE: Duration = Duration::from_millis(100);
 
 /// An event that takes longer than this to be reached has waited for something, and makes a poor anchor.
 const ANCHOR_DELAY: Duration = Duration::from_micros(200);
+const ANCHOR_TRIALS: usize = 4;
+
+/// Where a GPU keeps its clock.
+#[derive(Default)]
+pub(crate) struct ClockSlot {
+    clock: OnceLock<Clock>,
+    /// It keeps each launch of a profile from trying again. Its lock is held while the clock is set.
+    failure: Lock<Option<Error>>,
+}
 
 pub(crate) struct Clock {
     /// `None` where a launch returns only when its kernel has ended, so that a gate would never be opened.
@@ -87,35 +96,62 @@ impl Drop for Gate<'_> {
 }
 
 impl Anchor {
-    /// The present moment, unless the GPU is slow to say that it has come.
-    fn try_now(stream: &cuda::Stream) -> cuda::Result<Result<Self, Event>> {
-        let event = Event::with_timing(stream.context())?;
-        let asked = Instant::now();
-        event.record(stream)?;
-        loop {
-            let (is_reached, instant) = (event.is_done()?, Instant::now());
-            if instant - asked > ANCHOR_DELAY {
-                return Ok(Err(event));
+    /// The present moment, from the quickest of a few round trips, unless the GPU is slow to answer all of them.
+    ///
+    /// The host's reading is late by a part of that trip, and never early.
+    fn try_now(stream: &cuda::Stream) -> cuda::Result<Option<Self>> {
+        let (mut best, mut quickest) = (None, ANCHOR_DELAY);
+        for _ in 0..ANCHOR_TRIALS {
+            let event = Event::with_timing(stream.context())?;
+            let asked = Instant::now();
+            event.record(stream)?;
+            while !event.is_done()? {
+                if asked.elapsed() > ANCHOR_DELAY {
+                    return Ok(best);
+                }
             }
-            if is_reached {
-                return Ok(Ok(Self { event, instant }));
+            let instant = Instant::now();
+            if instant - asked < quickest {
+                (best, quickest) = (Some(Self { event, instant }), instant - asked);
             }
         }
+        Ok(best)
+    }
+
+    /// The same, however long the GPU takes.
+    fn now(stream: &cuda::Stream) -> cuda::Result<Self> {
+        let event = Event::with_timing(stream.context())?;
+        event.record(stream)?;
+        event.synchronize()?;
+        let instant = Instant::now();
+        Ok(Self::try_now(stream)?.unwrap_or(Self { event, instant }))
     }
 }
 
 impl Clock {
     /// A GPU's clock, which the first call sets.
     pub fn of(device: &Device, gpu: &'static Gpu) -> Result<&'static Self> {
-        let set = || device.with_room(|| Self::new(gpu)).map_err(Error::driver);
-        gpu.clock.get_or_init(set).as_ref().map_err(Error::clone)
+        let mut failure = gpu.clock.failure.lock();
+        if let Some(clock) = gpu.clock.clock.get() {
+            return Ok(clock);
+        }
+        failure.clone().map_or(Ok(()), Err)?;
+        let clock = device
+            .with_room(|| Self::new(gpu))
+            .map_err(|error| failure.insert(Error::driver(error)).clone())?;
+        Ok(gpu.clock.clock.get_or_init(|| clock))
+    }
+
+    /// The same, but it tries again after a failure, which may have come from a GPU that was full.
+    pub fn for_new_profile(device: &Device, gpu: &'static Gpu) -> Result<&'static Self> {
+        gpu.clock.failure.lock().take();
+        Self::of(device, gpu)
     }
 
     fn new(gpu: &Gpu) -> cuda::Result<Self> {
         let context = &gpu.context;
         let stream = cuda::Stream::with_priority(context, *cuda::Stream::priority_range(context)?.start())?;
-        let anchor = Anchor::try_now(&stream)?
-            .or_else(|event| event.synchronize().map(|()| Anchor { event, instant: Instant::now() }))?;
+        let anchor = Anchor::now(&stream)?;
         let (overhead, least, anchor) = (Duration::ZERO, Duration::ZERO, Lock::new(Arc::new(anchor)));
         let mut clock = Self { gates: None, overhead, least, stream, anchor };
         if is_under_tool() || std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1") {
@@ -186,7 +222,7 @@ impl Clock {
         // An event that is still waiting would only hold up the next.
         if anchor.instant.elapsed() > ANCHOR_LIFE
             && self.stream.is_done()?
-            && let Ok(new) = Anchor::try_now(&self.stream)?
+            && let Some(new) = Anchor::try_now(&self.stream)?
         {
             *anchor = Arc::new(new);
         }

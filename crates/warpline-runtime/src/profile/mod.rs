@@ -22,7 +22,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub use self::activity::{Activity, Kind, Total};
-pub(crate) use self::clock::Clock;
+pub(crate) use self::clock::{Clock, ClockSlot};
 pub(crate) use self::label::Label;
 pub use self::label::{Detail, describe};
 pub use self::line::{Line, Scope, Site, at_caller, at_line, in_operation, is_users};

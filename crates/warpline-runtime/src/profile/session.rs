@@ -135,7 +135,7 @@ impl Session {
         let mut operations = Vec::new();
         for device in usable_devices() {
             // Setting a clock takes milliseconds, which are no part of the profile.
-            device.gpu().inspect(|gpu| _ = Clock::of(&device, gpu));
+            device.gpu().inspect(|gpu| _ = Clock::for_new_profile(&device, gpu));
             operations.extend(device.attached().map(|arrays| (device.clone(), arrays.operations())));
         }
         let (positions, threads, queues, ranges, untimed) = Default::default();

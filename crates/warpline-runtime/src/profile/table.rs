@@ -162,7 +162,7 @@ pub(super) fn notes(profile: &Profile) -> Vec<String> {
     }
     if profile.estimates > 0 {
         let count = counted(profile.estimates, "time is an estimate", "times are estimates");
-        notes.push(format!("{count}: the host stalled while queuing the work, as in a library's first call"));
+        notes.push(format!("{count}: the host took over a millisecond to queue the work"));
     }
     if let (untimed @ 1.., cause) = &profile.untimed {
         let cause =

@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use rustc_hash::FxHashSet;
 use warpline_cuda::{self as cuda, Event};
 
 use super::clock::{Anchor, Clock, Gate, PATIENCE};
 use super::session::{Run, Session};
 use super::span::Origin;
+use super::{Kind, Label};
 use crate::lock::Lock;
 use crate::stream::Queue;
 use crate::{Error, Result};
@@ -34,6 +36,8 @@ struct State {
     spare: Vec<[Event; 2]>,
     /// When the last work that has its time ended.
     last_end: Option<Instant>,
+    /// The names of the libraries' calls so far.
+    called: FxHashSet<Arc<str>>,
     /// Why some work has no time.
     failure: Option<Error>,
 }
@@ -128,6 +132,13 @@ impl State {
         Ok(Bracket { clock, events, anchor, since, gate })
     }
 
+    /// Whether the GPU had none of this work until the host was nearly done, however long that took. That holds for a
+    /// single launch, and for a library's first call, which loads its code. A later call that is slow to queue has
+    /// many kernels, which run meanwhile.
+    fn starts_when_queued(&mut self, label: &Label) -> bool {
+        label.kind != Kind::Library || self.called.insert(label.name.clone())
+    }
+
     fn settle(&mut self, queue: &'static Queue, pending: Pending) -> cuda::Result<()> {
         let Pending {
             bracket: Bracket { clock, events, anchor, since, .. },
@@ -138,18 +149,33 @@ impl State {
         } = pending;
         let mut start = anchor.instant + events[0].elapsed_since(&anchor.event)?;
         let mut duration = events[1].elapsed_since(&events[0])?;
-        // The gate gave up on the host, as it does while a library loads its code. That wait is not the work's.
+        // The gate gave up on the host, so the events may include a wait for it.
         let is_estimate = was_held && queued - since > PATIENCE && start < queued;
-        if is_estimate {
+        let starts_last = self.starts_when_queued(&origin.label);
+        if is_estimate && starts_last {
             (start, duration) = (queued, duration.saturating_sub(queued - start));
         }
         let duration = if was_held { clock.net(duration) } else { duration };
         // Anchors are a few microseconds out, which must not put things out of order.
-        let start = start.max(if was_held { queued } else { since }).max(self.last_end.unwrap_or(since));
+        let earliest = if was_held && !is_estimate { queued } else { since };
+        let start = start.max(earliest).max(self.last_end.unwrap_or(since));
         self.last_end = Some(start + duration);
         let run = Run { start, duration, queued: Some((queue, queued)), is_estimate };
         sessions.iter().for_each(|session| session.add(&origin, run));
         self.spare.push(events);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stall_is_taken_off_any_kernel_but_only_off_a_librarys_first_call() {
+        let mut state = State::default();
+        let work = [(Kind::Kernel, "lstm"), (Kind::Library, "lstm"), (Kind::Library, "svd")];
+        let mut round = || work.map(|(kind, name)| state.starts_when_queued(&Label::new(kind, name, None)));
+        assert_eq!([round(), round()], [[true; 3], [true, false, false]]);
     }
 }

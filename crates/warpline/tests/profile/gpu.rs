@@ -42,7 +42,6 @@ fn streams_and_the_host_are_on_one_clock() -> Result<()> {
     let (_, profile) = profile::record(|| {
         busy(1_000_000, &mut out).launch(Grid::new(1, 1))?;
         other.scope(|| busy(100_000, &mut out).launch(Grid::new(1, 1)))?;
-        let _range = profile::range("waiting");
         device.synchronize()
     })?;
     let span = |kind| {
@@ -52,11 +51,11 @@ fn streams_and_the_host_are_on_one_clock() -> Result<()> {
             .filter(move |it| it.kind == kind)
             .map(|it| (it.start, it.start + it.duration))
     };
-    let (kernels, waited): (Vec<_>, _) = (span(Kind::Kernel).collect(), span(Kind::Range).next().unwrap().1);
+    let [kernels, waits] = [Kind::Kernel, Kind::Wait].map(|kind| span(kind).collect::<Vec<_>>());
     let is_soon_after =
         |later: Duration, earlier| (earlier..earlier + Duration::from_micros(300)).contains(&later);
     assert!(is_soon_after(kernels[1].0, kernels[0].1), "{kernels:?}");
-    assert!(is_soon_after(waited, kernels[1].1), "{waited:?} after {kernels:?}");
+    assert!(waits.iter().any(|wait| is_soon_after(wait.1, kernels[1].1)), "{waits:?} after {kernels:?}");
     Ok(())
 }
 
