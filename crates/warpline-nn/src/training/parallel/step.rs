@@ -223,9 +223,9 @@ impl Findings {
             weight
         }));
         let weight = Weight::among(weight, &weights);
-        buckets.average(&mut sent, &weight, group)?;
-        // Here it is one kernel, and no update has to check it again. Any sooner, the backward pass would wait for the table.
+        // Here it is one kernel, and its failure is reported ahead of those that it causes in the buckets' collectives.
         weight.scale.eval()?;
+        buckets.average(&mut sent, &weight, group)?;
 
         for position in (0..old.len()).filter(|&position| is_state(&old[position])) {
             let (old, change) = (&old[position].tensor, &mut sent[position].tensor);
