@@ -29,21 +29,26 @@ mod lanes;
 mod launch;
 mod memory;
 mod program;
+mod resident;
 mod sanitizer;
 mod simd;
 
 pub use fault::{Fault, FaultKind, MAX_CALL_DEPTH, MAX_LOCAL_BYTES, Unsupported};
 pub use finding::{Action, Cause, Finding, Place, Problem, Usage, Witness};
-pub use launch::for_each_index;
 pub use program::{Launch, Program};
 pub use sanitizer::{
     Allocation, Argument, Checks, DEFAULT_BUDGET, Gaps, Heap, Sanitized, Verdict, host_address,
 };
 pub use simd::InstructionSet;
 
+/// Calls `task` once with each index below `count`, on this thread and on those of rayon's that are free.
+pub fn for_each_index(count: usize, task: &(dyn Fn(usize) + Sync)) {
+    (resident::ENGINE.for_each_index)(count, task);
+}
+
 /// The number of host threads that a launch from this thread can use.
 pub fn threads() -> usize {
-    rayon_core::current_num_threads()
+    (resident::ENGINE.threads)()
 }
 
 /// The name of the instructions that [`Program::new`] chooses on this machine.

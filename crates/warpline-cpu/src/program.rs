@@ -2,9 +2,10 @@
 
 use warpline_ir::{FunctionId, MessageId, Verified};
 
-use crate::compile::{Code, compile};
+use crate::compile::Code;
+use crate::resident::ENGINE;
 use crate::sanitizer::Guard;
-use crate::{Argument, Fault, InstructionSet, Unsupported, launch};
+use crate::{Argument, Fault, InstructionSet, Unsupported};
 
 /// A kernel compiled for the lane engine. It owns the module's `Global` variables, which keep their
 /// values from one launch to the next.
@@ -40,7 +41,7 @@ impl Program {
         kernel: FunctionId,
         set: InstructionSet,
     ) -> Result<Self, Unsupported> {
-        Ok(Self { code: compile(module, kernel, set, false)? })
+        Ok(Self { code: (ENGINE.compile)(module, kernel, set, false)? })
     }
 
     /// The bytes of shared memory that the kernel's own variables take in each block.
@@ -64,7 +65,7 @@ impl Program {
     /// launches must neither write what the kernel reads nor touch what it writes.
     pub unsafe fn run(&self, launch: &Launch<'_>, arguments: &[u64]) -> Result<(), Fault> {
         // SAFETY: the contract is the caller's.
-        unsafe { launch::run(&self.code, launch, arguments, None) }
+        unsafe { (ENGINE.run)(&self.code, launch, arguments, None) }
     }
 
     /// Like [`run`](Self::run), for a kernel that cannot be trusted. An access that is misaligned, or
@@ -81,7 +82,7 @@ impl Program {
     ) -> Result<(), Fault> {
         let guard = Guard::new(&self.code, launch, arrays);
         // SAFETY: the guard keeps the kernel within the arrays, for which the caller vouches.
-        unsafe { launch::run(&self.code, launch, arguments, Some(&guard)) }
+        unsafe { (ENGINE.run)(&self.code, launch, arguments, Some(&guard)) }
     }
 }
 

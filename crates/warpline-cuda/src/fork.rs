@@ -2,9 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use warpline_process::Shared;
+
 use crate::{Error, ErrorKind, Result};
 
-static FORKED: AtomicBool = AtomicBool::new(false);
+static FORKED: Shared<AtomicBool> = Shared::new(AtomicBool::default);
 
 /// From now on, marks each forked child. Call it before the driver starts.
 pub(crate) fn watch() {
@@ -19,6 +21,8 @@ pub(crate) fn watch() {
         }
         static REGISTERED: std::sync::Once = std::sync::Once::new();
         REGISTERED.call_once(|| {
+            // Its first use allocates, which the handler must not.
+            FORKED.load(Ordering::Relaxed);
             // SAFETY: the handler only stores to an atomic, which is async-signal-safe.
             unsafe { pthread_atfork(None, None, Some(mark_child)) };
         });

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::sync::{Once, OnceLock};
 
 use warpline_cuda::ErrorKind;
+use warpline_process::Shared;
 
 use crate::api::LIBRARY;
 
@@ -14,7 +15,7 @@ const SWITCH: &str = "WARPLINE_CUDNN";
 ///
 /// One that is installed and does not fit gets a warning. Ask only on behalf of a GPU.
 pub fn is_available() -> bool {
-    static IS_USABLE: OnceLock<bool> = OnceLock::new();
+    static IS_USABLE: Shared<OnceLock<bool>> = Shared::new(OnceLock::new);
     let load = || match LIBRARY.load() {
         Ok(library) => library.version().is_some_and(|version| version.0[0] == 9),
         Err(error) => {
@@ -37,7 +38,7 @@ fn is_switched_on() -> bool {
 
 /// Says, the first time, that our own kernels take over because of this fault.
 pub fn warn_of_fault(error: &dyn Display) {
-    static WARNING: Once = Once::new();
+    static WARNING: Shared<Once> = Shared::new(Once::new);
     WARNING.call_once(|| {
         warn(format_args!(
             "Warpline's own kernels run in place of cuDNN's, and may be slower: {error}\n  \

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use warpline_cuda::foreign::Handle;
 use warpline_cuda::{Context, Result, Stream};
+use warpline_process::Shared;
 
 use crate::api::{cudnnCreate, cudnnHandle_t, cudnnSetStream};
 
@@ -23,7 +24,7 @@ struct Created {
 unsafe impl Send for Created {}
 
 fn spares() -> MutexGuard<'static, Vec<Created>> {
-    static SPARES: Mutex<Vec<Created>> = Mutex::new(Vec::new());
+    static SPARES: Shared<Mutex<Vec<Created>>> = Shared::new(Mutex::default);
     SPARES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

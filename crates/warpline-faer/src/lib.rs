@@ -4,3 +4,5 @@
 pub mod dense;
 #[cfg(feature = "sparse")]
 pub mod sparse;
+#[cfg(any(feature = "dense", feature = "sparse"))]
+mod threads;

@@ -9,6 +9,8 @@ use faer::sparse::linalg::{LuError, colamd};
 use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
 use faer::{Conj, MatMut};
 
+use crate::threads::with_threads;
+
 /// Why a matrix has no factors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
@@ -48,7 +50,9 @@ impl Lu {
     pub fn new(offsets: &[usize], rows: &[usize], values: &[f64]) -> Result<Self, Failure> {
         let pattern = pattern(offsets, rows);
         let symbolic = SymbolicLu::try_new(pattern).map_err(|_| Failure::OutOfMemory)?;
-        match solvers::Lu::try_new_with_symbolic(symbolic, SparseColMatRef::new(pattern, values)) {
+        match with_threads(|| {
+            solvers::Lu::try_new_with_symbolic(symbolic, SparseColMatRef::new(pattern, values))
+        }) {
             Ok(factors) => Ok(Self(factors)),
             Err(LuError::SymbolicSingular { .. }) => Err(Failure::Singular),
             Err(LuError::Generic(_)) => Err(Failure::OutOfMemory),
@@ -58,6 +62,7 @@ impl Lu {
     /// Replaces `count` right-hand sides, which lie one after another, with their solutions.
     pub fn solve(&self, sides: &mut [f64], count: usize) {
         let len = sides.len() / count;
-        self.0.solve_in_place_with_conj(Conj::No, MatMut::from_column_major_slice_mut(sides, len, count));
+        let sides = MatMut::from_column_major_slice_mut(sides, len, count);
+        with_threads(|| self.0.solve_in_place_with_conj(Conj::No, sides));
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use warpline_array::extension::{Call, Memory, for_each_index};
+use warpline_process::Shared;
 use warpline_runtime::{Device, Result};
 use warpline_rustfft::{Kind, Lines};
 
@@ -13,10 +14,10 @@ use crate::passes::{self, Limits, Pass};
 type HostPlan = warpline_rustfft::Plan;
 
 /// By the kind, the length and the size of a real number.
-static HOST_PLANS: Cache<(Kind, usize, usize), HostPlan> = Cache::new();
+static HOST_PLANS: Shared<Cache<(Kind, usize, usize), HostPlan>> = Shared::new(Cache::new);
 
 /// They serve every stream and graph, since each call brings its own work area.
-static GPU_PLANS: Cache<(Device, Layout), Plan> = Cache::new();
+static GPU_PLANS: Shared<Cache<(Device, Layout), Plan>> = Shared::new(Cache::new);
 
 /// Frees the plans that are kept for later transforms, on every device. Those that a graph uses go with the graph.
 ///

@@ -82,6 +82,7 @@ pub fn expand(Input { krate, mut closure }: Input) -> Result<TokenStream> {
     parameters.push((parse_quote!((#(#patterns,)*)), quote!(#marker.arguments())));
     let header = Header {
         name: "{device_fn}".into(),
+        start: closure.or1_token.span,
         tracks_caller: false,
         never_inline: false,
         parameters,

@@ -68,6 +68,19 @@ pub fn device_fn(input: TokenStream) -> TokenStream {
 }
 
 /// Goes on with a function's definition once a macro in its body has been expanded.
+/// Replaces an item with the argument, which gets its documentation. Only tools that expand no procedural macros see the item.
+#[proc_macro_attribute]
+pub fn instead(replacement: TokenStream, item: TokenStream) -> TokenStream {
+    let documentation = |input: syn::parse::ParseStream<'_>| {
+        let mut attributes = input.call(syn::Attribute::parse_outer)?;
+        attributes.retain(|attribute| attribute.path().is_ident("doc"));
+        input.parse::<proc_macro2::TokenStream>().map(|_| attributes)
+    };
+    let documentation = syn::parse::Parser::parse(documentation, item).unwrap_or_default();
+    let replacement = proc_macro2::TokenStream::from(replacement);
+    quote::quote!(#(#documentation)* #replacement).into()
+}
+
 #[proc_macro]
 pub fn definition(input: TokenStream) -> TokenStream {
     let input = syn::parse2(expansion::fill(input.into()));

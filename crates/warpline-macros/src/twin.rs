@@ -294,6 +294,7 @@ fn definition(options: &Options, source: &Source<'_>, body: &Block) -> Result<To
     let inlining = source.attribute("inline").and_then(|attribute| attribute.parse_args::<Ident>().ok());
     let header = Header {
         name: source.display_name.clone(),
+        start: signature.fn_token.span,
         tracks_caller: source.attribute("track_caller").is_some(),
         never_inline: inlining.is_some_and(|how| how == "never"),
         parameters: parameters(&signature)

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::ptr::null_mut;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use warpline_array::extension::{Call, Memory, Place};
 use warpline_cudnn::{Attention, Convolution, Cudnn, Plan, warn_of_fault};
+use warpline_process::Shared;
 use warpline_runtime::backend::{hold_off_captures, is_capturing};
 use warpline_runtime::{Device, Result};
 
@@ -30,7 +31,7 @@ struct Plans {
 }
 
 fn caches() -> MutexGuard<'static, HashMap<Device, Plans>> {
-    static CACHES: LazyLock<Mutex<HashMap<Device, Plans>>> = LazyLock::new(Mutex::default);
+    static CACHES: Shared<Mutex<HashMap<Device, Plans>>> = Shared::new(Mutex::default);
     CACHES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -4,6 +4,8 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use warpline_process::{Shared, is_notebook};
+
 use crate::{Error, ErrorKind, Result, Target};
 
 /// The settings of a device. [`Options::cpu`] and [`Options::cuda`] open one that has them.
@@ -29,6 +31,8 @@ pub struct Options {
     pub sanitizer_ptx: bool,
     /// `WARPLINE_LAUNCH_THREAD`: whether a second thread helps with a burst of launches.
     pub launch_thread: bool,
+    /// `WARPLINE_BLOCKING`: whether a user's launch that can panic or print is waited for.
+    pub blocking: bool,
     /// The driver's library, in place of the process's own.
     pub driver: Option<PathBuf>,
 }
@@ -47,6 +51,7 @@ impl Default for Options {
             sanitizer_budget: warpline_cpu::DEFAULT_BUDGET,
             sanitizer_ptx: false,
             launch_thread: false,
+            blocking: false,
             driver: None,
         }
     }
@@ -55,7 +60,7 @@ impl Default for Options {
 impl Options {
     /// The options that the environment gave when they were first asked for.
     pub fn from_environment() -> Result<Self> {
-        static OPTIONS: OnceLock<Result<Options>> = OnceLock::new();
+        static OPTIONS: Shared<OnceLock<Result<Options>>> = Shared::new(OnceLock::new);
         let read = || {
             // A tool ascribes a launch to the ranges of the thread that makes it.
             let (defaults, has_tool) = (Self::default(), is_under_tool());
@@ -72,6 +77,8 @@ impl Options {
                     .unwrap_or(defaults.sanitizer_budget),
                 sanitizer_ptx: variable("WARPLINE_SANITIZER_PTX", switch)?.unwrap_or(defaults.sanitizer_ptx),
                 launch_thread: variable("WARPLINE_LAUNCH_THREAD", switch)?.unwrap_or(!has_tool),
+                // Nothing tells us that a cell has ended, so this is the only way for it to get its own kernels' output.
+                blocking: variable("WARPLINE_BLOCKING", switch)?.unwrap_or_else(is_notebook),
                 driver: None,
             })
         };

@@ -98,7 +98,16 @@ pub use warpline_macros::device;
 /// A bare lower-case name that is not called is taken for a captured variable, so pass a function as a
 /// value by a path, such as `self::softplus`. If `warpline` has another name in your crate, start with
 /// `crate = that_name,`.
-pub use warpline_macros::device_fn;
+#[warpline_macros::instead(pub use warpline_macros::device_fn;)]
+// evcxr finds a variable's type without expanding procedural macros, and so sees this, which gives the same type.
+#[macro_export]
+macro_rules! device_fn {
+    ($closure:expr) => {
+        $crate::device_fn_like($closure)
+    };
+}
+#[warpline_macros::instead]
+pub fn device_fn_like<A, R>(closure: impl warpline_lang::site::Callable<A, Output = R>) -> DeviceFn<A, R>;
 /// Makes a function a kernel: the code that each thread of a launch runs.
 ///
 /// The function's name then takes the host's arguments and gives a [`Launch`].

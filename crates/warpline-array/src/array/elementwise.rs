@@ -183,7 +183,7 @@ impl<T: Element> Array<T> {
     #[must_use]
     #[track_caller]
     pub fn map<U: Element>(&self, function: DeviceFn<(T,), U>) -> Array<U> {
-        Array::new(map("map", ElementType::of::<U>(), function.into_closure(), &[&self.handle]))
+        Array::new(map("map", ElementType::of::<U>(), function.into_closure(), &[self.checked_handle()]))
     }
 }
 

@@ -12,6 +12,7 @@ mod kernel;
 mod math;
 mod operators;
 mod primitive;
+mod redefined;
 mod reduce;
 mod scan;
 mod select;

@@ -32,6 +32,7 @@ impl<T: Element> Array<T> {
 
     /// The elements in contiguous memory, copied there if they are not.
     pub(crate) fn contiguous(&self) -> Result<Stored> {
+        self.check_type()?;
         let stored = self.handle.stored()?;
         if stored.is_contiguous() { Ok(stored) } else { self.copy().handle.stored() }
     }
@@ -168,6 +169,7 @@ impl<T: Element> Array<T> {
     /// Makes this array the only way to its memory, by copying if it must, and gives that memory. One that is bound to
     /// another library's memory keeps that.
     pub(crate) fn make_exclusive(&mut self) -> Result<Stored> {
+        self.check_type()?;
         if let Some(stored) = self.handle.claim()? {
             return Ok(stored);
         }

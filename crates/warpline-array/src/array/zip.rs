@@ -113,7 +113,7 @@ macro_rules! tuples {
             #[allow(non_snake_case)]
             fn handles(&self) -> sealed::Handles<'_> {
                 let ($first, $($rest),*) = self;
-                sealed::Handles(vec![&$first.handle, $(&$rest.handle),*])
+                sealed::Handles(vec![$first.checked_handle(), $($rest.checked_handle()),*])
             }
         }
 

@@ -1,12 +1,13 @@
 //! Hands a job to cuBLASLt, in as few calls as its strides and the library's limits allow.
 
 use std::ptr::null_mut;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use warpline_cuda::cublas::{CublasLt, Epilogue, Format, Operand, Plan, Problem, Storage};
 use warpline_cuda::{self as cuda, LibraryKind};
+use warpline_process::Shared;
 use warpline_runtime::{Device, Result};
 
 use super::job::{Job, batch_offset, matrix};
@@ -43,7 +44,7 @@ impl Extras {
 
 /// Whether this is a GPU, and there is a cuBLAS for it.
 pub(super) fn is_available(device: &Device) -> bool {
-    static IS_USABLE: OnceLock<bool> = OnceLock::new();
+    static IS_USABLE: Shared<OnceLock<bool>> = Shared::new(OnceLock::new);
     let load = || match LibraryKind::CublasLt.load() {
         Ok(library) => library.toolkit().is_some_and(|toolkit| toolkit >= 12),
         Err(error) => {
@@ -65,7 +66,7 @@ pub(super) fn storage(operand: &Memory) -> Option<Storage> {
 
 fn plan(device: &Device, problem: &Problem) -> Result<Option<Arc<Plan>>> {
     type Plans = FxHashMap<(Device, Problem), Option<Arc<Plan>>>;
-    static PLANS: LazyLock<Mutex<Plans>> = LazyLock::new(Mutex::default);
+    static PLANS: Shared<Mutex<Plans>> = Shared::new(Mutex::default);
     let (key, plans) = ((device.clone(), *problem), || PLANS.lock().unwrap_or_else(PoisonError::into_inner));
     if let Some(plan) = plans().get(&key) {
         return Ok(plan.clone());

@@ -9,6 +9,7 @@ use warpline_cuda::cublas::{Epilogue, Format};
 use warpline_lang::definition::Callee;
 use warpline_lang::{Arithmetic, Complex, Float, bf16, f16};
 use warpline_macros::device;
+use warpline_process::shared_local;
 use warpline_runtime::Result;
 
 use super::contraction::times;
@@ -23,8 +24,8 @@ use crate::graph::ElementType;
 use crate::layout::{self, Lengths};
 use crate::switch::with_switch;
 
-thread_local! {
-    static ALLOWS_TF32: Cell<bool> = const { Cell::new(false) };
+shared_local! {
+    static ALLOWS_TF32: Cell<bool> = Cell::new(false);
 }
 
 /// Runs `work` with TF32 allowed in the products that it writes on this thread, whenever they are evaluated.

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::OnceLock;
 
+use warpline_process::this_copy;
 use warpline_runtime::backend::{error, is_capturing};
 use warpline_runtime::{ErrorKind, Result};
 
@@ -37,6 +38,8 @@ struct Recordings {
     state: Vec<Handle>,
     /// The latest last.
     replays: Vec<Replay>,
+    /// The notebook's cell that recorded them. Another has its own kernels, and perhaps edited ones.
+    cell: usize,
 }
 
 impl<S: Arrays> Replays<S> {
@@ -118,7 +121,7 @@ impl Recordings {
         if !self.state.is_empty() {
             evaluate_handles(&results.outputs)?;
             // With the old state let go, the new can take its memory.
-            *self = Self { state: std::mem::take(&mut results.state), replays: Vec::new() };
+            *self = Self { state: std::mem::take(&mut results.state), ..Self::default() };
             evaluate_handles(&self.state)?;
         }
         Ok(results)
@@ -137,6 +140,9 @@ impl Recordings {
             return Ok(None);
         }
         all().try_for_each(|handle| expect_device(handle, &scheduler.device))?;
+        if std::mem::replace(&mut self.cell, this_copy()) != this_copy() {
+            self.replays.clear();
+        }
         self.claim_state()?;
         // One that fails is not put back, since its inputs may hold the failure.
         let known = self.replays.iter().rposition(|replay| replay.serves(inputs, &lengths));

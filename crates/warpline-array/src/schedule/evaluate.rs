@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use smallvec::SmallVec;
 use warpline_lang::program::Program;
+use warpline_process::shared_local;
 use warpline_runtime::backend::{current_capture, error, without_capture};
 use warpline_runtime::{ErrorKind, Result, profile};
 
@@ -21,8 +22,8 @@ use crate::switch::with_switch;
 /// That of a main thread on Linux.
 const COMPILER_STACK_BYTES: usize = 8 << 20;
 
-thread_local! {
-    static FUSES: Cell<bool> = const { Cell::new(true) };
+shared_local! {
+    static FUSES: Cell<bool> = Cell::new(true);
 }
 
 /// Runs `work` with fusion off on this thread: whatever it evaluates takes a kernel for each operation.

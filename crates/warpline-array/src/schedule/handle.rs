@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use warpline_process::shared_local;
 use warpline_runtime::backend::{Buffer, current_capture};
 use warpline_runtime::profile::{Line, Site};
 use warpline_runtime::{Device, Error, Result};
@@ -21,8 +22,8 @@ const MOST_DEPTH: usize = 64;
 /// The same within [`as_one_graph`], where only the stack sets a limit.
 const MOST_DEPTH_IN_ONE_GRAPH: usize = 1024;
 
-thread_local! {
-    static IS_ONE_GRAPH: Cell<bool> = const { Cell::new(false) };
+shared_local! {
+    static IS_ONE_GRAPH: Cell<bool> = Cell::new(false);
 }
 
 /// Runs work whose results are about to be evaluated, so that nothing of it need be computed early to bound memory.

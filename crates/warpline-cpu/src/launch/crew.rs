@@ -40,7 +40,7 @@ pub fn scope<'a>(work: Work<'a>, body: impl FnOnce(&mut Crew<'a>)) {
     }
 }
 
-/// Calls `task` once with each index below `count`, on this thread and on those of rayon's that are free.
+/// See [`crate::for_each_index`].
 pub fn for_each_index(count: usize, task: &(dyn Fn(usize) + Sync)) {
     let next = AtomicUsize::new(0);
     let work = || {

@@ -46,10 +46,11 @@ use self::regions::Regions;
 pub use self::regions::{Argument, Gaps};
 use self::taint::Misuse;
 use self::watch::Watch;
-use crate::compile::{Code, Note, Operand, Step, compile};
+use crate::compile::{Code, Note, Operand, Step};
 use crate::engine::{Batch, Checker, Context, Group, Request, occupied};
 use crate::lanes::{Mask, Register, coordinates};
-use crate::{Fault, FaultKind, Finding, InstructionSet, Launch, Unsupported, Usage, Witness, launch};
+use crate::resident::ENGINE;
+use crate::{Fault, FaultKind, Finding, InstructionSet, Launch, Unsupported, Usage, Witness};
 
 /// The most warnings that a launch gives.
 const MAX_WARNINGS: usize = 16;
@@ -95,7 +96,7 @@ pub struct Verdict {
 impl Sanitized {
     /// Compiles a kernel of the module.
     pub fn new(module: &Verified, kernel: FunctionId) -> Result<Self, Unsupported> {
-        let code = compile(module, kernel, InstructionSet::best(), true)?;
+        let code = (ENGINE.compile)(module, kernel, InstructionSet::best(), true)?;
         let notes = || code.sites.iter().filter_map(|site| Some((site.note.as_deref()?, site.location)));
         let is_atomic = |op: &Op| {
             matches!(op, Op::Atomic(..) | Op::Load(_, Access::Relaxed(_)) | Op::Store(_, Access::Relaxed(_)))
@@ -153,7 +154,7 @@ impl Sanitized {
         };
         let sanitizer = Sanitizer(RefCell::new((state, Vec::new())));
         // SAFETY: the sanitizer keeps the kernel within the memory that the caller vouches for.
-        let fault = unsafe { launch::run_alone(&self.code, launch, arguments, &sanitizer) }.err();
+        let fault = unsafe { (ENGINE.run_alone)(&self.code, launch, arguments, &sanitizer) }.err();
         let (State { suspicion, warnings, guesses, .. }, _) = sanitizer.0.into_inner();
         // A read that came too early finds memory uninitialized. Any other fault may just follow from its value.
         let is_race = |fault: &Fault| matches!(&fault.kind, FaultKind::Found(finding) if matches!(**finding, Finding::Race { .. }));

@@ -10,6 +10,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use warpline_process::Shared;
+
 use self::diagnosis::Refusal;
 use self::machine::Machine;
 use crate::api::Api;
@@ -42,7 +44,7 @@ impl Driver {
     /// that works on the loader's path or in the places where systems, WSL and containers put it.
     /// [`Error::is_absence`] tells a machine without a GPU from one whose GPU cannot be used.
     pub fn get() -> Result<&'static Self> {
-        static DRIVER: OnceLock<Result<&'static Driver>> = OnceLock::new();
+        static DRIVER: Shared<OnceLock<Result<&'static Driver>>> = Shared::new(OnceLock::new);
         if let Some(Err(error)) = DRIVER.get() {
             return Err(error.clone());
         }

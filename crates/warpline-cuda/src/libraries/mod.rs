@@ -11,6 +11,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use warpline_process::Shared;
+
 pub use self::catalogue::{LibraryKind, LibraryVersion};
 use crate::loading::library::{self, Library as Opened};
 use crate::loading::search::{Place, Rejection, Rejections, Search, is_among_stubs};
@@ -55,9 +57,9 @@ impl LibraryKind {
     /// the loader's path, toolkits, conda, and Python wheels. The error has the kind
     /// [`NotInstalled`](ErrorKind::NotInstalled) if there is none, or only a stub.
     pub fn load(self) -> Result<&'static Library> {
-        static RESULTS: [OnceLock<Result<&Library>>; LibraryKind::ALL.len()] =
-            [const { OnceLock::new() }; LibraryKind::ALL.len()];
-        static LOADED: Mutex<Vec<&Library>> = Mutex::new(Vec::new());
+        static RESULTS: Shared<[OnceLock<Result<&Library>>; LibraryKind::ALL.len()]> =
+            Shared::new(|| [const { OnceLock::new() }; LibraryKind::ALL.len()]);
+        static LOADED: Shared<Mutex<Vec<&Library>>> = Shared::new(Mutex::default);
         // Before the locks: the thread that held one at a fork does not exist in the child.
         fork::check()?;
         let search = || {

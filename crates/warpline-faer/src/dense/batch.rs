@@ -4,6 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use faer::Par;
 
+use crate::threads::with_threads;
+
 /// The status of a matrix for which faer panicked.
 pub const PANICKED: i32 = -1;
 
@@ -60,10 +62,12 @@ pub(super) fn for_each_matrix(
     factor: fn(Task<'_>) -> i32,
 ) {
     let count = statuses.len();
-    let is_shared =
-        count < rayon_core::current_num_threads() && parts[0].len() / count >= LEAST_SHARED_MATRIX;
-    Share { parts, pivots, statuses, rows, threads: if is_shared { Par::rayon(0) } else { Par::Seq } }
-        .run(factor);
+    with_threads(|| {
+        let is_shared =
+            count < rayon_core::current_num_threads() && parts[0].len() / count >= LEAST_SHARED_MATRIX;
+        Share { parts, pivots, statuses, rows, threads: if is_shared { Par::rayon(0) } else { Par::Seq } }
+            .run(factor);
+    });
 }
 
 /// Consecutive matrices of a batch.

@@ -6,6 +6,7 @@ use std::ffi::{c_int, c_longlong, c_void};
 use std::sync::{Mutex, PoisonError, RwLock};
 
 use warpline_cuda::{Context, Result, Stream};
+use warpline_process::Shared;
 use warpline_runtime::backend::hold_off_captures;
 use warpline_rustfft::Kind;
 
@@ -14,7 +15,7 @@ use crate::passes::Pass;
 
 /// Making or destroying a plan loads or unloads code, so no other call to cuFFT runs meanwhile. Threads that plan in
 /// turn are also twice as fast as threads that plan at once.
-static PLANNING: RwLock<()> = RwLock::new(());
+static PLANNING: Shared<RwLock<()>> = Shared::new(RwLock::default);
 
 /// The locks for making or destroying a plan, which may wait for the GPU. A capture takes them in this order too.
 fn exclusive() -> impl Sized {

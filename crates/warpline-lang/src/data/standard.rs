@@ -10,7 +10,9 @@ use std::sync::{Mutex, PoisonError};
 
 use half::{bf16, f16};
 use num_complex::Complex;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
+
+use warpline_process::Shared;
 
 use super::{Data, Decoder, DeviceType, Element, Encoder};
 use crate::lower::IteratorKind;
@@ -82,7 +84,7 @@ device_type!([] char = Scalar::U32.into(), |this, encoder| u32::from(*this).enco
 
 /// Every text that a device has been given, by its key. The key is a hash rather than an address, so
 /// that a kernel's code is the same in every run and can be cached.
-static TEXTS: Mutex<FxHashMap<u64, &'static str>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+static TEXTS: Shared<Mutex<FxHashMap<u64, &'static str>>> = Shared::new(Mutex::default);
 
 fn key_of(text: &str) -> u64 {
     let mut texts = TEXTS.lock().unwrap_or_else(PoisonError::into_inner);

@@ -5,6 +5,7 @@ mod control;
 mod expression;
 mod macros;
 mod pattern;
+mod place;
 mod position;
 mod refusal;
 
@@ -22,6 +23,8 @@ pub use refusal::TypeChecker;
 /// Everything about a function but its body.
 pub struct Header {
     pub name: String,
+    /// Where it begins.
+    pub start: Span,
     pub tracks_caller: bool,
     pub never_inline: bool,
     /// Each parameter's pattern, and an expression of its type.
@@ -113,7 +116,8 @@ impl<'a> Translator<'a> {
 
     /// The expression for a function's `Definition`.
     pub fn function(&mut self, header: Header, body: &Expr) -> Result<TokenStream> {
-        let Header { name, tracks_caller, never_inline, parameters, result, signature } = header;
+        let Header { name, start, tracks_caller, never_inline, parameters, result, signature } = header;
+        place::start_function(&name, start);
         let (mut declarations, mut patterns) = (Vec::new(), Vec::new());
         for (pattern, value) in &parameters {
             patterns.push(self.pattern(pattern, Context::Irrefutable)?);
@@ -237,8 +241,7 @@ fn variable(name: &Ident) -> Ident {
 
 /// A `syntax::Node` of this kind, at this place in the source.
 fn node(span: Span, kind: TokenStream) -> TokenStream {
-    // A function that a macro writes can have parts from several files.
-    let (file, line, column) = (span.unwrap().file(), span.unwrap().line(), span.unwrap().column());
+    let (file, line, column) = place::of(span);
     let (line, column) = (Literal::usize_unsuffixed(line), Literal::usize_unsuffixed(column));
     quote!(Node(#file, #line, #column, Kind::#kind))
 }

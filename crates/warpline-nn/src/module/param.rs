@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use warpline_array::Array;
 use warpline_array::derivative::{Arrays, Replace, Tie};
 use warpline_lang::{Element, Float};
+use warpline_process::Shared;
 
 use super::Cast;
 use super::visitor::{Part, Role, Visitor, rebuild};
 
 pub(super) fn new_identity() -> u64 {
-    static COUNT: AtomicU64 = AtomicU64::new(0);
+    static COUNT: Shared<AtomicU64> = Shared::new(AtomicU64::default);
     COUNT.fetch_add(1, Ordering::Relaxed)
 }
 

@@ -4,13 +4,14 @@ use std::any::TypeId;
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use warpline_array::Array;
 use warpline_array::extension::{AnyArray, Call, Inputs, Memory, Place, Several};
 use warpline_cudnn::recurrent::{self, Addresses, Problem};
 use warpline_cudnn::{Cudnn, api, warn_of_fault};
 use warpline_lang::{Float, bf16};
+use warpline_process::Shared;
 use warpline_runtime::backend::hold_off_captures;
 use warpline_runtime::{Device, Result};
 
@@ -51,7 +52,7 @@ impl Places {
 impl Job {
     fn new(plan: &Plan, inputs: usize, device: &Device) -> Result<Option<Self>> {
         type Plans = HashMap<(Device, Problem), Option<Arc<recurrent::Plan>>>;
-        static PLANS: LazyLock<Mutex<Plans>> = LazyLock::new(Mutex::default);
+        static PLANS: Shared<Mutex<Plans>> = Shared::new(Mutex::default);
         let Plan { kind, course: Course { batch, steps, hidden, .. }, allows_tf32, allows_bf16, .. } = *plan;
         let (state, rows) = (kind.states() * batch * hidden, kind.gates() * hidden);
         let lens =

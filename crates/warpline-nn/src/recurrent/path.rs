@@ -5,6 +5,7 @@ use std::cell::Cell;
 use warpline_array::Array;
 use warpline_array::extension::unwritten;
 use warpline_lang::Float;
+use warpline_process::shared_local;
 use warpline_runtime::{Device, Result};
 
 use super::tiling::{Tiling, Way};
@@ -31,8 +32,8 @@ pub enum RecurrentPath {
     Library,
 }
 
-thread_local! {
-    static PREFERRED: Cell<Option<RecurrentPath>> = const { Cell::new(None) };
+shared_local! {
+    static PREFERRED: Cell<Option<RecurrentPath>> = Cell::new(None);
 }
 
 /// For tests and measurements: the layers that `work` applies take this path wherever they can, even if it is slower.

@@ -15,6 +15,8 @@ use std::time::{Duration, SystemTime};
 
 use twox_hash::XxHash3_128;
 
+use warpline_process::Shared;
+
 const ENTRY: &str = "cubin-entry";
 const PARTIAL: &str = "cubin-partial";
 const LEDGER: &str = "cubin-ledger";
@@ -64,7 +66,7 @@ impl DiskCache<'_> {
     }
 
     pub fn put(&self, key: Key, cubin: &[u8]) {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
+        static COUNT: Shared<AtomicU64> = Shared::new(AtomicU64::default);
         let entry = [&key.checksum(cubin), cubin].concat();
         let pages = (entry.len() as u64).div_ceil(PAGE);
         if pages * PAGE > self.limit {

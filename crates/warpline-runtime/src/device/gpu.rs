@@ -1,6 +1,7 @@
 //! What a GPU has beyond any device: its context, its target, its queues and its stack limit.
 
 use warpline_cuda::{self as cuda, Attribute};
+use warpline_process::Shared;
 use warpline_ptx::{self as ptx, Version};
 
 use super::Capacity;
@@ -24,7 +25,7 @@ pub(crate) struct Gpu {
 
 /// Held to set a limit, and while the driver captures a graph, which the wait that comes with a new limit
 /// would spoil. It is not the GPU's own, since devices with other options share one context.
-pub(crate) static WHOLE_CONTEXT: Lock<()> = Lock::new(());
+pub(crate) static WHOLE_CONTEXT: Shared<Lock<()>> = Shared::new(Lock::default);
 
 /// Keeps the driver from capturing any graph, for a library's call that may wait for the whole GPU.
 pub fn hold_off_captures() -> std::sync::MutexGuard<'static, ()> {

@@ -25,7 +25,7 @@ use crate::lock::Lock;
 use crate::memory::{Buffer, Pool};
 use crate::options::Options;
 use crate::profile::Line;
-use crate::{Error, Result, Target, graph};
+use crate::{Error, Result, Stream, Target, graph};
 
 /// Where arrays live and kernels run: the CPU, an NVIDIA GPU, or the [sanitizer](Self::sanitizer).
 ///
@@ -47,7 +47,13 @@ struct State {
     kernels: Kernels,
     /// A graph writes buffers that others share. On the CPU, it holds this, as does other work on them.
     replay: Lock<()>,
-    attachment: OnceLock<Box<dyn Attachment>>,
+    attachments: OnceLock<Box<Attached>>,
+}
+
+/// There are several only in a notebook, where a new dependency can change the arrays' build and not the runtime's.
+struct Attached {
+    value: Box<dyn Attachment>,
+    next: OnceLock<Box<Attached>>,
 }
 
 /// The state that the arrays, which are defined above this crate, keep for each device.
@@ -136,13 +142,30 @@ impl Device {
     }
 
     #[doc(hidden)]
-    pub fn attachment<T: Attachment>(&self, new: impl FnOnce() -> T) -> &'static T {
-        let attachment: &dyn Any = &**self.0.attachment.get_or_init(|| Box::new(new()));
-        attachment.downcast_ref().expect("there is one kind of attachment")
+    pub fn attachment<T: Attachment>(&self, new: impl Fn() -> T) -> &'static T {
+        let mut place = &self.0.attachments;
+        loop {
+            let attached =
+                place.get_or_init(|| Box::new(Attached { value: Box::new(new()), next: OnceLock::new() }));
+            match (&*attached.value as &dyn Any).downcast_ref() {
+                Some(value) => return value,
+                None => place = &attached.next,
+            }
+        }
     }
 
-    pub(crate) fn attached(&self) -> Option<&'static dyn Attachment> {
-        self.0.attachment.get().map(|attachment| &**attachment)
+    pub(crate) fn attached(&self) -> impl Iterator<Item = &'static dyn Attachment> {
+        std::iter::successors(self.0.attachments.get(), |attached| attached.next.get())
+            .map(|attached| &*attached.value)
+    }
+
+    /// With `WARPLINE_BLOCKING`, waits for a launch that has just been queued, and gives its output and its panic.
+    #[inline]
+    pub(crate) fn finish_launch(&self) -> Result<()> {
+        if self.options().blocking && self.is_gpu() && !graph::is_capturing(self) {
+            return Stream::current(self)?.synchronize();
+        }
+        Ok(())
     }
 
     #[doc(hidden)]

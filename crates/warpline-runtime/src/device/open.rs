@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use warpline_cpu::Heap;
 use warpline_cuda::Driver;
 use warpline_ir::{Comparison, Function, MessageId, Space, Terminator, Type, Values};
+use warpline_process::Shared;
 
 use super::{Device, Gpu, State};
 use crate::compile::{Compiled, Kernels, Optimized};
@@ -44,7 +45,7 @@ impl Device {
     ///
     /// If the device that is named cannot be opened, or a `WARPLINE_` variable has a bad value.
     pub fn auto() -> Result<Self> {
-        static CHOSEN: OnceLock<Result<Device>> = OnceLock::new();
+        static CHOSEN: Shared<OnceLock<Result<Device>>> = Shared::new(OnceLock::new);
         let named = |name: &str| (name != "auto").then(|| name.parse()).transpose();
         let choose =
             || options::variable("WARPLINE_DEVICE", named)?.flatten().map_or_else(first_that_works, Ok);
@@ -56,7 +57,7 @@ impl Device {
     /// If a `WARPLINE_` variable has a bad value, it gets a warning on standard error, and the CPU gets
     /// the default settings.
     pub fn cpu() -> Self {
-        static CPU: OnceLock<Device> = OnceLock::new();
+        static CPU: Shared<OnceLock<Device>> = Shared::new(OnceLock::new);
         CPU.get_or_init(|| options_or_defaults().cpu()).clone()
     }
 
@@ -66,7 +67,7 @@ impl Device {
     /// uninitialized memory, a race, divergent barriers, a deadlock, or a kernel that never ends. Bad
     /// settings are treated as by [`Device::cpu`].
     pub fn sanitizer() -> Self {
-        static SANITIZER: OnceLock<Device> = OnceLock::new();
+        static SANITIZER: Shared<OnceLock<Device>> = Shared::new(OnceLock::new);
         SANITIZER.get_or_init(|| options_or_defaults().sanitizer()).clone()
     }
 
@@ -74,7 +75,7 @@ impl Device {
     ///
     /// The first call proves the GPU by compiling and running a small kernel.
     pub fn cuda(ordinal: usize) -> Result<Self> {
-        static OPEN: Lock<Vec<(usize, Device)>> = Lock::new(Vec::new());
+        static OPEN: Shared<Lock<Vec<(usize, Device)>>> = Shared::new(Lock::default);
         Driver::get().map_err(Error::driver)?;
         let mut open = OPEN.lock();
         if let Some((_, device)) = open.iter().find(|(known, _)| *known == ordinal) {
@@ -96,9 +97,9 @@ impl Device {
 
     fn new(name: String, options: Options, gpu: Option<Gpu>, heap: Option<Heap>) -> Self {
         let (pool, kernels) = (Pool::new(gpu.as_ref().map(|gpu| gpu.context.clone())), Kernels::default());
-        let (replay, attachment) = Default::default();
+        let (replay, attachments) = Default::default();
         let device =
-            Self(Box::leak(Box::new(State { name, options, gpu, heap, pool, kernels, replay, attachment })));
+            Self(Box::leak(Box::new(State { name, options, gpu, heap, pool, kernels, replay, attachments })));
         crate::profile::note_device(&device);
         device
     }

@@ -100,7 +100,7 @@ impl Graph {
 
     fn replay(&self) -> Result<()> {
         let Recording { device, steps, labels, blocks, partners, .. } = &self.recording;
-        if let Some(arrays) = device.attached() {
+        for arrays in device.attached() {
             let why = "a graph's launch first computes the pending arrays that read what it overwrites";
             arrays
                 .run_readers(&|buffer| self.recording.writes(buffer))
@@ -135,11 +135,10 @@ impl Graph {
             || queue.submit_with(&uses, Outputs::Mutated, |raw| unsafe { executable.launch(raw, profiled) });
         if partners.is_empty() { launch() } else { partners.launch(gpu, &uses, &launch) }?;
         let made: SmallVec<[Use<'_>; 16]> = made().collect();
-        if made.is_empty() {
-            Ok(())
-        } else {
-            queue.submit_with(&made, Outputs::Computed, |_| Ok(Watch::Nothing))
+        if !made.is_empty() {
+            queue.submit_with(&made, Outputs::Computed, |_| Ok(Watch::Nothing))?;
         }
+        if executable.prints() { device.finish_launch() } else { Ok(()) }
     }
 
     /// The device that it runs on.

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::{FxHashMap, FxHasher};
+use warpline_process::{Shared, shared_local};
 use warpline_ptx::mailbox::SLOTS;
 
 use super::order::Touches;
@@ -51,11 +52,14 @@ pub(super) struct Recording {
     pub partners: Partners,
 }
 
-thread_local! {
+shared_local! {
     /// At most one for each device.
-    static RECORDINGS: RefCell<Vec<Recording>> = const { RefCell::new(Vec::new()) };
+    static RECORDINGS: RefCell<Vec<Recording>> = RefCell::new(Vec::new());
+}
+
+shared_local! {
     /// Whether there are any, which is cheaper to ask.
-    static IS_RECORDING: Cell<bool> = const { Cell::new(false) };
+    static IS_RECORDING: Cell<bool> = Cell::new(false);
 }
 
 /// Changes the thread's recordings. It fails only while the thread is ending.
@@ -85,7 +89,7 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 
 impl Recording {
     pub fn of(device: &Device, work: impl FnOnce() -> Result<()>) -> Result<Self> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
+        static COUNT: Shared<AtomicU64> = Shared::new(AtomicU64::default);
         let empty = Self {
             id: CaptureId(NonZeroU64::MIN.saturating_add(COUNT.fetch_add(1, Ordering::Relaxed))),
             device: device.clone(),

@@ -85,6 +85,10 @@ pub(crate) struct Replay {
 }
 
 impl Executable {
+    pub fn prints(&self) -> bool {
+        self.watcher.as_ref().is_some_and(|watcher| watcher.prints)
+    }
+
     pub fn new(
         device: &Device,
         gpu: &Gpu,

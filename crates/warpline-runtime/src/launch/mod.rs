@@ -141,7 +141,7 @@ impl<'a> Launch<'a> {
     ///
     /// A panic in the kernel is an error too. On the CPU it comes from this call. On a GPU this thread
     /// gets it from its next read on the same stream, or of anything computed from the kernel's
-    /// outputs, or from its next [`Device::synchronize`].
+    /// outputs, or from its next [`Device::synchronize`]. In a notebook, this call waits for it.
     #[track_caller]
     pub fn launch(mut self, size: impl LaunchSize) -> Result<()> {
         self.run(size.into_request(), Location::caller())
@@ -169,7 +169,12 @@ impl<'a> Launch<'a> {
         let _detail = profile::describe(&|| kernel.detail(&instance.inputs, &bindings.words));
         // SAFETY: the words and buffers are those of the inputs that the kernel was compiled for, it checks
         // its indices, and each sink has unshared its buffer. An `unsafe` kernel's caller answers for the rest.
-        unsafe { kernel.launch_named(geometry, &bindings.words, &arrays, &uses, self.outputs) }
+        unsafe { kernel.launch_named(geometry, &bindings.words, &arrays, &uses, self.outputs)? };
+        if self.outputs == Outputs::Mutated && kernel.takes_mailbox() {
+            device.finish_launch()
+        } else {
+            Ok(())
+        }
     }
 
     /// Compiles the kernel without running it, and says what it uses and how many of its blocks fit.

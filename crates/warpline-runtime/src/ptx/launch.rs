@@ -301,7 +301,8 @@ impl<'a> Launch<'a> {
                 let uses: Vec<_> =
                     arrays.iter().map(|array| (&array.region.buffer.lease, array.access)).collect();
                 // SAFETY: the parameters have their declared sizes, and the rest is the caller's contract.
-                unsafe { kernel.launch(config, &words, &uses) }
+                unsafe { kernel.launch(config, &words, &uses)? };
+                self.kernel.module.device().finish_launch()
             }
         }
     }

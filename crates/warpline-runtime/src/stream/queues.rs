@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use warpline_cuda as cuda;
+use warpline_process::Shared;
 
 use super::feeder::Helper;
 use super::report::Report;
@@ -128,8 +129,8 @@ impl Queues {
 /// Sees to it that, if nothing waits for this device's kernels, what they print is still written out, and
 /// no thread of ours is inside the driver while that shuts down.
 pub(crate) fn finish_at_exit(device: &Device) {
-    static DEVICES: Lock<Vec<Device>> = Lock::new(Vec::new());
-    static PROCESS: OnceLock<u32> = OnceLock::new();
+    static DEVICES: Shared<Lock<Vec<Device>>> = Shared::new(Lock::default);
+    static PROCESS: Shared<OnceLock<u32>> = Shared::new(OnceLock::new);
     unsafe extern "C" {
         fn atexit(handler: extern "C" fn()) -> c_int;
     }

@@ -2,12 +2,14 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use warpline_process::Shared;
+
 use super::thread::ThreadId;
 use crate::Error;
 use crate::lock::Lock;
 
 /// Counts the reports that have been taken, so that a launch can be placed before or after each.
-static CLOCK: AtomicU64 = AtomicU64::new(0);
+static CLOCK: Shared<AtomicU64> = Shared::new(AtomicU64::default);
 
 #[inline]
 pub(super) fn now() -> u64 {

@@ -2,6 +2,9 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::LocalKey;
+
+use warpline_process::{Shared, shared_local};
 
 use super::{Queue, Stream};
 use crate::device::Gpu;
@@ -12,19 +15,23 @@ use crate::{Device, Result};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct ThreadId(u64);
 
-static RUNNING: Lock<Vec<ThreadId>> = Lock::new(Vec::new());
+static RUNNING: Shared<Lock<Vec<ThreadId>>> = Shared::new(Lock::default);
 
 /// The streams that are current, innermost last. A device's default is the first for that device.
 struct Streams(RefCell<Vec<Stream>>);
 
-thread_local! {
+shared_local! {
     /// It has no destructor, so it is still there for work that other destructors do.
-    static ID: Cell<ThreadId> = const { Cell::new(ThreadId(0)) };
-    static STREAMS: Streams = {
+    static ID: Cell<ThreadId> = Cell::new(ThreadId(0));
+}
+
+static STREAMS: Shared<LocalKey<Streams>> = Shared::new(|| {
+    thread_local!(static OWN: Streams = {
         RUNNING.lock().push(ThreadId::current());
         Streams(RefCell::default())
-    };
-}
+    });
+    OWN
+});
 
 impl Drop for Streams {
     fn drop(&mut self) {
@@ -40,7 +47,7 @@ impl Drop for Streams {
 
 impl ThreadId {
     pub fn current() -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
+        static NEXT: Shared<AtomicU64> = Shared::new(|| AtomicU64::new(1));
         if ID.get().0 == 0 {
             ID.set(Self(NEXT.fetch_add(1, Ordering::Relaxed)));
         }
