@@ -50,7 +50,7 @@ pub mod __private {
     pub use crate::library::standard;
     pub use crate::library::thread::__inline_ptx as inline_ptx;
     pub use crate::site::{
-        Call, Site, StaysBehind, Twin, Types, Unmarked, any, repeat, returns, type_behind, type_of,
+        Call, Callable, Site, StaysBehind, Twin, Types, Unmarked, any, repeat, returns, type_behind, type_of,
         unreachable,
     };
     pub use crate::ty::Ty;

@@ -107,7 +107,7 @@ macro_rules! device_fn {
     };
 }
 #[warpline_macros::instead]
-pub fn device_fn_like<A, R>(closure: impl warpline_lang::site::Callable<A, Output = R>) -> DeviceFn<A, R>;
+pub fn device_fn_like<A, R>(closure: impl __private::Callable<A, Output = R>) -> DeviceFn<A, R>;
 /// Makes a function a kernel: the code that each thread of a launch runs.
 ///
 /// The function's name then takes the host's arguments and gives a [`Launch`].
