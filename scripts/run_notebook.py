@@ -26,7 +26,9 @@ def extra_cells(path: Path) -> list[Any]:
         lines = source.splitlines()
         shows = [line.removeprefix("//= ") for line in lines if line.startswith("//= ")]
         code = "\n".join(line for line in lines if not line.startswith(("//= ", "//! ")))
-        cells.append(nbformat.v4.new_code_cell(code, metadata={"shows": shows, "fails": "//! fails" in lines}))
+        cells.append(
+            nbformat.v4.new_code_cell(code, metadata={"shows": shows, "fails": "//! fails" in lines})
+        )
     return cells
 
 
@@ -46,7 +48,11 @@ def is_failure(output: Any) -> bool:
 
 def faults(cell: Any) -> list[str]:
     text = "".join(map(text_of, cell.outputs))
-    found = [f"it does not show /{wanted}/" for wanted in cell.metadata.get("shows", []) if not re.search(wanted, text)]
+    found = [
+        f"it does not show /{wanted}/"
+        for wanted in cell.metadata.get("shows", [])
+        if not re.search(wanted, text)
+    ]
     has_failed = any(map(is_failure, cell.outputs))
     if has_failed != cell.metadata.get("fails", False):
         found.append("it failed" if has_failed else "it was to fail")
@@ -58,7 +64,9 @@ def main() -> int:
     notebook = nbformat.read(source, as_version=4)
     own = len(notebook.cells)
     notebook.cells += [cell for path in more for cell in extra_cells(path)]
-    client = NotebookClient(notebook, timeout=1800, allow_errors=True, resources={"metadata": {"path": source.parent}})
+    client = NotebookClient(
+        notebook, timeout=1800, allow_errors=True, resources={"metadata": {"path": source.parent}}
+    )
     failures = 0
     with client.setup_kernel():
         for index, cell in enumerate(notebook.cells):

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use mpi::environment::{Threading, is_finalized, is_initialized};
 use mpi::ffi;
+use warpline_process::Shared;
 use warpline_runtime::backend::error;
 use warpline_runtime::{ErrorKind, Result};
 
@@ -37,12 +38,13 @@ struct Session {
     links: Vec<Arc<Link>>,
 }
 
-static SESSION: Mutex<Session> = Mutex::new(Session { stage: Stage::Unused, counts: 0, links: Vec::new() });
+static SESSION: Shared<Mutex<Session>> =
+    Shared::new(|| Mutex::new(Session { stage: Stage::Unused, counts: 0, links: Vec::new() }));
 /// The process that initialised MPI, which a fork of it is not.
-static OWNER: AtomicU32 = AtomicU32::new(0);
-static CHANGED: Condvar = Condvar::new();
+static OWNER: Shared<AtomicU32> = Shared::new(AtomicU32::default);
+static CHANGED: Shared<Condvar> = Shared::new(Condvar::new);
 /// Held during each call, since a program's own initialisation may allow only one at a time.
-static CALLING: Mutex<()> = Mutex::new(());
+static CALLING: Shared<Mutex<()>> = Shared::new(Mutex::default);
 
 fn advance(stage: Stage) {
     let mut session = lock(&SESSION);

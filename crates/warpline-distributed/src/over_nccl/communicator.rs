@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use warpline_cuda::foreign::{Cause, Symbol};
 use warpline_cuda::{self as cuda, Context, Stream};
+use warpline_process::Shared;
 use warpline_runtime::backend::{error, from_cuda};
 use warpline_runtime::{Error, ErrorKind, Result};
 
@@ -25,7 +26,7 @@ const CLOSING: Duration = Duration::from_secs(3);
 const DRAINING: Duration = Duration::from_secs(2);
 
 /// Those whose watchdogs must stop before the driver takes their boards away.
-static WATCHED: Mutex<Vec<Weak<Communicator>>> = Mutex::new(Vec::new());
+static WATCHED: Shared<Mutex<Vec<Weak<Communicator>>>> = Shared::new(Mutex::default);
 
 struct Raw(ncclComm_t);
 
@@ -198,7 +199,7 @@ impl Communicator {
     }
 
     fn start_watchdog(self: &Arc<Self>) -> Result<()> {
-        static HANDLER: Once = Once::new();
+        static HANDLER: Shared<Once> = Shared::new(Once::new);
         HANDLER.call_once(|| at_exit(stop_watchdogs));
         let mut watched = lock(&WATCHED);
         watched.retain(|communicator| communicator.strong_count() > 0);

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 use std::{fmt, fs, io};
 
+use warpline_process::Shared;
 use warpline_runtime::backend::{error, from_cuda};
 use warpline_runtime::{Error, ErrorKind, Result};
 
@@ -68,7 +69,7 @@ impl fmt::Debug for NcclId {
 
 /// An id that rank 0 makes, and the other ranks of the job get from it.
 pub fn share_by_files(folder: &Path, job: &str, health: &Health) -> Result<NcclId> {
-    static MEETINGS: AtomicU32 = AtomicU32::new(0);
+    static MEETINGS: Shared<AtomicU32> = Shared::new(AtomicU32::default);
     let meeting = Meeting::new(folder, job, MEETINGS.fetch_add(1, Ordering::Relaxed), health);
     if health.rank == 0 { NcclId::new().and_then(|id| meeting.hand_out(id)) } else { meeting.ask() }
 }
