@@ -170,11 +170,8 @@ impl<'a> Launch<'a> {
         // SAFETY: the words and buffers are those of the inputs that the kernel was compiled for, it checks
         // its indices, and each sink has unshared its buffer. An `unsafe` kernel's caller answers for the rest.
         unsafe { kernel.launch_named(geometry, &bindings.words, &arrays, &uses, self.outputs)? };
-        if self.outputs == Outputs::Mutated && kernel.takes_mailbox() {
-            device.finish_launch()
-        } else {
-            Ok(())
-        }
+        let is_waited_for = device.options().blocking && kernel.takes_mailbox() && profile::is_users(line);
+        if is_waited_for { device.finish_launch() } else { Ok(()) }
     }
 
     /// Compiles the kernel without running it, and says what it uses and how many of its blocks fit.

@@ -6,6 +6,8 @@
 use std::cell::Cell;
 use std::panic::Location;
 
+use warpline_process::shared_local;
+
 /// A place in the source.
 pub type Line = &'static Location<'static>;
 
@@ -16,8 +18,8 @@ pub(super) struct Context {
     pub operation: &'static str,
 }
 
-thread_local! {
-    pub(super) static CONTEXT: Cell<Context> = const { Cell::new(Context { line: None, operation: "" }) };
+shared_local! {
+    pub(super) static CONTEXT: Cell<Context> = Cell::new(Context { line: None, operation: "" });
 }
 
 /// Gives the thread its earlier line and operation back when it is dropped.

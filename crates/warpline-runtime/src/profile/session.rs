@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use warpline_cuda::Nvtx;
+use warpline_process::Shared;
 
 use super::activity::Section;
 use super::span::Origin;
@@ -29,12 +30,12 @@ struct Watch {
     tool: OnceLock<Option<Nvtx>>,
 }
 
-static WATCH: Watch = Watch {
+static WATCH: Shared<Watch> = Shared::new(|| Watch {
     watchers: AtomicUsize::new(1),
-    sessions: Lock::new(Vec::new()),
-    devices: Lock::new(Vec::new()),
+    sessions: Lock::default(),
+    devices: Lock::default(),
     tool: OnceLock::new(),
-};
+});
 
 /// Whether work may need a label: for a profile, for a tool, or for a graph that a later profile may see launched.
 #[inline]
@@ -136,7 +137,7 @@ impl Session {
         for device in usable_devices() {
             // Setting a clock takes milliseconds, which are no part of the profile.
             device.gpu().inspect(|gpu| _ = Clock::for_new_profile(&device, gpu));
-            operations.extend(device.attached().map(|arrays| (device.clone(), arrays.operations())));
+            operations.extend(device.attached().last().map(|arrays| (device.clone(), arrays.operations())));
         }
         let (positions, threads, queues, ranges, untimed) = Default::default();
         let (profile, limit) = (Profile::empty(), MOST_ACTIVITIES);
@@ -205,7 +206,9 @@ impl Session {
         profile.threads = threads.iter().enumerate().map(name).collect();
         for device in usable_devices() {
             let since = self.operations.iter().find(|known| known.0 == device).map_or(0, |known| known.1);
-            profile.lazy.extend(device.attached().map(|arrays| arrays.lazy_lines(since)).unwrap_or_default());
+            profile
+                .lazy
+                .extend(device.attached().last().map(|arrays| arrays.lazy_lines(since)).unwrap_or_default());
         }
         profile.sorted()
     }

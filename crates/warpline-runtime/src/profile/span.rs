@@ -6,6 +6,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use warpline_cuda::Nvtx;
+use warpline_process::shared_local;
 
 use super::activity::Section;
 use super::line::CONTEXT;
@@ -17,9 +18,9 @@ use crate::stream::Queue;
 
 type Ranges = Vec<(Arc<Label>, Instant)>;
 
-thread_local! {
+shared_local! {
     /// The thread's open ranges that a profile has seen, and when each began.
-    static RANGES: RefCell<Ranges> = const { RefCell::new(Vec::new()) };
+    static RANGES: RefCell<Ranges> = RefCell::new(Vec::new());
 }
 
 /// What began on the host, and where and when.
