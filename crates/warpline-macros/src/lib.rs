@@ -67,7 +67,6 @@ pub fn device_fn(input: TokenStream) -> TokenStream {
     input.and_then(closure::expand).unwrap_or_else(syn::Error::into_compile_error).into()
 }
 
-/// Goes on with a function's definition once a macro in its body has been expanded.
 /// Replaces an item with the argument, which gets its documentation. Only tools that expand no procedural macros see the item.
 #[proc_macro_attribute]
 pub fn instead(replacement: TokenStream, item: TokenStream) -> TokenStream {
@@ -81,6 +80,7 @@ pub fn instead(replacement: TokenStream, item: TokenStream) -> TokenStream {
     quote::quote!(#(#documentation)* #replacement).into()
 }
 
+/// Goes on with a function's definition once a macro in its body has been expanded.
 #[proc_macro]
 pub fn definition(input: TokenStream) -> TokenStream {
     let input = syn::parse2(expansion::fill(input.into()));

@@ -10,7 +10,7 @@ use crate::graph::ElementType;
 use crate::schedule::Handle;
 
 impl<T: Element> Array<T> {
-    /// Fails unless the elements are what `T` is now. evcxr keeps a variable as long as its type keeps its name.
+    /// Fails unless the elements are what `T` is now. evcxr misses an edit that changes only the types of fields.
     #[inline]
     pub(crate) fn check_type(&self) -> Result<()> {
         if is_notebook() {
