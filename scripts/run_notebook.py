@@ -7,6 +7,8 @@ end in an error. MORE_CELLS is a text file of cells for the same kernel: `---` d
 `//= ` and `//! fails` are that metadata.
 """
 
+import contextlib
+import queue
 import re
 import sys
 import time
@@ -15,6 +17,7 @@ from typing import Any
 
 import nbformat
 from nbclient import NotebookClient
+from nbclient.util import run_sync
 
 # evcxr gives a cell that panics or leaves by `?` no error status, only text on standard error.
 HARMLESS = re.compile(r"\s*(Compiling|Downloading|Downloaded|Updating|Locking|Adding|Blocking) .*|\s*")
@@ -59,6 +62,15 @@ def faults(cell: Any) -> list[str]:
     return [f"{fault}:\n{cell.source}\n-- output --\n{text[:3000]}" for fault in found[:1]]
 
 
+def take_late_output(client: Any, cell: Any, index: int) -> None:
+    """evcxr may say that a cell is done before it has passed on all of the cell's standard error."""
+    with contextlib.suppress(queue.Empty):
+        while True:
+            message = run_sync(client.kc.get_iopub_msg)(timeout=1.0)
+            if message["msg_type"] == "stream":
+                client.process_message(message, cell, index)
+
+
 def main() -> int:
     source, output, *more = map(Path, sys.argv[1:])
     notebook = nbformat.read(source, as_version=4)
@@ -74,6 +86,7 @@ def main() -> int:
                 continue
             start = time.monotonic()
             client.execute_cell(cell, index, execution_count=client.code_cells_executed + 1)
+            take_late_output(client, cell, index)
             found = faults(cell)
             failures += len(found)
             print(f"cell {index}, {time.monotonic() - start:.1f} s:", *found or ["ok"], flush=True)

@@ -17,22 +17,10 @@ use std::panic::Location;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU8, Ordering};
 
-/// Whether this process runs the cells of evcxr, in Jupyter or in its own prompt.
-#[inline]
-pub fn is_notebook() -> bool {
-    // No `OnceLock`, which a fork could leave locked.
-    const UNKNOWN: u8 = 2;
-    static ANSWER: AtomicU8 = AtomicU8::new(UNKNOWN);
-    #[cold]
-    fn ask() -> bool {
-        let answer = std::env::var_os("EVCXR_IS_RUNTIME").is_some();
-        ANSWER.store(answer.into(), Ordering::Relaxed);
-        answer
-    }
-    match ANSWER.load(Ordering::Relaxed) {
-        UNKNOWN => ask(),
-        answer => answer == 1,
-    }
+/// Whether evcxr has built this copy, for Jupyter or for its own prompt. A program that a cell starts is no notebook.
+pub const fn is_notebook() -> bool {
+    // evcxr gives this to every compiler that it runs.
+    option_env!("EVCXR_CORE_EXTERN").is_some()
 }
 
 /// A number that tells the caller's copy of Warpline from the others. Addresses of code mean the same only within one.

@@ -16,13 +16,26 @@ mod mock {
             *counts = [add(&CALLS, 1), add(&TENS, 10), HERE.replace(HERE.get() + 1)];
         }";
 
-    fn compile(folder: &Path, arguments: &[&str]) {
+    fn compile(folder: &Path, is_notebook: bool, arguments: &[&str]) {
         let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+        rustc.envs(is_notebook.then_some(("EVCXR_CORE_EXTERN", "")));
         assert!(rustc.current_dir(folder).arg("--edition=2024").args(arguments).status().unwrap().success());
     }
 
     /// Calls the second library, the first, the third, and the first from another thread.
-    fn counts_in(folder: &Path) -> [[u64; 3]; 4] {
+    fn counts(is_notebook: bool) -> [[u64; 3]; 4] {
+        let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let (folder, source) = (scratch.path(), concat!(env!("CARGO_MANIFEST_DIR"), "/src/lib.rs"));
+        fs::write(folder.join("cell.rs"), CELL).unwrap();
+        compile(folder, is_notebook, &["--crate-type=rlib", "--crate-name=process", source]);
+        compile(
+            folder,
+            is_notebook,
+            &["--crate-type=cdylib", "--extern=process=libprocess.rlib", "-oa.cell", "cell.rs"],
+        );
+        for copy in ["b.cell", "c.cell"] {
+            fs::copy(folder.join("a.cell"), folder.join(copy)).unwrap();
+        }
         // SAFETY: these are the libraries that were built from `CELL`, and they are never unloaded.
         let cells = ["a.cell", "b.cell", "c.cell"].map(|name| unsafe {
             let library = Box::leak(Box::new(libloading::Library::new(folder.join(name)).unwrap()));
@@ -38,22 +51,7 @@ mod mock {
 
     #[test]
     fn copies_share_their_statics_in_a_notebook_and_nowhere_else() {
-        if let Some(folder) = env::var_os("WARPLINE_TEST_CELLS") {
-            return println!("{:?}", counts_in(folder.as_ref()));
-        }
-        let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let (folder, source) = (scratch.path(), concat!(env!("CARGO_MANIFEST_DIR"), "/src/lib.rs"));
-        fs::write(folder.join("cell.rs"), CELL).unwrap();
-        compile(folder, &["--crate-type=rlib", "--crate-name=process", source]);
-        compile(folder, &["--crate-type=cdylib", "--extern=process=libprocess.rlib", "-oa.cell", "cell.rs"]);
-        for copy in ["b.cell", "c.cell"] {
-            fs::copy(folder.join("a.cell"), folder.join(copy)).unwrap();
-        }
-        assert_eq!(counts_in(folder), [[0, 0, 0], [0, 0, 0], [0, 0, 0], [1, 10, 0]]);
-
-        let mut notebook = Command::new(env::current_exe().unwrap());
-        notebook.arg("--nocapture").env("WARPLINE_TEST_CELLS", folder).env("EVCXR_IS_RUNTIME", "1");
-        let output = String::from_utf8(notebook.output().unwrap().stdout).unwrap();
-        assert!(output.contains("[[0, 0, 0], [1, 10, 1], [2, 20, 2], [3, 30, 0]]"), "{output}");
+        assert_eq!(counts(false), [[0, 0, 0], [0, 0, 0], [0, 0, 0], [1, 10, 0]]);
+        assert_eq!(counts(true), [[0, 0, 0], [1, 10, 1], [2, 20, 2], [3, 30, 0]]);
     }
 }

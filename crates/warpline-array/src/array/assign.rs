@@ -106,7 +106,7 @@ impl<T: Element> ArrayMut<'_, T> {
             drop(array.make_exclusive());
         }
         let update = Operation::Update { layout: Arc::new(self.layout.clone()), is_mutation: true };
-        let updated = array.derive(name, array.shape(), update, &[&values.handle]);
+        let updated = array.derive(name, array.shape(), update, &[values.checked_handle()]);
         drop(values);
         let old = std::mem::replace(array, updated);
         old.handle.run_readers(Some(&array.handle));

@@ -205,7 +205,12 @@ impl<T: Element> Array<T> {
                 let layout = Arc::new(Layout::contiguous(&shape).narrowed(axis, start, len, 1));
                 // SAFETY: the parts cover the shape, and nothing else refers to the arrays in between.
                 let before = joined.unwrap_or_else(|| unsafe { Self::unwritten(&shape, device) });
-                before.derive(name, &shape, Operation::Update { layout, is_mutation: true }, &[&part.handle])
+                before.derive(
+                    name,
+                    &shape,
+                    Operation::Update { layout, is_mutation: true },
+                    &[part.checked_handle()],
+                )
             });
             start += len;
         }

@@ -53,6 +53,7 @@ impl<T: Element> Sink for Array<T> {
     }
 
     fn write(&mut self, contiguous: bool) -> Result<Region> {
+        self.check_type()?;
         let stored = match self.handle.binding() {
             Some(_binding) => self.handle.open_part(&self.layout(), contiguous)?,
             None => self.make_exclusive()?,
@@ -85,6 +86,7 @@ impl<T: Element> Sink for ArrayMut<'_, T> {
     }
 
     fn write(&mut self, contiguous: bool) -> Result<Region> {
+        self.array.check_type()?;
         if let Some(_binding) = self.array.handle.binding() {
             return Ok(region(
                 self.array.handle.open_part(&self.layout, contiguous)?,

@@ -41,6 +41,9 @@ impl<T: Element> Array<T> {
         operation: Operation,
         others: &[&Handle],
     ) -> Array<U> {
+        if let Err(error) = self.check_type() {
+            return self.failed(shape, error);
+        }
         Array::new(derive(name, ElementType::of::<U>(), shape, operation, &self.handle, others))
     }
 

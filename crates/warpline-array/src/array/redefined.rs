@@ -13,7 +13,8 @@ impl<T: Element> Array<T> {
     /// Fails unless the elements are what `T` is now. evcxr misses an edit that changes only the types of fields.
     #[inline]
     pub(crate) fn check_type(&self) -> Result<()> {
-        if is_notebook() {
+        // Elsewhere it cannot fail, which a debug build checks.
+        if is_notebook() || cfg!(debug_assertions) {
             check(&self.handle, ElementType::of::<T>(), std::any::type_name::<T>())
         } else {
             Ok(())

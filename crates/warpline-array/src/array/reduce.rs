@@ -104,7 +104,7 @@ pub(super) use reductions;
 
 impl<T: Element> Array<T> {
     pub(super) fn reduced(&self, over: &Over, operator: Operator) -> Self {
-        Self::new(reduce(&self.handle, ElementType::of::<T>(), over, operator))
+        Self::new(reduce(self.checked_handle(), ElementType::of::<T>(), over, operator))
     }
 
     /// The result of a reduction that needs an element, unless it has none.

@@ -66,3 +66,7 @@ pub trait Data: DeviceType {
     note = "Rust leaves the layout of tuples and `Option` open: use a struct, or an enum with `#[repr(u8)]`"
 )]
 pub unsafe trait Element: Data + Copy + Send + Sync + 'static {}
+
+// evcxr finds a variable's type without expanding derive macros, and sees this in place of what they would write.
+#[warpline_macros::instead]
+unsafe impl<T> Element for T {}

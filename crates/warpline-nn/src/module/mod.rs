@@ -192,6 +192,10 @@ pub trait Module: Part + Arrays {
     }
 }
 
+// evcxr finds a variable's type without expanding derive macros, and sees this in place of what they would write.
+#[warpline_macros::instead]
+impl<T> Module for T {}
+
 /// What can have its floats changed to `U`, by [`Module::cast`]. The derive macro implements it.
 pub trait Cast<U: Float> {
     /// The same type, with `U` for its floats.

@@ -5,8 +5,9 @@
 
 use std::cell::Cell;
 use std::panic::Location;
+use std::path::Path;
 
-use warpline_process::shared_local;
+use warpline_process::{is_notebook, shared_local};
 
 /// A place in the source.
 pub type Line = &'static Location<'static>;
@@ -35,7 +36,7 @@ impl Drop for Scope {
 
 /// Ascribes the thread's work to a line, if that is a user's.
 pub fn at_line(line: Line) -> Scope {
-    in_operation("", Some(line).filter(|&line| is_users(line)))
+    in_operation("", Some(line).filter(|&line| is_shown(line)))
 }
 
 /// Ascribes the thread's work to the caller's line, if that is a user's.
@@ -70,13 +71,18 @@ impl Site {
 
     /// The line that called the operation, if a user wrote it.
     pub fn own(self) -> Option<Line> {
-        self.caller.filter(|&line| is_users(line))
+        self.caller.filter(|&line| is_shown(line))
     }
 
     /// That, or else the user's line which led to it.
     pub fn line(self) -> Option<Line> {
         self.own().or(self.around)
     }
+}
+
+/// A notebook's cells are each put in a new `src/lib.rs` that the user never sees, so a line of that would mislead.
+fn is_shown(line: Line) -> bool {
+    is_users(line) && !(is_notebook() && Path::new(line.file()) == Path::new("src/lib.rs"))
 }
 
 /// Whether a line is neither in Warpline's libraries nor in Rust's, which calls the functions that are passed by name.
