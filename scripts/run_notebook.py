@@ -77,7 +77,11 @@ def main() -> int:
     own = len(notebook.cells)
     notebook.cells += [cell for path in more for cell in extra_cells(path)]
     client = NotebookClient(
-        notebook, timeout=1800, allow_errors=True, resources={"metadata": {"path": source.parent}}
+        notebook,
+        startup_timeout=600,
+        timeout=1800,
+        allow_errors=True,
+        resources={"metadata": {"path": source.parent}},
     )
     failures = 0
     with client.setup_kernel():
