@@ -18,7 +18,7 @@ const FINISHED: &str = "the rank has finished";
 /// Gives each rank a file for its output, and its number after any host id.
 const WRAPPER: &str = r#"rank=${RANK:-$OMPI_COMM_WORLD_RANK}
 [ -z "$NCCL_HOSTID" ] || export NCCL_HOSTID=$NCCL_HOSTID$rank
-exec "$0" "$@" >"$WARPLINE_TEST_RANKS_FOLDER/$rank.out" 2>&1"#;
+exec ${WARPLINE_TEST_RUNNER:+"$WARPLINE_TEST_RUNNER"} "$0" "$@" >"$WARPLINE_TEST_RANKS_FOLDER/$rank.out" 2>&1"#;
 
 pub fn is_rank() -> bool {
     env::var_os(FOLDER).is_some()

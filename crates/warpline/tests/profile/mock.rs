@@ -50,7 +50,8 @@ fn a_long_profile_reuses_its_events_and_joins_each_kernel_to_its_launch() -> Res
     if !is_child() {
         let driver = Mock::new().build();
         driver.run_test();
-        assert!(driver.count("cuEventCreate") < 200);
+        // The clock's anchors each take a new event, and how many there are depends on the time that passes.
+        assert!(driver.count("cuEventRecord") - driver.count("cuEventCreate") > 500);
         return Ok(());
     }
     let mut launch = launcher()?;
