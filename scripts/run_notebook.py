@@ -54,7 +54,7 @@ def faults(cell: Any) -> list[str]:
     found = [
         f"it does not show /{wanted}/"
         for wanted in cell.metadata.get("shows", [])
-        if not re.search(wanted, text, re.S)
+        if not re.search(wanted, text, re.DOTALL)
     ]
     has_failed = any(map(is_failure, cell.outputs))
     if has_failed != cell.metadata.get("fails", False):
