@@ -20,7 +20,7 @@ pub struct Output {
 enum Kind {
     /// A file that the user named. Its path has no links, so that a link is written through and not replaced.
     Named,
-    /// A pipe or a device such as `/dev/null`, which cannot be replaced.
+    /// A pipe, a device such as `/dev/null`, or an open file by way of `/dev/stdout` or the like. None can be replaced.
     Stream,
     Disposable,
     Private,
@@ -41,7 +41,9 @@ impl Output {
     pub fn new(given: &Path) -> io::Result<Self> {
         match fs::metadata(given) {
             Ok(existing) if existing.is_dir() => Err(ErrorKind::IsADirectory.into()),
-            Ok(existing) if !existing.is_file() => Ok(Self { path: given.to_owned(), kind: Kind::Stream }),
+            Ok(existing) if !existing.is_file() || links_from(given).any(|path| is_descriptor(&path)) => {
+                Ok(Self { path: given.to_owned(), kind: Kind::Stream })
+            }
             Ok(_) => {
                 // Renaming would replace a read-only file too.
                 File::options().write(true).open(given)?;
@@ -86,7 +88,12 @@ impl Output {
         let (path, mut options) = (self.path.clone(), File::options());
         options.write(true);
         if self.kind == Kind::Stream {
-            return Ok(Staged { file: options.open(&path)?, partial: None, path, is_durable: false });
+            return Ok(Staged {
+                file: options.append(path.is_file()).open(&path)?,
+                partial: None,
+                path,
+                is_durable: false,
+            });
         }
         let earlier = fs::metadata(&path).ok().filter(|_| self.kind == Kind::Named);
         // Whoever opened it before it had the earlier file's permissions could go on reading it.
@@ -100,14 +107,26 @@ impl Output {
     }
 }
 
+/// A path, and those that its chain of links leads to.
+fn links_from(given: &Path) -> impl Iterator<Item = PathBuf> {
+    let next = |path: &PathBuf| Some(folder_of(path).join(fs::read_link(path).ok()?));
+    std::iter::successors(Some(given.to_owned()), next).take(1 + MOST_LINKS)
+}
+
+/// Whether it is the system's name for a file that a process has open.
+fn is_descriptor(path: &Path) -> bool {
+    let is_table = |folder: PathBuf| {
+        folder == Path::new("/dev/fd") || (folder.starts_with("/proc") && folder.ends_with("fd"))
+    };
+    folder_of(path).canonicalize().is_ok_and(is_table)
+}
+
 /// Where a file would appear if it were created, which a link can lead to though nothing is there yet.
 fn place_of_new_file(given: &Path) -> io::Result<PathBuf> {
-    let mut path = given.to_owned();
-    for _ in 0..MOST_LINKS {
-        let Ok(target) = fs::read_link(&path) else { break };
-        path = folder_of(&path).join(target);
-    }
-    let name = path.file_name().filter(|_| !path.to_string_lossy().ends_with(std::path::is_separator));
+    let path = links_from(given).last().unwrap_or_default();
+    // `file_name` passes over a last `/` or `/.`, which ask for a folder.
+    let is_folder = matches!(path.to_string_lossy().rsplit(std::path::is_separator).next(), Some("" | "."));
+    let name = path.file_name().filter(|_| !is_folder);
     let name = name.ok_or(ErrorKind::IsADirectory)?;
     Ok(folder_of(&path).canonicalize()?.join(name))
 }
@@ -185,6 +204,7 @@ impl Drop for Staged {
 
 #[cfg(all(test, unix))]
 mod tests {
+    use std::os::fd::AsRawFd;
     use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 
     use super::*;
@@ -212,6 +232,27 @@ mod tests {
         }
         assert!(save(&at("loop")).is_err() && save(&at("lost")).is_err());
         assert!(["best", "runs/last", "loop", "lost"].iter().all(|link| at(link).is_symlink()));
+    }
+
+    #[test]
+    fn a_file_that_is_named_by_its_descriptor_is_added_to() {
+        let folder = tempfile::tempdir().unwrap();
+        let [log, link] = ["log", "link"].map(|name| folder.path().join(name));
+        let mut file = File::options().create(true).append(true).open(&log).unwrap();
+        symlink(format!("/dev/fd/{}", file.as_raw_fd()), &link).unwrap();
+        for _ in 0..2 {
+            file.write_all(b"old ").and_then(|()| save(&link)).unwrap();
+        }
+        assert_eq!(fs::read_to_string(log).unwrap(), "old newold new");
+    }
+
+    #[test]
+    fn the_name_of_a_folder_that_is_not_there_makes_no_file() {
+        let folder = tempfile::tempdir().unwrap();
+        assert!(
+            ["no/", "no/.", "no/./", "no/.."].iter().all(|name| save(&folder.path().join(name)).is_err())
+        );
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
     }
 
     #[test]
