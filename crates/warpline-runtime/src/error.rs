@@ -70,7 +70,7 @@ struct Details {
     headline: String,
     notes: Vec<(&'static str, String)>,
     panic: Option<Panic>,
-    /// The program's own error, whose text is the headline.
+    /// The program's own error, whose text is in the message.
     inner: Option<Arc<Foreign>>,
 }
 
@@ -82,6 +82,15 @@ pub fn error(kind: ErrorKind, headline: impl Into<String>, notes: &[(&'static st
     let error =
         notes.iter().fold(Error::new(kind, headline), |error, &(label, text)| error.note(label, text));
     if kind == ErrorKind::Internal { error.into_bug() } else { error }
+}
+
+/// The same error, from which [`Error::downcast_ref`] gives the program's own that caused it.
+pub fn caused_by(mut error: Error, cause: Box<dyn std::error::Error + Send + Sync>) -> Error {
+    Arc::make_mut(&mut error.0).inner = match cause.downcast::<Error>() {
+        Ok(own) => own.0.inner.clone(),
+        Err(foreign) => Some(foreign.into()),
+    };
+    error
 }
 
 /// The error for a file that the user named, and that could not be saved.
@@ -119,7 +128,7 @@ impl Error {
         error
     }
 
-    /// The error that the program gave to [`other`](Self::other) or converted with `?`, if it is an `E`.
+    /// The error that the program gave to [`other`](Self::other), converted with `?` or returned to a loader, if it is an `E`.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         self.0.inner.as_ref()?.downcast_ref()
     }

@@ -55,7 +55,7 @@ pub mod backend {
 
     pub use crate::compile::{CacheFile, Compiled, cache_files, reflect};
     pub use crate::device::{Attachment, Call, CallOperand, ShapeHints, hold_off_captures};
-    pub use crate::error::{error, from_cuda, unwritable};
+    pub use crate::error::{caused_by, error, from_cuda, unwritable};
     pub use crate::graph::{
         CaptureId, Partner, abandon_launch, aside, capture_strictly, current_capture, enlist, failure_words,
         is_capturing, note_scalar, without_capture,

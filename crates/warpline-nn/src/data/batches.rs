@@ -7,7 +7,7 @@ use std::sync::Arc;
 use warpline_array::Array;
 use warpline_array::derivative::Arrays;
 use warpline_array::extension::evaluate_all;
-use warpline_runtime::backend::error;
+use warpline_runtime::backend::{caused_by, error};
 use warpline_runtime::{Device, Error, ErrorKind, Result};
 
 use super::order::shuffled;
@@ -92,7 +92,7 @@ impl Cursor {
                 let indices = self
                     .order()
                     .map_or_else(|| asked.clone().collect(), |order| order[asked.clone()].to_vec());
-                let batch = function(&indices, self.epoch).map_err(|cause| unmade(&indices, &*cause))?;
+                let batch = function(&indices, self.epoch).map_err(|cause| unmade(&indices, cause))?;
                 evaluate_all(&batch)?;
                 let mut arrays = entries(&batch);
                 for entry in
@@ -106,7 +106,7 @@ impl Cursor {
     }
 }
 
-fn unmade(indices: &[usize], cause: &(dyn std::error::Error + 'static)) -> Error {
+fn unmade(indices: &[usize], cause: Box<dyn std::error::Error + Send + Sync>) -> Error {
     const MOST_SHOWN: usize = 8;
     let (shown, rest) = indices.split_at(indices.len().min(MOST_SHOWN));
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
@@ -115,11 +115,8 @@ fn unmade(indices: &[usize], cause: &(dyn std::error::Error + 'static)) -> Error
         None if cause.is::<std::io::Error>() => ErrorKind::File,
         None => ErrorKind::InvalidArgument,
     };
-    error(
-        kind,
-        format!("a loader's function failed for the samples {shown:?}{more}"),
-        &[("why", &cause.to_string())],
-    )
+    let headline = format!("a loader's function failed for the samples {shown:?}{more}");
+    caused_by(error(kind, headline, &[("why", &cause.to_string())]), cause)
 }
 
 /// The batches of one epoch, from [`Loader::epoch`](super::Loader::epoch). After an error, it goes on with the next.

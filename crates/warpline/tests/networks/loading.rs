@@ -111,6 +111,16 @@ fn a_function_runs_ahead_on_a_thread_and_its_failures_arrive_in_turn() {
 }
 
 #[test]
+fn a_functions_own_error_can_be_had_back() {
+    let loader = Loader::<Array<f32>>::from_fn(2, 1, |indices, _| match indices {
+        [0] => Err(std::fmt::Error.into()),
+        _ => Err(warpline::Error::other(std::fmt::Error).into()),
+    });
+    let causes = loader.epoch(0).map(|batch| batch.unwrap_err().downcast_ref().copied());
+    assert_eq!(causes.collect::<Vec<_>>(), [Some(std::fmt::Error); 2]);
+}
+
+#[test]
 #[should_panic = "the shapes [[4, 2], [5]]"]
 fn arrays_must_have_the_same_samples() {
     let zeros = |shape: &[usize]| Array::<f32>::zeros(shape, &Device::cpu());
