@@ -191,6 +191,11 @@ impl Moments {
         all
     }
 
+    /// Whether some have an infinity for their first value, as a running minimum would.
+    pub fn start_infinite(&self) -> bool {
+        self.kinds.iter().any(|kind| kind.1.is_infinite())
+    }
+
     /// The same, from its [`entries`](Self::entries) with other tensors of the same types.
     pub fn with_entries(&self, entries: Vec<Entry>) -> Self {
         let (mut restored, mut known) = (Self { kinds: self.kinds.clone(), ..Self::default() }, Vec::new());

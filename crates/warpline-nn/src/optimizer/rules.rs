@@ -133,7 +133,8 @@ impl Sgd {
         with_momentum(momentum: BelowOne, "a momentum");
     }
 
-    /// The same with this share of each gradient but the first left out of the momentum.
+    /// The same with this share of each gradient but the first left out of the momentum. The first is that of the parameter's
+    /// first step, even if the momentum is switched on later.
     ///
     /// # Panics
     ///

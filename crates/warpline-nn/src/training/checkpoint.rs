@@ -40,7 +40,8 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     ///
     /// # Errors
     ///
-    /// As for [`Module::save`], and if a parameter has NaN or an infinity in it, which would cost the last good file.
+    /// As for [`Module::save`], and if a parameter, a norm's running statistics or the optimiser's state has NaN or an
+    /// infinity in it, which would cost the last good file.
     #[doc(alias = "checkpoint")]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         #[cfg(feature = "distributed")]
@@ -97,7 +98,7 @@ impl<O: Optimizer> Updater<O> {
     ///
     /// # Errors
     ///
-    /// As for [`Module::save`], and if a parameter has NaN or an infinity in it, which would cost the last good file.
+    /// As for [`Trainer::save`].
     pub fn save(&self, path: impl AsRef<Path>, model: &impl Module) -> Result<()> {
         let random = Generator::new(0, &Device::cpu()).state()?;
         let counters = Counters { steps: self.steps, random, history: History::default() };
@@ -135,21 +136,35 @@ fn save(
     optimizer: &str,
     counters: &Counters,
 ) -> Result<()> {
-    for Entry { name, tensor, role, .. } in all.iter().filter(|entry| entry.role.is_parameter()) {
-        let Some(values) = tensor.to_float::<f64>() else { continue };
-        // A frozen parameter may be a mask.
-        let is_lost = if *role == Role::Frozen { values.is_nan() } else { !values.is_finite() };
-        if is_lost.any().item()? {
-            let what = if values.is_nan().any().item()? { "NaN" } else { "an infinity" };
-            let headline =
-                format!("{} was not written, since the parameter `{name}` has {what} in it", path.display());
-            let help = "go back to the last save, with a lower learning rate or clipped gradients; `Module::save` writes any model";
-            return Err(error(ErrorKind::Numerical, headline, &[("help", help)]));
-        }
-    }
+    expect_no_loss(path, &all, moments)?;
     let prefixed = |entry: Entry| Entry { name: format!("{MOMENTS}{}", entry.name), ..entry };
     all.extend(moments.entries().into_iter().map(prefixed).chain(counters.entries()?));
     save_entries(path, &all, &[(OPTIMIZER_KEY, optimizer)])
+}
+
+/// Fails if training has ruined an array for good. A program's own states may hold anything.
+fn expect_no_loss(path: &Path, model: &[Entry], moments: &Moments) -> Result<()> {
+    let check = |owner: &str, Entry { name, tensor, .. }: &Entry, may_be_infinite: bool| {
+        let Some(values) = tensor.to_float::<f64>() else { return Ok(()) };
+        let is_lost = if may_be_infinite { values.is_nan() } else { !values.is_finite() };
+        if !is_lost.any().item()? {
+            return Ok(());
+        }
+        let what = if values.is_nan().any().item()? { "NaN" } else { "an infinity" };
+        let headline =
+            format!("{} was not written, since the {owner} `{name}` has {what} in it", path.display());
+        let help = "go back to the last save, with a lower learning rate or clipped gradients; `Module::save` writes any model";
+        Err(error(ErrorKind::Numerical, headline, &[("help", help)]))
+    };
+    for entry in model {
+        match (entry.role, entry.name.rsplit('.').next()) {
+            // A frozen parameter may be a mask.
+            (Role::Trainable | Role::Frozen, _) => check("parameter", entry, entry.role == Role::Frozen)?,
+            (Role::State(_), Some("running_mean" | "running_var")) => check("statistic", entry, false)?,
+            _ => {}
+        }
+    }
+    moments.entries().iter().try_for_each(|entry| check("optimiser's", entry, moments.start_infinite()))
 }
 
 const ONLY_WEIGHTS: &str = "to start a new run from its weights, call `trainer.model_mut().load(..)`";

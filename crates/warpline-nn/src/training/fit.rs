@@ -1,6 +1,7 @@
 //! The loop over epochs and batches, with its callbacks.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::{Duration, Instant};
 
 use warpline_array::Array;
@@ -245,9 +246,10 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
             };
             let mut progress =
                 Progress::new(title, seen, self.loader.end_from(seen).unwrap_or(seen), self.is_quiet);
-            let outcome = self.take_steps(place, &mut progress);
-            // The steps before a failure count too.
+            let outcome = catch_unwind(AssertUnwindSafe(|| self.take_steps(place, &mut progress)));
+            // The steps before a failure or a panic count too.
             let read = self.read(&mut progress);
+            let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
             if outcome.and_then(|is_whole| read.map(|()| is_whole))? {
                 self.finish_epoch(&progress)?;
             }

@@ -1,6 +1,7 @@
 //! The training loop, and runs that are saved and resumed.
 
 use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use warpline::nn::prelude::*;
@@ -97,6 +98,43 @@ fn it_stops_early_and_on_a_failure() -> Result<()> {
         warpline::nn::Updater::new(Sgd::new(0.1)).save(folder.path().join("run.safetensors"), &overflowed);
     assert_says(saved, &["`weight` has an infinity"]);
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    Ok(())
+}
+
+#[test]
+fn an_overflow_that_spares_the_weights_still_spares_the_last_save() -> Result<()> {
+    fn refused<M: Layer<Output = Array<f32>> + Module>(model: M, name: &str) -> Result<()> {
+        let (folder, x) = (tempfile::tempdir().unwrap(), data(&Device::auto()?).0);
+        let path = folder.path().join("run.safetensors");
+        let loss = |model: &M, x: &Array<f32>, pass: &Pass| model.forward(x, pass).abs().mean();
+        let mut trainer = Trainer::new(model, Adam::new(0.1), loss);
+        trainer.step(&x).and_then(|_| trainer.save(&path))?;
+        let saved = std::fs::read(&path)?;
+        trainer.step(&(x * 1e25))?;
+        assert_says(trainer.save(&path), &["was not written", name]);
+        assert_eq!(std::fs::read(&path)?, saved);
+        Ok(())
+    }
+    refused(BatchNorm::new(3, &Device::auto()?), "the statistic `running_var` has an infinity")?;
+    refused(plain().model().clone(), "the optimiser's `weight.exp_avg_sq` has an infinity")
+}
+
+#[test]
+fn an_epoch_goes_on_after_a_panic_with_the_losses_before_it() -> Result<()> {
+    let loader = |bad: usize| {
+        let (x, y) = data(&Device::cpu());
+        Loader::from_fn(11, 1, move |indices, _| {
+            assert_ne!(indices[0], bad);
+            let rows = s![indices[0]..=indices[0]];
+            Ok((x.slice(rows).copy(), y.slice(rows).copy()))
+        })
+    };
+    let whole = plain().fit(&loader(11)).quiet().until_epoch(1)?;
+    for bad in [3, 8] {
+        let mut trainer = plain();
+        assert!(catch_unwind(AssertUnwindSafe(|| trainer.fit(&loader(bad)).quiet().until_epoch(1))).is_err());
+        assert_eq!(trainer.fit(&loader(11)).quiet().until_epoch(1)?[0].loss, whole[0].loss);
+    }
     Ok(())
 }
 
