@@ -147,7 +147,9 @@ macro_rules! layers {
                 pass: &Pass,
             ) -> (Array<T>, $state) {
                 let _line = at_caller();
-                let (output, last) = self.stack.forward(input, &state.map_or(Vec::new(), Parts::parts), Some(&lengths.cast()), pass);
+                // A float's cast saturates, where a wider integer's could wrap into range.
+                let lengths = lengths.cast::<f64>().cast();
+                let (output, last) = self.stack.forward(input, &state.map_or(Vec::new(), Parts::parts), Some(&lengths), pass);
                 (output, Parts::from_parts(&last))
             }
         }

@@ -267,6 +267,8 @@ fn padding_is_ignored_and_empty_inputs_keep_the_state() -> Result<()> {
         let error = output.to_vec().unwrap_err().to_string();
         assert!(error.contains(&format!("the length {length},")), "{error}");
     }
+    let wide = Array::full([1], (1_i128 << 64) + 1, &device);
+    assert!(gru.forward_padded(&x, &wide, None, &pass).0.to_vec().is_err());
     Ok(())
 }
 
