@@ -65,8 +65,8 @@ fn a_frozen_parameter_has_no_gradient_in_memory() -> Result<()> {
     Ok(())
 }
 
-/// The bytes in the pool after the first tenth of so many steps, and after all of them.
-fn pooled_bytes(steps: usize, records: bool) -> Result<[usize; 2]> {
+/// The live and the cached bytes after a warm-up, and after so many more steps. A slab would hide a small leak in their sum.
+fn pooled_bytes(steps: usize, records: bool) -> Result<[[usize; 2]; 2]> {
     let device = own_device()?;
     let mut random = Generator::new(1, &device);
     let model = (Dense::new(8, 8, &mut random), Dropout::new(0.1), Dense::new(8, 3, &mut random));
@@ -82,14 +82,15 @@ fn pooled_bytes(steps: usize, records: bool) -> Result<[usize; 2]> {
             total += trainer.step(&(random.normal([len, 8]), random.integers([len], 0..3)))?;
         }
         assert!(total.item()?.is_finite());
-        device.memory_statistics().map(|statistics| statistics.live_bytes + statistics.cached_bytes)
+        device.memory_statistics().map(|statistics| [statistics.live_bytes, statistics.cached_bytes])
     };
-    Ok([run(steps / 10)?, run(steps - steps / 10)?])
+    // The total is lazy, and holds up to 64 losses.
+    Ok([run(150)?, run(steps)?])
 }
 
 #[test]
 fn memory_stays_flat() -> Result<()> {
-    for (steps, records) in [(1000, true), (200, false)] {
+    for (steps, records) in [(900, true), (150, false)] {
         let [early, late] = pooled_bytes(steps, records)?;
         assert_eq!(early, late);
     }
