@@ -7,7 +7,7 @@ use warpline_runtime::profile::at_caller;
 
 use crate::batch::Batch;
 use crate::failure::{Breakdown, Site};
-use crate::matrices::{RightSide, diagonals, is_not_finite, split_square, transposed};
+use crate::matrices::{RightSide, is_not_finite, split_square, transposed};
 use crate::rules::as_cholesky;
 use crate::{cusolver, host};
 
@@ -52,7 +52,7 @@ fn factor<T: Field>(site: Site, a: &Array<T>) -> Result<Array<T>> {
     // SAFETY: the statuses have been written, with this type.
     let first_bad = unsafe { statuses.into_array::<i32>() }.insert_axis(-1) - 1;
     // An element that is not finite spoils the pivot of its row, and no library reports each such pivot.
-    let is_bad = (steps.equal(first_bad) | is_not_finite(&diagonals(&factors))).eval()?;
+    let is_bad = (steps.equal(first_bad) | is_not_finite(&factors.diagonal(0))).eval()?;
     // This is queued before the wait, and in place.
     if has_litter {
         factors = factors.triu(0);

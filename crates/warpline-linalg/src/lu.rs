@@ -13,8 +13,8 @@ use warpline_runtime::profile::at_caller;
 use crate::batch::Batch;
 use crate::failure::{Breakdown, Site};
 use crate::matrices::{
-    RightSide, diagonals, identities, is_not_finite, is_single, join, leading, real, split_shape,
-    split_square, transposed,
+    RightSide, identities, is_not_finite, is_single, join, leading, real, split_shape, split_square,
+    transposed,
 };
 use crate::{cusolver, host};
 
@@ -116,7 +116,7 @@ fn is_lost_in<T: Field, Double: Field>(a: &Array<T>, suspects: &Array<usize>) ->
 impl<T: Field> Lu<T> {
     fn unchecked(a: &Array<T>) -> Result<Self> {
         let (packed, swaps) = if a.is_empty() {
-            (a.clone(), Array::zeros(diagonals(a).shape(), a.device()))
+            (a.clone(), Array::zeros(a.diagonal(0).shape(), a.device()))
         } else {
             let batch = Batch::of_transposed(&transposed(a))?;
             let swaps = if a.device().is_gpu() { cusolver::lu(&batch) } else { host::lu(&batch) }?;
@@ -143,7 +143,7 @@ impl<T: Field> Lu<T> {
     ///
     /// Unlike a comparison with the largest pivot, that does not depend on the scales of rows and columns.
     fn is_within(&self, share: f64) -> Array<bool> {
-        let (magnitudes, pivots) = (self.packed.abs(), diagonals(&self.packed).abs());
+        let (magnitudes, pivots) = (self.packed.abs(), self.packed.diagonal(0).abs());
         let cancelled = (transposed(&magnitudes) * &magnitudes).tril(-1).sum_axis(-1);
         !pivots.greater((cancelled + &pivots) * real::<T>(share))
     }
@@ -166,7 +166,7 @@ impl<T: Field> Lu<T> {
         let Some(position) = site.first_bad_pivot(&is_bad, Breakdown::Singular)? else { return Ok(lu) };
         site.expect_finite(a)?;
         let pivot =
-            diagonals(&lu.packed).abs().flatten().slice_axis(position..=position, 0).cast::<f64>().item()?;
+            lu.packed.diagonal(0).abs().flatten().slice_axis(position..=position, 0).cast::<f64>().item()?;
         let breakdown = match pivot {
             0.0 => Breakdown::Singular,
             _ if pivot.is_finite() => Breakdown::NearlySingular,
@@ -245,7 +245,7 @@ impl<T: Field> Lu<T> {
         let b = RightSide::new(site.name, &self.packed, b);
         // A recording does the same work whatever has been found out since the last.
         if self.is_regular.get().is_none() || !self.can_remember() {
-            let is_zero = !diagonals(&self.packed).cast::<bool>();
+            let is_zero = !self.packed.diagonal(0).cast::<bool>();
             if let Some(position) = site.first_bad_pivot(&is_zero, Breakdown::Singular)? {
                 return Err(site.breakdown(Breakdown::Singular, position, is_zero.shape()));
             } else if self.can_remember() {
@@ -270,7 +270,7 @@ impl<T: Field> Lu<T> {
     #[track_caller]
     fn signed_pivots(&self, name: &str) -> Array<T> {
         let (_, len) = split_square(name, self.packed.shape());
-        let pivots = diagonals(&self.packed);
+        let pivots = self.packed.diagonal(0);
         (&self.swaps - 1).equal(Array::arange(0, len as i32, 1, pivots.device())).if_else(&pivots, -&pivots)
     }
 

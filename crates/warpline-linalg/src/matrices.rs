@@ -81,10 +81,6 @@ pub(crate) fn transposed<T: Scalar>(matrices: &Array<T>) -> Array<T> {
     matrices.swap_axes(-1, -2)
 }
 
-pub(crate) fn diagonals<T: Scalar>(matrices: &Array<T>) -> Array<T> {
-    matrices.move_axis(-1, 0).move_axis(-1, 0).diagonal(0)
-}
-
 /// The first so many indices of an axis.
 pub(crate) fn leading<T: Scalar>(array: &Array<T>, len: usize, axis: isize) -> Array<T> {
     array.slice_axis(..len, axis)

@@ -13,10 +13,12 @@ use crate::layout::{self, INFER, Layout};
 pub(super) fn diagonal(shape: &[usize], offset: isize) -> Layout {
     assert!(shape.len() >= 2, "`diagonal` needs two axes or more, and the array has the shape {shape:?}");
     let starts = [offset.min(0), offset.max(0)].map(isize::unsigned_abs);
-    let len = shape[0].saturating_sub(starts[0]).min(shape[1].saturating_sub(starts[1]));
-    let square = Layout::contiguous(shape).narrowed(0, starts[0], len, 1).narrowed(1, starts[1], len, 1);
-    let mut layout = square.permuted(&(2..shape.len()).chain([0]).collect::<Vec<_>>());
-    layout.strides[shape.len() - 2] += square.strides[1];
+    let (rows, columns) = (shape.len() - 2, shape.len() - 1);
+    let len = shape[rows].saturating_sub(starts[0]).min(shape[columns].saturating_sub(starts[1]));
+    let square =
+        Layout::contiguous(shape).narrowed(rows, starts[0], len, 1).narrowed(columns, starts[1], len, 1);
+    let mut layout = square.permuted(&(0..columns).collect::<Vec<_>>());
+    layout.strides[rows] += square.strides[columns];
     layout
 }
 
@@ -208,7 +210,7 @@ impl<T: Element> Array<T> {
         )
     }
 
-    /// The elements `[i, i + offset]` of the first two axes. Those are replaced by a last axis.
+    /// The elements `[i, i + offset]` of each matrix in the last two axes, which become one, as in NumPy's `linalg.diagonal`.
     ///
     /// # Panics
     ///

@@ -69,7 +69,7 @@ impl<T: Field> Array<T> {
         let check = fallible(Callee::of(check_pivot::twin::<T>));
         let solution = lazy_strided("solve_triangular", shape, &[self, b], move |inputs| {
             let checks = (!triangle.is_unit()).then(|| {
-                let mut pivots = inputs.array::<T>(0).move_axis(-1, 0).move_axis(-1, 0).diagonal(0);
+                let mut pivots = inputs.array::<T>(0).diagonal(0);
                 let mut rows = Array::positions([pivots.dim(-1)], inputs.device());
                 let flags = &mut [input::<T>(&mut pivots), input::<usize>(&mut rows)];
                 Memory::of(&apply::<bool>("solve_triangular", check.clone(), flags))

@@ -110,7 +110,7 @@ fn views() {
         np.same(&format!("{name}.reshape(len({name}), -1)"), x.flatten_from(1));
         np.same(&format!("lib.stride_tricks.sliding_window_view({name}, 2, -1)"), x.windows(2, -1));
         for offset in [-9, -1, 0, 2] {
-            np.same(&format!("{name}.diagonal({offset})"), x.diagonal(offset));
+            np.same(&format!("{name}.diagonal({offset}, -2, -1)"), x.diagonal(offset));
             np.same(
                 &format!("triu({name}, {offset}) - 2 * tril({name}, {offset})"),
                 x.triu(offset) - 2 * x.tril(offset),
