@@ -180,6 +180,14 @@ impl Failure<'_> {
             );
             error = error.note("help", help);
         }
+        if geometry.shared_bytes == 0
+            && self.message.starts_with("index out of bounds: the len is 0 ")
+            && kernel.module.globals.values().any(|global| global.size.is_none())
+        {
+            let help =
+                "`block::dynamic_shared` is empty unless the launch asks for memory with `shared_bytes`";
+            error = error.note("help", help);
+        }
         let location = frames.first().map(|&frame| SourceLocation(frame.clone()));
         error.with_panic(Panic {
             kernel: kernel.name().to_owned(),

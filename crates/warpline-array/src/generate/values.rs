@@ -89,7 +89,7 @@ pub(super) fn call(
 ) -> Lowered<Value> {
     match code {
         Code::Library(callee, blame) => lowering.blaming(blame, |lowering| lowering.call(callee, operands)),
-        Code::Closure(number) => lowering.invoke(closures[number].clone().into(), operands),
+        Code::Closure(number) => lowering.invoke_on_elements(closures[number].clone().into(), operands),
     }
 }
 

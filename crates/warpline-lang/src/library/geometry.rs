@@ -2,7 +2,6 @@
 
 use warpline_ir::{Axis, Special};
 
-use super::only_in_kernel;
 use crate::device;
 use crate::lower::{Lowered, Lowering, Value};
 use crate::ty::Ty;
@@ -19,7 +18,7 @@ macro_rules! specials {
         #[device]
         #[intrinsic(|lowering, _, result| axes(lowering, Special::$special, result))]
         pub fn $name() -> [usize; 3] {
-            only_in_kernel("grid and block")
+            panic!("the functions of `grid` and `block` work only in a kernel, and this call is on the host")
         }
     )*};
 }

@@ -13,6 +13,7 @@ mod coerce;
 mod constant;
 mod control;
 mod derivative;
+mod elemental;
 mod failure;
 mod iterator;
 mod lending;
@@ -24,7 +25,7 @@ pub(crate) mod wide;
 use std::fmt;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use warpline_ir::{self as ir, Axis, BlockId, Builder, Op, Special, Terminator, Type};
 
 pub use arithmetic::{Operator, Relation};
@@ -92,6 +93,8 @@ pub struct Lowering {
     lent: Vec<Ty>,
     definitions: FxHashMap<Callee, Rc<Definition>>,
     instances: FxHashMap<(Callable, Vec<Ty>), call::Instance>,
+    /// The functions that have been searched for uses of their thread.
+    elemental: FxHashSet<ir::FunctionId>,
     rules: Vec<derivative::Rule>,
     differentiator: ir::Differentiator,
     constants: FxHashMap<(Vec<u8>, usize), ir::GlobalId>,
@@ -121,6 +124,7 @@ impl Lowering {
             lent: Vec::new(),
             definitions: FxHashMap::default(),
             instances: FxHashMap::default(),
+            elemental: FxHashSet::default(),
             rules: Vec::new(),
             differentiator: ir::Differentiator::default(),
             constants: FxHashMap::default(),

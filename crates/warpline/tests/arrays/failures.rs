@@ -17,6 +17,46 @@ fn a_division_by_zero_names_the_line_that_asked_for_it() {
 }
 
 #[test]
+fn forgotten_shared_memory_is_pointed_out() {
+    #[kernel]
+    fn stage(values: &mut [u32]) {
+        block::dynamic_shared::<u32>()[0] = values[0];
+    }
+    let failure = |len: usize, bytes: usize| {
+        let mut x = counting(len, &device());
+        stage(&mut x).shared_bytes(bytes).launch(1).and_then(|()| x.to_vec()).unwrap_err().to_string()
+    };
+    assert!(failure(1, 0).contains("`shared_bytes`") && !failure(0, 4).contains("`shared_bytes`"));
+}
+
+#[test]
+fn a_closure_has_no_thread_of_its_own() {
+    #[device]
+    fn count_down(steps: u32) -> u32 {
+        if steps == 0 { warp::lane() as u32 } else { count_down(steps - 1) }
+    }
+    let x = counting(5000, &device());
+    let after_barrier = device_fn!(|a: u32, b: u32| {
+        block::sync();
+        a + b
+    });
+    for (result, line) in [
+        (x.map(device_fn!(|a: u32| a + grid::index() as u32)), line!()),
+        (x.map(device_fn!(|a: u32| a + grid::index() as u32)).max(), line!()),
+        (x.map(device_fn!(|a: u32| count_down(a % 3))), line!()),
+        (x.map(device_fn!(|a: u32| warp::shuffle(a, 0))).cumsum(0), line!()),
+        (x.map(device_fn!(|a: u32| a + block::shared::<u32, 1>()[0])), line!()),
+        (x.reduce(0, after_barrier), line!() - 9),
+    ] {
+        let error = result.to_vec().unwrap_err().to_string();
+        assert!(
+            error.contains("`Array::from_fn`") && error.contains(&format!("{}:{line}:", file!())),
+            "{error}"
+        );
+    }
+}
+
+#[test]
 fn nothing_that_was_computed_from_a_panic_can_be_read() {
     let table = vector(&[1u32, 2]);
     let looked_up = vector(&[0u32, 5]).map(device_fn!(|i: u32| table[i as usize]));
