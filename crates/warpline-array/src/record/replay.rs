@@ -15,6 +15,9 @@ use crate::array::elementwise::library;
 use crate::graph::{ElementType, Operation, Words};
 use crate::schedule::{Handle, Scheduler, as_recorded_function};
 
+/// A check costs as much as a call with no recording, so doubts bring one about at most once in so many calls.
+const CALLS_BETWEEN_DOUBTS: u64 = 64;
+
 /// What a call of the function gives.
 pub(super) struct Results {
     pub state: Vec<Handle>,
@@ -27,6 +30,9 @@ pub(super) struct Replay {
     graph: Graph,
     fingerprint: u64,
     launches: u64,
+    /// How many of them came before this recording, and whether host values may have changed since.
+    earlier_launches: u64,
+    pub is_doubted: bool,
     /// That of the input.
     outline: Vec<usize>,
     /// What the graph reads as its input, and the constant that each holds, if it is one.
@@ -101,6 +107,8 @@ impl Replay {
             graph,
             fingerprint,
             launches,
+            earlier_launches: launches,
+            is_doubted: false,
             outline: outline.to_vec(),
             inputs: slots,
             outputs,
@@ -114,10 +122,12 @@ impl Replay {
             && self.inputs.iter().zip(inputs).all(|(slot, input)| slot.0.has_form_of(input))
     }
 
-    /// Whether the next call is number 2, or a power of 16.
+    /// Whether the next call is number 2, or a power of 16, or the first that can settle a doubt.
     pub fn is_due_for_check(&self) -> bool {
         let call = self.launches + 1;
-        call == 2 || (call.is_power_of_two() && call.trailing_zeros().is_multiple_of(4))
+        call == 2
+            || (call.is_power_of_two() && call.trailing_zeros().is_multiple_of(4))
+            || (self.is_doubted && self.launches - self.earlier_launches >= CALLS_BETWEEN_DOUBTS)
     }
 
     /// The outputs are lazy copies, which the next launch computes first if they are still held.

@@ -61,6 +61,11 @@ impl<S: Arrays> Replays<S> {
         self.view.get_mut().expect("it has just been made")
     }
 
+    /// Has the recordings checked again soon, since host values that the function reads may have changed.
+    pub fn doubt(&mut self) {
+        self.arrays.replays.iter_mut().for_each(|replay| replay.is_doubted = true);
+    }
+
     /// The last state.
     pub fn into_state(self) -> S {
         self.state();

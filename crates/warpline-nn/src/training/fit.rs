@@ -237,6 +237,7 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
         } else if !self.is_quiet && self.is_out_of_patience() {
             eprintln!("Nothing to train: `stop_early` counts the epochs since the best of all {done}");
         }
+        self.trainer.progress.doubt();
         while self.trainer.history.epochs.len() < epochs && !self.is_stopped && !self.is_out_of_patience() {
             let place @ (epoch, seen) = self.trainer.history.place();
             let title = if epochs == usize::MAX {
@@ -346,6 +347,7 @@ impl<'a, M: Module, O: Optimizer, F, B: Samples> Fit<'a, M, O, F, B> {
             let stops = self.trainer.mean_over_ranks("the end of a callback of `fit`", &mut |trainer| {
                 (callback.function)(trainer, &mut status).map(|()| status.stops.into())
             })?;
+            self.trainer.progress.doubt();
             (callback.ran, self.is_stopped) = (Instant::now(), self.is_stopped || stops > 0.0);
         }
         self.meter.restart_clock();

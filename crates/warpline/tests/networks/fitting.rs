@@ -1,6 +1,6 @@
 //! The training loop, and runs that are saved and resumed.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -117,6 +117,20 @@ fn an_overflow_that_spares_the_weights_still_spares_the_last_save() -> Result<()
     }
     refused(BatchNorm::new(3, &Device::auto()?), "the statistic `running_var` has an infinity")?;
     refused(plain().model().clone(), "the optimiser's `weight.exp_avg_sq` has an infinity")
+}
+
+#[test]
+fn a_callback_that_changes_what_the_loss_reads_is_found_out_soon() -> Result<()> {
+    let weight = Cell::new(1.0);
+    let weighted = |model: &Dense, batch: &Batch, pass: &Pass| loss(model, batch, pass) * weight.get();
+    let mut trainer = Trainer::new(plain().model().clone(), Adam::new(0.05), weighted);
+    let loader = Loader::new(data(&Device::auto()?), 1);
+    let fit = trainer.fit(&loader).quiet().every_steps(20, |_, _| {
+        weight.set(0.5);
+        Ok(())
+    });
+    assert_says(fit.until_epoch(8), &["a host value that has changed"]);
+    Ok(())
 }
 
 #[test]
