@@ -106,10 +106,16 @@ impl<T: Float> MultiHeadAttention<T> {
         Self { attention: self.attention.with_dropout(probability), ..self }
     }
 
-    /// The same with other settings for its heads.
+    /// As [`DotProductAttention::with_scale`].
     #[must_use]
-    pub fn with_attention(self, attention: DotProductAttention) -> Self {
-        Self { attention, ..self }
+    pub fn with_scale(self, scale: f64) -> Self {
+        Self { attention: self.attention.with_scale(scale), ..self }
+    }
+
+    /// As [`DotProductAttention::with_memory_limit`].
+    #[must_use]
+    pub fn with_memory_limit(self, bytes: usize) -> Self {
+        Self { attention: self.attention.with_memory_limit(bytes), ..self }
     }
 
     /// The same, with [`Mask::causal`] in each call whose mask is not causal itself.

@@ -1,7 +1,7 @@
 //! The fully connected layer.
 
 use warpline_array::derivative::with_rule;
-use warpline_array::extension::allows_tf32;
+use warpline_array::extension::{allows_tf32, expect_one_device};
 use warpline_array::{Activation, Array, Generator, with_tf32};
 use warpline_lang::{Float, bf16};
 use warpline_runtime::profile::at_caller;
@@ -76,6 +76,9 @@ pub fn linear<T: Float>(
     pass: &Pass,
 ) -> Array<T> {
     let (rows, shape) = shapes(input.shape(), weight.shape(), bias.map(Array::shape));
+    for parameter in [weight].into_iter().chain(bias) {
+        expect_one_device("Dense", input.device(), parameter.device());
+    }
     let (input, weight, bias) = (input.reshape(rows), weight.clone(), bias.cloned());
     let output = if pass.precision().narrows::<T>() {
         affine::<bf16>(&(input.cast(), weight.cast(), bias.map(|bias| bias.cast()))).cast()

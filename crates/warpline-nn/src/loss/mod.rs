@@ -9,6 +9,7 @@ mod metrics;
 mod terms;
 
 use warpline_array::Array;
+use warpline_array::extension::expect_one_device;
 use warpline_lang::{Float, Integer};
 
 pub use self::cross_entropy::{CrossEntropy, cross_entropy};
@@ -101,6 +102,7 @@ macro_rules! losses {
             #[track_caller]
             pub fn $name<T: Float>(self, $given: &Array<T>, $wanted: &Array<T> $(, $setting: f64)?) -> Array<T> {
                 expect_same_shapes(stringify!($name), $given.shape(), $wanted.shape());
+                expect_one_device(stringify!($name), $given.device(), $wanted.device());
                 self.of(terms::$name::<Wide<T>>(&$given.cast(), &$wanted.cast() $(, $setting)?)).cast()
             }
         }

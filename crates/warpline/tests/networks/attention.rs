@@ -124,6 +124,19 @@ fn dropout_thins_the_weights_only_in_training() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_layers_settings_leave_each_other_alone() -> Result<()> {
+    let mut random = Generator::new(2, &Device::auto()?);
+    let (layer, x) =
+        (MultiHeadAttention::new(4, 2, &mut random).without_bias(), random.normal::<f32>([1, 3, 4]));
+    let layer = layer.with_dropout(1.0).with_scale(0.0).with_memory_limit(16);
+    assert_eq!(layer.forward(&x, &Pass::train(&mut random)).to_vec()?, [0.0; 12]);
+    // With no scale, each query takes the mean of the values.
+    let output = layer.forward(&x, &Pass::test()).to_vec()?;
+    assert!(output[0] != 0.0 && output[..8] == output[4..], "{output:?}");
+    Ok(())
+}
+
 type Attend<'a> = &'a dyn Fn(&[Array<f32>], &Pass) -> Array<f32>;
 
 /// Compares an output and its gradients in TF32 with those of the CPU, in all of `f32`.
@@ -229,6 +242,7 @@ fn mistakes_name_the_shapes() -> Result<()> {
     let (mut random, pass) = (Generator::new(8, &Device::cpu()), Pass::test());
     let zeros = |shape: &[usize]| Array::<f32>::zeros(shape, &Device::cpu());
     let (x, layer) = (zeros(&[2, 3, 5, 4]), MultiHeadAttention::new(6, 2, &mut random));
+    let elsewhere = Array::zeros([1, 2, 6], &Device::sanitizer());
     let attend = |key: &[usize], mask: Mask| {
         panic_of(|| DotProductAttention::new().attend(&x, &zeros(key), &zeros(key), &mask, &pass))
     };
@@ -244,6 +258,8 @@ fn mistakes_name_the_shapes() -> Result<()> {
             "padding of shape [7, 2]",
         ),
         (panic_of(|| layer.forward(&x, &pass)), "[batch, queries, 6]"),
+        (panic_of(|| layer.forward(&elsewhere, &pass)), "`Dense` has one array on sanitizer"),
+        (panic_of(|| mse(&zeros(&[1, 2, 6]), &elsewhere)), "`mse` has one array on cpu"),
         (panic_of(|| MultiHeadAttention::<f32>::new(6, 4, &mut random)), "a width of 6 among 4 heads"),
     ] {
         assert!(message.contains(part), "{message}");
