@@ -2,8 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use warpline_lang::definition::Callee;
 use warpline_lang::{Integer, Number, atomic};
-use warpline_macros::device_fn;
+use warpline_macros::{device, device_fn};
 use warpline_runtime::Result;
 use warpline_runtime::profile::at_caller;
 
@@ -11,8 +12,17 @@ use super::bins::{Between, Bins, EqualBins, Itself, MOST_BINS, refusal};
 use super::key::Order;
 use super::memory::Memory;
 use super::tally::count;
+use crate::array::elementwise::{apply, fallible, input};
 use crate::array::expect_one_device;
 use crate::{Array, Zip};
+
+#[device]
+#[track_caller]
+#[allow(dead_code, reason = "only its twin is used")]
+fn between_ascending<U: Number, T: Number>(total: U, left: T, right: T) -> U {
+    assert!(left <= right, "a histogram's edges must ascend, but {right} follows {left}: sort them");
+    total
+}
 
 /// The most totals that the copies of a weighted histogram have together, so that they stay in the cache.
 const WEIGHTED_BINS: usize = 1 << 17;
@@ -128,10 +138,12 @@ impl<T: Number> Array<T> {
     #[track_caller]
     fn unless_unsorted<U: Number>(&self, totals: &Array<U>) -> Array<U> {
         let (left, right) = (self.slice_axis(..totals.len(), 0), self.slice_axis(1.., 0));
-        (totals, &left, &right).map(device_fn!(|total: U, left: T, right: T| {
-            assert!(left <= right, "a histogram's edges must ascend, but {right} follows {left}: sort them");
-            total
-        }))
+        let check = fallible(Callee::of(between_ascending::twin::<U, T>));
+        apply(
+            "map",
+            check,
+            &mut [input::<U>(&mut { totals }), input::<T>(&mut &left), input::<T>(&mut &right)],
+        )
     }
 
     #[track_caller]

@@ -19,7 +19,7 @@ use warpline_runtime::{Device, DeviceFn, Result};
 
 use self::normal::{double_pair, single_pair};
 use self::philox::{Sequence, join};
-use self::sampler::{expect_probability, expect_rate};
+use self::sampler::{expect_deviation, expect_probability, expect_rate};
 use self::uniform::{between, narrow_fraction, true_words, wide_fraction};
 use crate::array::elementwise::{apply, expect_one_device, input, library};
 use crate::array::resolve_axis;
@@ -206,9 +206,14 @@ impl Generator {
     }
 
     /// Numbers whose logarithms are normal, with this mean and standard deviation.
+    ///
+    /// # Panics
+    ///
+    /// If the deviation is negative or NaN.
     #[must_use]
     #[track_caller]
     pub fn log_normal<T: Float>(&mut self, shape: impl AsRef<[usize]>, mean: T, deviation: T) -> Array<T> {
+        expect_deviation(deviation);
         if const { size_of::<T>() == 2 } {
             (self.normal::<f32>(shape) * deviation.to_f32() + mean.to_f32()).exp().cast()
         } else {

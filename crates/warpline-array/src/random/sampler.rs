@@ -121,7 +121,13 @@ impl Sampler {
     }
 
     /// A number whose logarithm is normal, with this mean and standard deviation.
+    ///
+    /// # Panics
+    ///
+    /// If the deviation is negative or NaN.
+    #[track_caller]
     pub fn log_normal<T: Float>(&mut self, mean: T, deviation: T) -> T {
+        expect_deviation(deviation);
         if T::__HAS_PARTIALS || size_of::<T>() == 8 {
             math::exp(self.normal::<T>() * deviation + mean)
         } else {
@@ -174,6 +180,12 @@ impl Sampler {
         expect_rate(rate);
         poisson::count(self, rate).cast()
     }
+}
+
+#[device]
+#[track_caller]
+pub(super) fn expect_deviation<T: Float>(deviation: T) {
+    assert!(deviation >= T::ZERO, "`log_normal` needs a deviation of 0 or more, and got {deviation:?}");
 }
 
 #[device]

@@ -466,7 +466,8 @@ fn mistakes_explain_themselves() -> Result<()> {
     assert!(
         x.weighted_histogram_with_edges(&x, &x).to_vec().unwrap_err().to_string().contains("2 follows 3")
     );
-    let error = x.histogram_with_edges(&x).to_vec().unwrap_err();
+    let (error, line) = (x.histogram_with_edges(&x).to_vec().unwrap_err(), line!());
+    assert!(error.to_string().contains(&format!("{}:{line}:", file!())), "{error}");
     assert!(error.to_string().contains("2 follows 3"), "{error}");
     Ok(())
 }

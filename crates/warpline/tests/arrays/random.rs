@@ -330,6 +330,7 @@ fn a_bad_parameter_is_named() {
         *catch_unwind(AssertUnwindSafe(|| draw(&mut generator(0)))).unwrap_err().downcast::<String>().unwrap()
     };
     assert!(message(|random| drop(random.integers([1], 0..0u32))).contains("empty range"));
+    assert!(message(|random| drop(random.log_normal([1], 0.0, -1.0))).contains("0 or more, and got -1.0"));
     assert!(message(|random| drop(random.bernoulli([1], 1.5))).contains("from 0 to 1, and got 1.5"));
     assert!(message(|random| drop(random.poisson::<u8>([1], f64::NAN))).contains("and got NaN"));
     let samplers = generator(0).samplers().unwrap();
