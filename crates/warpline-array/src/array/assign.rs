@@ -200,10 +200,23 @@ impl<T: Element> Array<T> {
 
     /// Replaces the elements where a mask is true by those of `values` in the same places. Both are broadcast
     /// to the array's shape.
+    ///
+    /// # Panics
+    ///
+    /// If they cannot be, or if the mask has some axes but fewer than the array. Those could be the first, as for
+    /// [`select`](Self::select), or the last.
     #[doc(alias("putmask", "masked_fill"))]
     #[track_caller]
     pub fn assign_where(&mut self, mask: impl Operand<bool>, values: impl Operand<T>) {
-        let mask = self.fitted("assign_where", to_array(mask, self.device()), self.shape());
+        let mask = to_array(mask, self.device());
+        assert!(
+            !(1..self.ndim()).contains(&mask.ndim()),
+            "`assign_where` has a mask of shape {:?} for an array of shape {:?}\n  \
+             help: say which axes it lies along, with `insert_axis`",
+            mask.shape(),
+            self.shape()
+        );
+        let mask = self.fitted("assign_where", mask, self.shape());
         let values = self.fitted("assign_where", to_array(values, self.device()), self.shape());
         let merged = mask.if_else(values, &*self);
         drop(mask);

@@ -6,7 +6,8 @@ use warpline_lang::{Float, Number, Scalar};
 
 /// Which keys each query attends to, and what is added to its scores. All that it is given applies together.
 ///
-/// The scores have the shape `[batch, heads, queries, keys]`. A query that is left with no key gets zeros.
+/// The scores have the shape `[batch, heads, queries, keys]`. A query that is left with no key gets zeros. A mask of
+/// three axes is refused, since its first could be the batch or the heads.
 ///
 /// | PyTorch | Here |
 /// |---|---|
@@ -116,10 +117,14 @@ fn aligned(own: &[usize], scores: &[usize], is_padding: bool) -> Vec<usize> {
         _ => (
             [&ones, own].concat(),
             "a mask",
-            "it must broadcast to [batch, heads, queries, keys]; for [batch, queries, keys], use `insert_axis(1)`, \
-             and for [batch, keys], `with_key_padding`",
+            "it must broadcast to [batch, heads, queries, keys]; for [batch, keys], use `with_key_padding`",
         ),
     };
+    assert!(
+        is_padding || own.len() != 3 || own[0] == 1 || scores.len() <= 3,
+        "attention with scores of shape {scores:?} cannot tell whether a mask of shape {own:?} is for each sample or each \
+         head\n  help: use `insert_axis(1)` for samples, and `insert_axis(0)` for heads"
+    );
     assert!(
         broadcast_shapes(&shape, scores).as_deref() == Some(scores),
         "attention with scores of shape {scores:?} cannot take {what} of shape {own:?}\n  help: {help}"

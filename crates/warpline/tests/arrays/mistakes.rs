@@ -103,7 +103,8 @@ fn shapes_that_do_not_fit_are_named_and_nothing_is_lost() {
         (&x, &four).map(device_fn!(|a: u32, b: u32| a + b)),
         x.assign(&four),
         x.assign_slice(s![0], &four),
-        x.assign_where(four.less(1), 0),
+        x.assign_where(four.less(1).insert_axis(0), 0),
+        x.assign_where(four.slice(s![..3]).less(1), 0),
         {
             let mut row = x.slice_mut(s![0]);
             row += matrix();
@@ -147,7 +148,9 @@ fn shapes_that_do_not_fit_are_named_and_nothing_is_lost() {
       help: counting from the last, each pair of lengths must be equal or have a 1
     `assign` cannot broadcast the shape [4] to [2, 3]
     `assign` cannot broadcast the shape [4] to [3]
-    `assign_where` cannot broadcast the shape [4] to [2, 3]
+    `assign_where` cannot broadcast the shape [1, 4] to [2, 3]
+    `assign_where` has a mask of shape [3] for an array of shape [2, 3]
+      help: say which axes it lies along, with `insert_axis`
     `+=` cannot broadcast the shape [2, 3] to [3]
     `select` has a mask of shape [4] for the shape [2, 3]
       help: a mask has the lengths of the array's first axes

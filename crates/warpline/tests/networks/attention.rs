@@ -25,7 +25,8 @@ fn functions_agree<T: Float>(cases: &Cases, attention: DotProductAttention, name
                 "causal" => (attention.with_scale(0.3), Mask::causal()),
                 "grouped" => (attention, Mask::causal()),
                 "allowed" => (attention, Mask::none().allowing(&inputs[3].equal(T::ONE))),
-                "added" | "broadcast" => (attention, Mask::none().adding(&inputs[3])),
+                "added" => (attention, Mask::none().adding(&inputs[3].insert_axis(0))),
+                "broadcast" => (attention, Mask::none().adding(&inputs[3])),
                 _ => (attention, Mask::none()),
             };
             attention.attend(&inputs[0], &inputs[1], &inputs[2], &mask, &Pass::test())
@@ -257,6 +258,7 @@ fn mistakes_name_the_shapes() -> Result<()> {
             attend(&[2, 3, 7, 4], Mask::none().with_key_padding(&zeros(&[7, 2]).is_nan())),
             "padding of shape [7, 2]",
         ),
+        (attend(&[2, 3, 7, 4], Mask::none().adding(&zeros(&[3, 5, 7]))), "each sample or each head"),
         (panic_of(|| layer.forward(&x, &pass)), "[batch, queries, 6]"),
         (panic_of(|| layer.forward(&elsewhere, &pass)), "`Dense` has one array on sanitizer"),
         (panic_of(|| mse(&zeros(&[1, 2, 6]), &elsewhere)), "`mse` has one array on cpu"),

@@ -283,7 +283,7 @@ impl Program {
             3 => {
                 let Pair(mask, flags) = self.fitting(&host.shape);
                 let mut x = x;
-                x.assign_where(mask.less(0), 9);
+                x.assign_where(mask.less(0).broadcast_to(&host.shape), 9);
                 Pair(x, host.zip(&flags, |value, flag| if flag < 0 { 9 } else { value }))
             }
             4 => {
