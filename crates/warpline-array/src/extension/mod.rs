@@ -21,7 +21,7 @@ pub use self::lazy::{AnyArray, Inputs, lazy, lazy_strided};
 pub use self::memory::{Memory, Place};
 pub use self::several::{Outputs, Several, Slot};
 use crate::Array;
-use crate::array::elementwise::{apply, input};
+use crate::array::elementwise::{apply, fallible, input};
 pub use crate::array::{expect_one_device, resolve_axes, resolve_axis, shape_error};
 use crate::graph::{ElementType, Function};
 pub use crate::products::allows_tf32;
@@ -60,6 +60,12 @@ pub fn map_blaming<T: Element, S: Element, U: Element>(
 ) -> Array<U> {
     let function = Function::Library { callee, is_costly: true, blame: Some(blame) };
     apply("map", function, &mut [input::<T>(&mut { values }), input::<S>(&mut setting)])
+}
+
+/// The elements, once a `#[track_caller]` device function has passed each on. A panic in it names the caller's line.
+#[track_caller]
+pub fn checked<T: Element>(check: Callee, values: &Array<T>) -> Array<T> {
+    apply("map", fallible(check), &mut [input::<T>(&mut { values })])
 }
 
 /// The axes from the slowest in memory to the fastest, if the array comes element-wise from a view that has permuted them.

@@ -134,7 +134,7 @@ impl CrossEntropy {
         );
         assert!(
             self.ignored.is_none(),
-            "`soft_loss` has no labels, so it cannot ignore one\n  help: give those rows targets of zero"
+            "`soft_loss` has no labels, so it cannot ignore one\n  help: take the terms with `Reduction::None`, and weigh them"
         );
         let (axis, classes) = self.classes("soft_loss", shape);
         let mut targets = targets.cast::<Wide<T>>();

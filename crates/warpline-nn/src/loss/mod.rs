@@ -126,7 +126,7 @@ losses! {
     /// outside 0 to 1 panics on the device. [`binary_cross_entropy_with_logits`] is more accurate.
     fn binary_cross_entropy(probabilities, targets);
 
-    /// [`binary_cross_entropy`] of the logits' sigmoid, which is stable however great they are.
+    /// [`binary_cross_entropy`] of the logits' sigmoid, which is stable however great they are. It checks the targets too.
     #[doc(alias = "logitbinarycrossentropy")]
     fn binary_cross_entropy_with_logits(logits, targets);
 
@@ -139,7 +139,7 @@ losses! {
     #[doc(alias("kl_div", "kldivergence"))]
     fn kl_divergence(log_probabilities, targets);
 
-    /// The mean of `max(0, 1 - score · sign)`, for signs that are 1 or -1.
+    /// The mean of `max(0, 1 - score · sign)`, for signs that are 1 or -1. Any other panics on the device.
     fn hinge(scores, signs);
 
     /// The mean of `eˣ - count · x`: the negative log-likelihood of counts with the rate `eˣ`, less its constant.

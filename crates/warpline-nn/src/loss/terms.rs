@@ -1,7 +1,9 @@
 //! The terms of the losses that compare two arrays of one shape.
 
+use warpline_array::extension::checked;
 use warpline_array::{Array, Zip};
 use warpline_lang::Float;
+use warpline_lang::definition::Callee;
 use warpline_macros::{device, device_fn};
 
 use crate::activation::Activations;
@@ -28,18 +30,46 @@ pub fn huber<T: Float>(predictions: &Array<T>, targets: &Array<T>, delta: f64) -
     }))
 }
 
-/// `ln p` and `ln(1 - p)`, kept finite, once both arguments have been checked.
 #[device]
 #[allow(dead_code)]
-fn logarithms<T: Float>(probability: T, target: T) -> (T, T) {
+fn is_chance<T: Float>(value: T) -> bool {
+    (value >= T::ZERO && value <= T::ONE) || value.is_nan()
+}
+
+#[device]
+#[track_caller]
+#[allow(dead_code)]
+fn as_target<T: Float>(target: T) -> T {
+    assert!(is_chance(target), "a binary loss got {target} for a target, which must be from 0 to 1");
+    target
+}
+
+#[device]
+#[track_caller]
+#[allow(dead_code)]
+fn as_probability<T: Float>(probability: T) -> T {
     assert!(
-        (target >= T::ZERO && target <= T::ONE) || target.is_nan(),
-        "`binary_cross_entropy` got {target} for a target, which must be from 0 to 1"
-    );
-    assert!(
-        (probability >= T::ZERO && probability <= T::ONE) || probability.is_nan(),
+        is_chance(probability),
         "`binary_cross_entropy` got {probability} for a probability; for logits, use `binary_cross_entropy_with_logits`"
     );
+    probability
+}
+
+#[device]
+#[track_caller]
+#[allow(dead_code)]
+fn as_sign<T: Float>(sign: T) -> T {
+    assert!(
+        sign.abs() == T::ONE || sign.is_nan(),
+        "`hinge` got {sign} for a sign, which must be 1 or -1; for labels of 0 and 1, give `2 * labels - 1`"
+    );
+    sign
+}
+
+/// `ln p` and `ln(1 - p)`, kept finite.
+#[device]
+#[allow(dead_code)]
+fn logarithms<T: Float>(probability: T) -> (T, T) {
     let (least, own, other) = (T::from_f32(-100.0), probability.ln(), (-probability).ln_1p());
     (if own < least { least } else { own }, if other < least { least } else { other })
 }
@@ -48,7 +78,7 @@ fn logarithms<T: Float>(probability: T, target: T) -> (T, T) {
 #[derivative(of_probability_slopes::twin::<T>)]
 #[allow(dead_code)]
 fn of_probability<T: Float>(probability: T, target: T) -> T {
-    let (own, other) = logarithms(probability, target);
+    let (own, other) = logarithms(probability);
     (target - T::ONE) * other - target * own
 }
 
@@ -56,14 +86,17 @@ fn of_probability<T: Float>(probability: T, target: T) -> T {
 #[device]
 #[allow(dead_code)]
 fn of_probability_slopes<T: Float>(probability: T, target: T, _: T) -> [T; 2] {
-    let (own, other) = logarithms(probability, target);
+    let (own, other) = logarithms(probability);
     [
         (probability - target) / (probability * (T::ONE - probability)).max(T::from_f32(1e-12).cast()),
         other - own,
     ]
 }
 
+#[track_caller]
 pub fn binary_cross_entropy<T: Float>(probabilities: &Array<T>, targets: &Array<T>) -> Array<T> {
+    let probabilities = &checked(Callee::of(as_probability::twin::<T>), probabilities);
+    let targets = &checked(Callee::of(as_target::twin::<T>), targets);
     (probabilities, targets).map(device_fn!(|probability: T, target: T| of_probability(probability, target)))
 }
 
@@ -81,7 +114,9 @@ fn of_logit_slopes<T: Float>(logit: T, target: T, _: T) -> [T; 2] {
     [sigmoid(logit) - target, -logit]
 }
 
+#[track_caller]
 pub fn binary_cross_entropy_with_logits<T: Float>(logits: &Array<T>, targets: &Array<T>) -> Array<T> {
+    let targets = &checked(Callee::of(as_target::twin::<T>), targets);
     (logits, targets).map(device_fn!(|logit: T, target: T| of_logit(logit, target)))
 }
 
@@ -112,8 +147,9 @@ pub fn kl_divergence<T: Float>(log_probabilities: &Array<T>, targets: &Array<T>)
     (log_probabilities, targets).map(term).sum_axis(-1)
 }
 
+#[track_caller]
 pub fn hinge<T: Float>(scores: &Array<T>, signs: &Array<T>) -> Array<T> {
-    (-(scores * signs) + T::ONE).relu()
+    (-(scores * checked(Callee::of(as_sign::twin::<T>), signs)) + T::ONE).relu()
 }
 
 pub fn poisson<T: Float>(log_rates: &Array<T>, counts: &Array<T>) -> Array<T> {

@@ -1,11 +1,13 @@
 //! Layers and directions of cells: their parameters, the checks of shapes, and what lies between their sweeps.
 
 use std::any::TypeId;
+use std::panic::Location;
 
-use warpline_array::extension::{allows_tf32, expect_one_device, positions};
+use warpline_array::extension::{allows_tf32, expect_one_device, map_blaming, positions};
 use warpline_array::{Array, Generator};
+use warpline_lang::definition::Callee;
 use warpline_lang::{Float, bf16};
-use warpline_macros::device_fn;
+use warpline_macros::device;
 
 use super::path::{Plan, preferred};
 use super::sweep::{Results, sweep};
@@ -113,13 +115,8 @@ impl Settings {
             shape == wanted,
             "`{name}` needs lengths of shape {wanted:?}, and got {shape:?}\n  help: give one length for each sequence"
         );
-        let lengths = lengths.flatten().map(device_fn!(move |length: i64| {
-            assert!(
-                length as usize <= steps,
-                "a sequence has the length {length}, but the recurrent layer's input has {steps} steps"
-            );
-            length as u32
-        }));
+        let lengths: Array<u32> =
+            map_blaming(Callee::of(within::twin), &lengths.flatten(), steps, Location::caller());
         let is_within = positions([steps, 1], lengths.device()).less(lengths.cast::<usize>().reshape([
             lengths.len(),
             1,
@@ -254,4 +251,15 @@ impl<T: Float, U: Float> Cast<U> for Stack<T> {
     fn __cast(&self) -> Stack<U> {
         Stack { settings: self.settings, weights: Cast::<U>::__cast(&self.weights) }
     }
+}
+
+#[device]
+#[track_caller]
+#[allow(dead_code, reason = "only its twin is used")]
+fn within(length: i64, steps: usize) -> u32 {
+    assert!(
+        length as usize <= steps,
+        "a sequence has the length {length}, but the recurrent layer's input has {steps} steps"
+    );
+    length as u32
 }

@@ -106,6 +106,16 @@ fn binary_losses_are_finite_where_they_saturate() -> Result<()> {
     assert!(error.to_string().contains("got 2 for a probability"), "{error}");
     let error = nn::binary_cross_entropy(&targets, &-&targets).item().unwrap_err();
     assert!(error.to_string().contains("got -1 for a target"), "{error}");
+    let bytes = &targets * 255.0;
+    for (loss, line, part) in [
+        (nn::binary_cross_entropy_with_logits(&logits, &bytes), line!(), "got 255 for a target"),
+        (nn::binary_focal(&logits, &bytes, 2.0), line!(), "got 255 for a target"),
+        (grad(&logits, |x| nn::binary_cross_entropy_with_logits(x, &bytes)), line!(), "got 255 for a target"),
+        (grad(&logits, |x| nn::hinge(x, &targets)), line!(), "got 0 for a sign"),
+    ] {
+        let error = loss.to_vec().unwrap_err().to_string();
+        assert!(error.contains(part) && error.contains(&format!("{}:{line}:", file!())), "{error}");
+    }
     let halves = &targets * 0.5;
     assert_eq!(nn::kl_divergence(&halves.ln(), &halves).item()?, 0.0);
     Ok(())

@@ -261,7 +261,10 @@ fn padding_is_ignored_and_empty_inputs_keep_the_state() -> Result<()> {
     assert_eq!((output.shape(), last.to_vec()?), (&[1, 0, 2][..], state.to_vec()?));
     assert_eq!(gru.forward(&x.slice_axis(..0, 0), &pass).shape(), [0, 2, 2]);
     let error = gru.forward_padded(&x, &(lengths + 2), None, &pass).0.to_vec().unwrap_err().to_string();
-    assert!(error.contains("the length 3") && error.contains("2 steps"), "{error}");
+    assert!(
+        error.contains("the length 3") && error.contains("2 steps") && error.contains(file!()),
+        "{error}"
+    );
     for length in [-1, (1i64 << 32) + 1] {
         let output = gru.forward_padded(&x, &Array::full([1], length, &device), None, &pass).0;
         let error = output.to_vec().unwrap_err().to_string();
