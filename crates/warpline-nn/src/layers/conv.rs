@@ -38,6 +38,8 @@ pub struct Conv<const N: usize, T: Float = f32> {
     pub bias: Option<Param<T>>,
     #[module(skip)]
     options: ConvOptions<N>,
+    /// Whether its values are random ones from `new`, and not the program's.
+    is_drawn: bool,
 }
 
 /// The adjoint of a [`Conv`], plus a bias: each of the input's pixels adds a copy of the kernel to the output.
@@ -54,6 +56,8 @@ pub struct ConvTranspose<const N: usize, T: Float = f32> {
     pub bias: Option<Param<T>>,
     #[module(skip)]
     options: ConvOptions<N>,
+    /// Whether its values are random ones from `new`, and not the program's.
+    is_drawn: bool,
 }
 
 /// A [`Conv`] of `[batch, channels, length]`.
@@ -136,12 +140,12 @@ macro_rules! layer {
                 let _line = at_caller();
                 let channels = if $is_transposed { [inputs, outputs] } else { [outputs, inputs] };
                 let (weight, bias) = draw(channels, &kernel.per_axis(), outputs, random);
-                Self { weight, bias, options: ConvOptions::new() }
+                Self { weight, bias, options: ConvOptions::new(), is_drawn: true }
             }
 
             /// A layer with these parameters, whose weight has the shape for the options' groups.
             pub fn from_parameters(weight: Param<T>, bias: Option<Param<T>>, options: ConvOptions<N>) -> Self {
-                Self { weight, bias, options }
+                Self { weight, bias, options, is_drawn: false }
             }
 
             /// Its settings.
@@ -157,8 +161,8 @@ macro_rules! layer {
 
             /// A new layer with [`ConvOptions::groups`]. One for each input makes it depthwise.
             ///
-            /// The weight shrinks, and both parameters get the first values for that size. To keep values of your own, use
-            /// [`from_parameters`](Self::from_parameters).
+            /// The weight shrinks, and both parameters get the first values for that size. Those of
+            /// [`from_parameters`](Self::from_parameters) stay as they are, and must have the shape for the groups.
             ///
             /// # Panics
             ///
@@ -167,8 +171,11 @@ macro_rules! layer {
             #[track_caller]
             pub fn groups(self, groups: usize) -> Self {
                 let options = self.options.groups(groups);
+                if !self.is_drawn {
+                    return Self { options, ..self };
+                }
                 let (weight, bias) = regroup((self.weight, self.bias), [self.options.groups, groups], $is_transposed);
-                Self { weight, bias, options }
+                Self { weight, bias, options, ..self }
             }
 
             setters! {

@@ -35,6 +35,8 @@ pub struct Embedding<T: Float = f32> {
     /// `[count, width]`
     pub weight: Param<T>,
     padding_index: Option<usize>,
+    /// Whether its values are random ones from `new`, and not the program's.
+    is_drawn: bool,
 }
 
 impl<T: Float> Embedding<T> {
@@ -42,16 +44,17 @@ impl<T: Float> Embedding<T> {
     #[track_caller]
     pub fn new(count: usize, width: usize, random: &mut Generator) -> Self {
         let _line = at_caller();
-        Self::from_parameters(random.normal([count, width]).into())
+        Self { is_drawn: true, ..Self::from_parameters(random.normal([count, width]).into()) }
     }
 
     /// A layer with this table.
     #[doc(alias = "from_pretrained")]
     pub fn from_parameters(weight: Param<T>) -> Self {
-        Self { weight, padding_index: None }
+        Self { weight, padding_index: None, is_drawn: false }
     }
 
-    /// The same with one row that is set to zero, and whose gradient is zero. Set it before the weight is tied.
+    /// The same with one row whose gradient is zero. In a table from [`new`](Self::new), the row is also set to zero, so do this
+    /// before the weight is tied or loaded.
     ///
     /// # Panics
     ///
@@ -62,6 +65,9 @@ impl<T: Float> Embedding<T> {
     pub fn with_padding_index(self, index: usize) -> Self {
         let [count, _] = table_shape(self.weight.shape());
         assert!(index < count, "an embedding of {count} rows cannot have the padding index {index}");
+        if !self.is_drawn {
+            return Self { padding_index: Some(index), ..self };
+        }
         let is_padding = positions([count, 1], self.weight.device()).equal(index);
         let cleared = self.map_parameters::<T>(|_, table| is_padding.if_else(T::ZERO, table));
         Self { padding_index: Some(index), ..cleared }

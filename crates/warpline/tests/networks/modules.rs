@@ -132,3 +132,16 @@ fn a_struct_is_a_recorded_input_and_casts_only_its_floats() -> Result<()> {
     assert_eq!(inputs.map(|input| signed.call(&input.cast()).unwrap().unwrap().item().unwrap()), [1.0, -1.0]);
     Ok(())
 }
+
+#[test]
+fn settings_leave_a_programs_own_parameters_alone() -> Result<()> {
+    let (device, pass) = (Device::auto()?, Pass::test());
+    let values = Array::arange(1.0f32, 5.0, 1.0, &device);
+    let table = Embedding::from_parameters(values.reshape([2, 2]).into()).with_padding_index(1);
+    assert_eq!(table.weight.to_vec()?, values.to_vec()?);
+    let layer =
+        Conv1d::from_parameters(values.reshape([2, 2, 1]).into(), None, warpline::nn::ConvOptions::new())
+            .groups(2);
+    assert_eq!(layer.forward(&values.reshape([4, 1]), &pass).to_vec()?, [5.0, 25.0]);
+    Ok(())
+}
