@@ -14,7 +14,11 @@ use super::Range;
 #[doc(alias("lr_scheduler", "scheduler"))]
 #[derive(Clone)]
 #[must_use]
-pub struct Schedule(Arc<dyn Fn(u64) -> f64 + Send + Sync>);
+pub struct Schedule {
+    factor: Arc<dyn Fn(u64) -> f64 + Send + Sync>,
+    /// The step at which its last part starts, if it has several.
+    last_start: Option<u64>,
+}
 
 #[track_caller]
 fn span(steps: u64) -> f64 {
@@ -34,7 +38,7 @@ fn annealed(from: f64, to: f64, progress: f64) -> f64 {
 impl Schedule {
     /// Any function of the step. It may also read what the program changes, such as an atomic that a plateau lowers.
     pub fn from_fn(factor: impl Fn(u64) -> f64 + Send + Sync + 'static) -> Self {
-        Self(Arc::new(factor))
+        Self { factor: Arc::new(factor), last_start: None }
     }
 
     /// The same factor throughout.
@@ -93,14 +97,26 @@ impl Schedule {
     }
 
     /// This one before step `start`, and from there on the next, which counts its own steps from 0.
+    ///
+    /// # Panics
+    ///
+    /// If it follows another `then`, and does not start after that.
     #[doc(alias = "SequentialLR")]
+    #[track_caller]
     pub fn then(self, start: u64, next: Self) -> Self {
-        Self::from_fn(move |step| if step < start { self.factor(step) } else { next.factor(step - start) })
+        if let Some(last) = self.last_start.filter(|&last| start <= last) {
+            panic!(
+                "a schedule's part would start at step {start}, and the one before starts at {last}\n  \
+                 help: `then` takes the step to start at, and not a number of steps"
+            );
+        }
+        let factor = move |step| if step < start { self.factor(step) } else { next.factor(step - start) };
+        Self { last_start: Some(start), ..Self::from_fn(factor) }
     }
 
     /// The factor of a step.
     pub fn factor(&self, step: u64) -> f64 {
-        self.0(step)
+        (self.factor)(step)
     }
 }
 

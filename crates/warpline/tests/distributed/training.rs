@@ -609,3 +609,15 @@ fn gradients_are_ready_in_the_reverse_order_of_their_first_use() -> Result<()> {
     assert_eq!(layers, ["unused", "head", "tied", "inner", "input"]);
     Ok(())
 }
+
+#[test]
+fn a_lone_trainer_takes_no_step_of_no_weight() -> Result<()> {
+    let x = Array::<f32>::ones([1], &Device::cpu());
+    let loss = |model: &Dense, x: &Array<f32>, pass: &Pass| model.forward(x, pass).sum();
+    let mut trainer =
+        Trainer::new(Dense::from_parameters(x.reshape([1, 1]).into(), None), Sgd::new(0.5), loss);
+    assert!(trainer.step_weighted(&x, 0.0).unwrap_err().to_string().contains("a weight of 0"));
+    trainer.step_weighted(&x, 3.0)?;
+    assert_eq!(trainer.model().weight.to_vec()?, [0.5]);
+    Ok(())
+}

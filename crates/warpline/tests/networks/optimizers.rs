@@ -215,3 +215,9 @@ fn a_parameter_and_its_moments_take_one_kernel() -> Result<()> {
     assert_eq!(kernels() - others, 3, "Adam has one more, for all the parameters' bias corrections");
     Ok(())
 }
+
+#[test]
+#[should_panic = "would start at step 5, and the one before starts at 5"]
+fn no_part_of_a_schedule_is_passed_over() {
+    let _ = Schedule::warm_up(5).then(5, Schedule::constant(1.0)).then(5, Schedule::cosine(5, 0.0));
+}

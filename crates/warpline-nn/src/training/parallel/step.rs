@@ -9,9 +9,9 @@ use warpline_array::{Array, Generator, Zip};
 use warpline_distributed::Group;
 use warpline_lang::Float;
 use warpline_macros::device_fn;
-use warpline_runtime::Result;
-use warpline_runtime::backend::is_capturing;
+use warpline_runtime::backend::{error, is_capturing};
 use warpline_runtime::profile::{at_caller, range};
+use warpline_runtime::{ErrorKind, Result};
 
 use super::buckets::{Buckets, DEFAULT_BUCKET_BYTES, Weight, expect_weight, zeros_like};
 use super::modules::trainable;
@@ -69,12 +69,12 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     }
 
     /// A [`step`](Self::step) in which this rank's loss and gradient count by a weight, such as the number of its tokens that
-    /// are not padding. With a weight of 0, the batch is not looked at. A trainer with no other ranks needs no weight, and
-    /// simply takes the step.
+    /// are not padding. With a weight of 0, the batch is not looked at. For a trainer with no other ranks, all other
+    /// weights are alike.
     ///
     /// # Errors
     ///
-    /// As for [`step`](Self::step), on any rank; if the group fails; and if the weights of several ranks are all 0.
+    /// As for [`step`](Self::step), on any rank; if the group fails; and if the ranks' weights are all 0.
     ///
     /// # Panics
     ///
@@ -86,7 +86,15 @@ impl<M: Module, O: Optimizer, F> Trainer<M, O, F> {
     {
         let _line = at_caller();
         expect_weight("step_weighted", weight);
-        if self.team.is_some() { self.step_together(batch, weight) } else { self.step(batch) }
+        match self.team {
+            Some(_) => self.step_together(batch, weight),
+            None if weight > 0.0 => self.step(batch),
+            None => Err(error(
+                ErrorKind::InvalidArgument,
+                "`step_weighted` has a weight of 0, and no other rank",
+                &[("help", "leave out a batch that counts for nothing")],
+            )),
+        }
     }
 
     pub(in crate::training) fn step_together<B: Arrays, T: Float>(
