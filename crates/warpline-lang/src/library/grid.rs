@@ -61,12 +61,17 @@ fn arrivals() -> &'static mut usize {
 ///
 /// # Panics
 ///
-/// If another block returns instead, which would otherwise leave this one waiting for ever.
+/// If a block, or its first thread, returns instead. The others would otherwise wait for ever, or not at all.
 #[device]
 #[track_caller]
 pub fn sync() {
+    // The first thread waits for the block, and the others check that it was there to do so.
+    let mut has_waited = block::shared::<u32, 1>();
+    block::sync();
+    atomic::store(&mut has_waited[0], 0);
     block::sync();
     if block::thread_index() == 0 {
+        has_waited[0] = 1;
         atomic::fence();
         let mut seen = atomic::add(arrivals(), 1) + 1;
         let everyone = (seen & !DEPARTED).next_multiple_of(blocks());
@@ -78,6 +83,7 @@ pub fn sync() {
         atomic::fence();
     }
     block::sync();
+    assert!(has_waited[0] == 1, "this block's first thread returned without reaching this `grid::sync`");
 }
 
 /// What each thread does last in a kernel that has a [`sync`].

@@ -112,7 +112,8 @@ impl Tiling {
         if device.target().is_some_and(|target| target.capability() < (7, 0)) {
             return None;
         }
-        let most_bytes = attribute(Attribute::MaxSharedBytesPerBlockOptIn)?;
+        // The grid's barrier has a word of its own.
+        let most_bytes = attribute(Attribute::MaxSharedBytesPerBlockOptIn)? - size_of::<Four>();
         let multiprocessors = device.shape_hints().multiprocessors as usize;
         let most_parts = if attribute(Attribute::CooperativeLaunch) == Some(1) { multiprocessors } else { 1 };
         let choices = (1..=most_parts).flat_map(|parts| [1, 2, 4, MOST_ROWS].map(|rows| (parts, rows)));

@@ -59,6 +59,18 @@ fn desert(deserter: usize, after: usize) {
 }
 
 #[test]
+fn the_barrier_does_not_let_a_block_through_whose_first_thread_has_left() {
+    #[kernel]
+    fn leaderless() {
+        if block::thread_index() != 0 {
+            grid::sync();
+        }
+    }
+    let error = leaderless().on(&device()).launch(Grid::new(3, 64)).and_then(|()| device().synchronize());
+    fails(error, ErrorKind::Panic, &["first thread returned"]);
+}
+
+#[test]
 fn a_block_that_misses_the_barrier_is_an_error_and_not_a_hang() {
     let at = place_of("others wait here", include_str!("cooperative.rs"));
     for (deserter, after) in [(0, 0), (5, 2)] {
