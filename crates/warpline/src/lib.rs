@@ -201,8 +201,8 @@ pub fn device_fn_like<A, R>(closure: impl __private::Callable<A, Output = R>) ->
 /// | Setting | Meaning |
 /// |---|---|
 /// | `max_threads = n` | No block is larger, so each thread may use more registers. |
-/// | `min_blocks = n` | Registers are rationed to fit so many blocks on a multiprocessor. |
-/// | `max_registers = n` | No thread uses more. |
+/// | `min_blocks = n` | Registers are rationed to fit so many blocks on a multiprocessor. It needs `max_threads`. |
+/// | `max_registers = n` | No thread uses more, though the driver may keep to a least number, such as 24. |
 /// | `child` | Kernels can launch it too, as `name::as_child(..).launch(..)`: see [`ChildLaunch`]. |
 /// | `max_recursion = n` | Recursion, or a nest of child launches, deeper than this fails. The default is 64. |
 /// | `crate = name` | For when `warpline` has another name in your crate. |

@@ -82,7 +82,24 @@ impl Kernel {
                 return Err(self.refuse(ErrorKind::InvalidArgument, why));
             }
         }
-        Ok(())
+        // The driver's compiler would silently drop a bound that it cannot meet.
+        let threads = bounds.max_threads.unwrap_or(0) * bounds.min_blocks.unwrap_or(1);
+        let why = match bounds.max_registers {
+            _ if bounds.min_blocks.is_some() && threads == 0 => {
+                "its `min_blocks` needs `max_threads`, for the blocks' size".to_owned()
+            }
+            _ if threads > 2048 => {
+                format!(
+                    "its `max_threads` and `min_blocks` make {threads} threads, and no multiprocessor holds over 2048"
+                )
+            }
+            Some(registers) if registers * threads > 1 << 16 => format!(
+                "its `max_registers` is {registers}, and {threads} threads on a multiprocessor can have only {} each",
+                (1 << 16) / threads
+            ),
+            _ => return Ok(()),
+        };
+        Err(self.refuse(ErrorKind::InvalidArgument, why))
     }
 }
 

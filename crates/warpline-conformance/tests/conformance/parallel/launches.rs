@@ -4,7 +4,7 @@ use warpline::prelude::*;
 use warpline::{ErrorKind, thread};
 
 use super::assert_each;
-use crate::oracle::{device, download, fails, ok};
+use crate::oracle::{device, download, fails, ok, upload};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, DeviceType)]
 struct Place {
@@ -131,4 +131,18 @@ fn the_clock_advances_over_a_sleep() {
     let mut ticks = Array::zeros([64], &device());
     ok(nap(&mut ticks).launch(Grid::new(2, 32)));
     assert!(download(&ticks).iter().all(|ticks| (1..1 << 40).contains(ticks)), "{:?}", download(&ticks));
+}
+
+#[test]
+fn bounds_that_cannot_hold_are_refused() {
+    #[kernel(min_blocks = 2)]
+    fn sizeless(_: &mut [u32]) {}
+    #[kernel(max_threads = 1024, min_blocks = 4)]
+    fn crowded(_: &mut [u32]) {}
+    #[kernel(max_threads = 1024, max_registers = 200)]
+    fn greedy(_: &mut [u32]) {}
+    let values = &mut upload(&[0]);
+    fails(sizeless(&mut *values).launch(1), ErrorKind::InvalidArgument, &["needs `max_threads`"]);
+    fails(crowded(&mut *values).launch(1), ErrorKind::InvalidArgument, &["4096 threads"]);
+    fails(greedy(values).launch(1), ErrorKind::InvalidArgument, &["only 64 each"]);
 }
