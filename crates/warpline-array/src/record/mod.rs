@@ -56,7 +56,7 @@ impl<F> Recorded<F> {
     ///
     /// # Errors
     ///
-    /// The function's own, and if it cannot be recorded or uses several devices.
+    /// The function's own, and if it cannot be recorded, or its input and output are not on one device.
     #[track_caller]
     pub fn call<I: Arrays, O: Arrays + Send + Sync + 'static>(&mut self, input: &I) -> Result<O>
     where

@@ -34,9 +34,8 @@ use crate::{Device, Error, Result, profile};
 /// Recorded work, from [`Device::capture`], that is launched for a fraction of the cost of its parts.
 ///
 /// Each launch repeats the same kernels, with the same scalars, on the same memory. To give it new
-/// input, write the arrays that it reads with a kernel; `x += 1` makes a new value, which it does not
-/// see. It keeps that memory alive, so the graph and its arrays can be dropped in any order, also while
-/// it runs.
+/// input, write the arrays that it reads with `assign`, `+=` or a kernel, while they have no clones. It keeps
+/// that memory alive, so the graph and its arrays can be dropped in any order, also while it runs.
 ///
 /// Clones and reshapes of an array that it writes share the memory, and change with each launch. To keep
 /// one launch's result, take a `copy`.
