@@ -88,12 +88,7 @@ impl Output {
         let (path, mut options) = (self.path.clone(), File::options());
         options.write(true);
         if self.kind == Kind::Stream {
-            return Ok(Staged {
-                file: options.append(path.is_file()).open(&path)?,
-                partial: None,
-                path,
-                is_durable: false,
-            });
+            return Ok(Staged { file: open_stream(&path)?, partial: None, path, is_durable: false });
         }
         let earlier = fs::metadata(&path).ok().filter(|_| self.kind == Kind::Named);
         // Whoever opened it before it had the earlier file's permissions could go on reading it.
@@ -105,6 +100,26 @@ impl Output {
         earlier.inspect(|earlier| take_after(&file, earlier));
         Ok(Staged { file, partial: Some(partial), path, is_durable: self.kind != Kind::Disposable })
     }
+}
+
+/// Opens a pipe, a device, or a file that is to be added to.
+fn open_stream(path: &Path) -> io::Result<File> {
+    let opened = File::options().write(true).append(path.is_file()).open(path)?;
+    // A second opening of the standard output has a position of its own, so later prints would overwrite what it wrote.
+    #[cfg(unix)]
+    {
+        use std::os::fd::AsFd;
+        use std::os::unix::fs::MetadataExt;
+        let identity = |file: &File| file.metadata().map(|file| (file.dev(), file.ino())).ok();
+        for standard in [io::stdout().as_fd(), io::stderr().as_fd()] {
+            if let Ok(standard) = standard.try_clone_to_owned().map(File::from)
+                && identity(&standard) == identity(&opened)
+            {
+                return io::stdout().flush().map(|()| standard);
+            }
+        }
+    }
+    Ok(opened)
 }
 
 /// A path, and those that its chain of links leads to.
@@ -244,6 +259,22 @@ mod tests {
             file.write_all(b"old ").and_then(|()| save(&link)).unwrap();
         }
         assert_eq!(fs::read_to_string(log).unwrap(), "old newold new");
+    }
+
+    #[test]
+    fn the_standard_output_keeps_its_order_in_a_file() {
+        const IS_CHILD: &str = "WARPLINE_TEST_IS_CHILD";
+        if std::env::var_os(IS_CHILD).is_some() {
+            let print = |text: &[u8]| io::stdout().write_all(text).unwrap();
+            print(b"before ");
+            save(Path::new("/dev/stdout")).unwrap();
+            return print(b" after\n");
+        }
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        child.arg("the_standard_output_keeps").env(IS_CHILD, "1").stdout(log.reopen().unwrap());
+        assert!(child.status().unwrap().success());
+        assert!(fs::read_to_string(&log).unwrap().contains("before new after"));
     }
 
     #[test]
