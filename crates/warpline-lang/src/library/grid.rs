@@ -57,7 +57,7 @@ fn arrivals() -> &'static mut usize {
 /// Waits for every thread of the launch, and makes their earlier writes visible.
 ///
 /// Every thread must call it, the same number of times. A kernel that uses it is launched
-/// cooperatively, so all its blocks must fit on the device at once.
+/// cooperatively, so all its blocks must fit on the device at once. It takes a word of shared memory.
 ///
 /// # Panics
 ///

@@ -7,7 +7,7 @@ use warpline_lang::{Float, Number, Scalar};
 /// Which keys each query attends to, and what is added to its scores. All that it is given applies together.
 ///
 /// The scores have the shape `[batch, heads, queries, keys]`. A query that is left with no key gets zeros. A mask of
-/// three axes is refused, since its first could be the batch or the heads.
+/// the shape `[n, queries, keys]` is refused for those unless `n` is 1, since that could be the batch or the heads.
 ///
 /// | PyTorch | Here |
 /// |---|---|

@@ -100,11 +100,11 @@ impl Schedule {
     ///
     /// # Panics
     ///
-    /// If it follows another `then`, and does not start after that.
+    /// If it follows another `then`, and starts before that.
     #[doc(alias = "SequentialLR")]
     #[track_caller]
     pub fn then(self, start: u64, next: Self) -> Self {
-        if let Some(last) = self.last_start.filter(|&last| start <= last) {
+        if let Some(last) = self.last_start.filter(|&last| start < last) {
             panic!(
                 "a schedule's part would start at step {start}, and the one before starts at {last}\n  \
                  help: `then` takes the step to start at, and not a number of steps"

@@ -210,7 +210,7 @@ mod gpu {
                     let mut random = Generator::new(6, inputs[0].device());
                     mask = mask
                         .with_key_padding(&random.bernoulli([2, 515], 0.3))
-                        .adding(&random.normal([4, 301, 1]));
+                        .adding(&random.normal([1, 4, 301, 1]));
                 }
                 let attention = DotProductAttention::new().with_dropout(dropout);
                 attention.attend(&inputs[0], &inputs[1], &inputs[2], &mask, pass)

@@ -217,7 +217,7 @@ fn a_parameter_and_its_moments_take_one_kernel() -> Result<()> {
 }
 
 #[test]
-#[should_panic = "would start at step 5, and the one before starts at 5"]
+#[should_panic = "would start at step 3, and the one before starts at 5"]
 fn no_part_of_a_schedule_is_passed_over() {
-    let _ = Schedule::warm_up(5).then(5, Schedule::constant(1.0)).then(5, Schedule::cosine(5, 0.0));
+    let _ = Schedule::warm_up(5).then(5, Schedule::constant(1.0)).then(3, Schedule::cosine(5, 0.0));
 }
