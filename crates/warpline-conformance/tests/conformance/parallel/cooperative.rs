@@ -67,7 +67,11 @@ fn the_barrier_does_not_let_a_block_through_whose_first_thread_has_left() {
         }
     }
     let error = leaderless().on(&device()).launch(Grid::new(3, 64)).and_then(|()| device().synchronize());
-    fails(error, ErrorKind::Panic, &["first thread returned"]);
+    if device().is_sanitizer() {
+        fails(error, ErrorKind::Fault, &["divergent barriers", "skipped by: thread 0"]);
+    } else {
+        fails(error, ErrorKind::Panic, &["first thread returned"]);
+    }
 }
 
 #[test]
